@@ -1,0 +1,1 @@
+"""Mutable tensors over immutable nodes: storage, views, writes and the tape."""

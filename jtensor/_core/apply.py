@@ -1,0 +1,62 @@
+"""Applying a kernel to tensors: the hot path of every op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from jtensor._core.arguments import as_number
+from jtensor._core.base import Tensor
+from jtensor._core.kernel import Kernel
+from jtensor._core.signature import build_call, calls
+from jtensor._core.tracking import invoke
+from jtensor._engine.state import local
+from jtensor._types import dtypes
+
+_known_call = calls.get
+
+
+def apply(kernel: Kernel, /, *operands: Any, **options: Any) -> Tensor:
+    """Return the kernel's result. Operands are tensors, numbers or None; options are static, and must be hashable.
+
+    Pass as an operand any number that may change from call to call: each new option is a new program.
+    """
+    state = local.state
+    if state.autocast and kernel.autocast:
+        operands = _autocast(kernel, operands, state.autocast)
+    key: list[Any] = [kernel]
+    tensors, scalars = [], []
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            key.append(operand._spec)
+            tensors.append(operand)
+            continue
+        if operand is not None:
+            if type(operand) is not float:
+                operand = as_number(operand)
+            scalars.append(operand)
+        key.append(type(operand))
+    if options:
+        key += options.items()
+        key += map(type, options.values())  # 1, 1.0 and True are equal, but are not the same option
+    signature = tuple(key)
+    call = _known_call(signature)
+    if call is None:
+        end = len(operands) + 1
+        call = calls.build(signature, build_call, kernel, signature[1:end], options, signature[end:])
+    return invoke(call, tensors, scalars, state)
+
+
+def apply_many(kernel: Kernel, /, *operands: Any, **options: Any) -> tuple[Tensor, ...]:
+    """Like `apply`, for a kernel that returns a tuple."""
+    return apply(kernel, *operands, **options)  # type: ignore[return-value]
+
+
+def _autocast(kernel: Kernel, operands: Sequence[Any], enabled: dict[str, Any]) -> tuple[Any, ...]:
+    def cast(operand: Any) -> Any:
+        if not isinstance(operand, Tensor) or operand._spec.dtype not in (dtypes.float32, *dtypes.HALVES):
+            return operand
+        lower = enabled.get(operand._spec.device.type)
+        return operand if lower is None else operand.to(lower if kernel.autocast == "lower" else dtypes.float32)
+
+    return tuple(map(cast, operands))

@@ -1,0 +1,69 @@
+"""The decorator that makes a function a public op."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from jtensor._core.base import Tensor
+from jtensor._core.writing import check_overlap, deliver
+
+AFunction = TypeVar("AFunction", bound=Callable[..., Any])
+
+# PyTorch's built-in functions also take NumPy's names for these arguments.
+_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
+_NOTE = "in the call "
+
+
+def op(function: AFunction) -> AFunction:
+    """Give an op its `out=` form, if its signature spells one, NumPy's keyword names, and errors that name the call.
+
+    The function itself never sees `out`.
+    """
+    parameters = inspect.signature(function).parameters
+    renamed = {other: own for other, own in _NUMPY_NAMES.items() if own in parameters and other not in parameters}
+    takes_out = "out" in parameters
+
+    @functools.wraps(function)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if not kwargs:
+                return function(*args)
+            for name in renamed.keys() & kwargs.keys():
+                kwargs[renamed[name]] = kwargs.pop(name)
+            out = kwargs.pop("out", None) if takes_out else None
+            if out is None:
+                return function(*args, **kwargs)
+            if isinstance(out, Tensor):
+                check_overlap(out, args)
+                if "dtype" in parameters and kwargs.get("dtype") is None and "requires_grad" in parameters:
+                    kwargs["dtype"] = out.dtype
+                if "device" in parameters and kwargs.get("device") is None:
+                    kwargs["device"] = out.device
+            return deliver(function(*args, **kwargs), out)
+        except Exception as error:
+            given = [*args, *kwargs.values()]
+            if isinstance(error, AttributeError) and any(error.obj is each for each in given if not isinstance(each, Tensor)):
+                raise TypeError(f"{function.__name__}(): expected a Tensor, not {type(error.obj).__name__}") from None
+            _note_call(error, function.__name__, args, kwargs)
+            raise
+
+    return cast(AFunction, public)
+
+
+def _note_call(error: Exception, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Say which call failed. An outer op replaces an inner one's note, since it is the one that the user wrote."""
+    shown = [*map(_shown, args), *(f"{key}={_shown(value)}" for key, value in kwargs.items())]
+    notes = [note for note in getattr(error, "__notes__", ()) if not note.startswith(_NOTE)]
+    error.__notes__ = [*notes, f"{_NOTE}{name}({', '.join(shown)})"]
+
+
+def _shown(value: Any, depth: int = 0) -> str:
+    if isinstance(value, Tensor):
+        return f"{value._spec.dtype._name}{list(value._spec.shape)}"
+    if isinstance(value, (tuple, list)):
+        items = [_shown(each, depth + 1) for each in value[:6]] if depth < 2 else []
+        return f"[{', '.join(items + ['...'] * (len(value) > len(items)))}]"
+    return f"{value!r:.40}"

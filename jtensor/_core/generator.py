@@ -1,0 +1,169 @@
+"""Random number generators, and the default one of each device."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import secrets
+import struct
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jtensor._core.access import from_host, host_array
+from jtensor._core.base import Tensor
+from jtensor._core.mersenne import Mersenne
+from jtensor._engine import platforms
+from jtensor._types import dtypes
+from jtensor._types.device import CPU, device
+
+DEFAULT_SEED = 67280421310721
+
+
+class Keys:
+    """An accelerator's stream: a seed, and how many keys for `jax.random` have been taken from it."""
+
+    _STATE = struct.Struct("<QQ")
+
+    def __init__(self, seed: int) -> None:
+        self._lock = threading.Lock()
+        self.reseed(seed)
+
+    def reseed(self, seed: int) -> None:
+        self.seed, self._taken = seed, 0
+
+    def to_bytes(self) -> bytes:
+        return self._STATE.pack(self.seed, self._taken)
+
+    def from_bytes(self, data: bytes) -> None:
+        if len(data) != self._STATE.size:
+            raise RuntimeError(f"an accelerator's generator state has {self._STATE.size} bytes, not {len(data)}")
+        self.seed, self._taken = self._STATE.unpack(data)
+
+    def take(self) -> tuple[int, int, int]:
+        """Return the halves of the seed, and a number that no other draw has."""
+        with self._lock:
+            self._taken += 1
+            return self.seed >> 32, self.seed % 2**32, self._taken
+
+
+class Generator:
+    """A stream of random numbers. On the CPU it gives the same numbers as PyTorch's."""
+
+    __module__ = "jtensor"
+
+    def __init__(self, device: Any = "cpu") -> None:
+        self.device = platforms.resolve(device, CPU)
+        self._stream: Any = (Mersenne if self.device is CPU else Keys)(DEFAULT_SEED)
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Restart the stream from a seed."""
+        seed = operator.index(seed)
+        if not -(2**63) <= seed < 2**64:
+            raise ValueError(f"the seed {seed} does not fit in 64 bits")
+        self._stream.reseed(seed % 2**64)
+        return self
+
+    def seed(self) -> int:
+        """Restart the stream from a seed that the operating system picks, and return it."""
+        return self.manual_seed(secrets.randbits(64)).initial_seed()
+
+    def initial_seed(self) -> int:
+        return self._stream.seed
+
+    def get_state(self) -> Tensor:
+        """Return the stream's position as a tensor of bytes."""
+        return from_host(np.frombuffer(self._stream.to_bytes(), np.uint8).copy())
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        if not isinstance(new_state, Tensor) or new_state._spec.dtype is not dtypes.uint8:
+            raise TypeError("RNG state must be a torch.ByteTensor")
+        self._stream.from_bytes(host_array(new_state).tobytes())
+        return self
+
+    def clone_state(self) -> Generator:
+        return Generator(self.device).set_state(self.get_state())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.device,), self.get_state()
+
+    def __setstate__(self, state: Tensor) -> None:
+        self.set_state(state)
+
+
+class _Override(threading.local):
+    generator: Generator | None = None
+
+
+default_generator = Generator()
+default_generator.seed()
+_override = _Override()
+_accelerators: dict[device, Generator] = {}
+_accelerator_seeds = {"cuda": default_generator.initial_seed(), "mps": default_generator.initial_seed()}
+
+
+def default_for(place: device) -> Generator:
+    if place.type not in _accelerator_seeds:
+        return _override.generator or default_generator
+    if place not in _accelerators:
+        _accelerators[place] = Generator(place).manual_seed(_accelerator_seeds[place.type])
+    return _accelerators[place]
+
+
+def stream_for(generator: Generator | None, place: device) -> Any:
+    if generator is None:
+        return default_for(place)._stream
+    if not isinstance(generator, Generator):
+        raise TypeError(f"argument 'generator' must be torch.Generator, not {type(generator).__name__}")
+    if generator.device.type != place.type:
+        raise RuntimeError(f"Expected a '{place.type}' device type for generator but found '{generator.device.type}'")
+    return generator._stream
+
+
+def seed_accelerators(device_type: str, seed: int) -> None:
+    """Seed every device of a type, without starting any."""
+    _accelerator_seeds[device_type] = seed
+    for place, generator in _accelerators.items():
+        if place.type == device_type:
+            generator.manual_seed(seed)
+
+
+@contextlib.contextmanager
+def thread_default_generator(seed: int) -> Iterator[None]:
+    """Give this thread a default CPU generator of its own, as a worker process would have."""
+    outer, _override.generator = _override.generator, Generator().manual_seed(seed)
+    try:
+        yield
+    finally:
+        _override.generator = outer
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed the default generator of every device, and return the CPU's."""
+    generator = default_for(CPU).manual_seed(int(seed))
+    if generator is default_generator:
+        for device_type in _accelerator_seeds:
+            seed_accelerators(device_type, int(seed))
+    return generator
+
+
+def seed() -> int:
+    """Seed every device from the operating system, and return the seed."""
+    return manual_seed(secrets.randbits(64)).initial_seed()
+
+
+def initial_seed() -> int:
+    """Return the seed of the CPU's default generator."""
+    return default_for(CPU).initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """Return the state of the CPU's default generator."""
+    return default_for(CPU).get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    """Restore the state of the CPU's default generator."""
+    default_for(CPU).set_state(new_state)

@@ -1,0 +1,28 @@
+"""The differences between JAX versions, and the parts of JAX that have no public name."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+from jax._src import xla_bridge
+from jax.extend.core import Literal
+
+__all__ = ["Literal", "backends_started", "enable_x64", "sharding_on"]
+
+_enable_x64: Any = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64  # type: ignore[attr-defined]
+_single_device: Any = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+
+
+def enable_x64() -> AbstractContextManager[None]:
+    """Allow 64-bit types in this thread only."""
+    return _enable_x64(True)
+
+
+def sharding_on(device: Any) -> jax.sharding.Sharding:
+    return _single_device(device)
+
+
+def backends_started() -> bool:
+    return xla_bridge.backends_are_initialized()

@@ -1,0 +1,79 @@
+"""What running and compiling cost, estimated from counts and sizes alone so that a seeded run repeats bit for bit.
+
+Times are in nanoseconds on a two-core x86-64 machine. Only their ratios matter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+WORK_BUDGET = 1e8  # element operations
+NODE_BUDGET = 600
+BYTE_BUDGET = 2**28  # of data made on the host since the last cut
+FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one element operation
+
+HOST_CALL = 400  # one NumPy call
+HOST_NODE = 600  # the evaluator's own time for a node
+HOST_ELEMENT = 0.2
+FUSED_ELEMENT = 0.04
+PROGRAM_CALL = 15_000
+PROGRAM_BUFFER = 1_500  # one argument or result of a program
+COMPILE_BASE = 15e6
+COMPILE_PRIMITIVE = 0.4e6
+LOOP_PRIMITIVES = 20  # a loop takes as long to compile as this many primitives
+TINY = 3_000  # up to here, computing an op costs no more than recording it and finding its program
+
+
+@dataclass(slots=True)
+class Cost:
+    primitives: int = 0  # in the step's program
+    calls: float = 0  # primitives run, counting each turn of a loop
+    elements: float = 0  # that the primitives pass over
+    host_elements: float = 0  # the same, weighted by how slow NumPy is at each primitive
+    flops: float = 0  # of matrix products, which fusing does not speed up
+
+    @classmethod
+    def of_copy(cls, elements: int) -> Cost:
+        return cls(1, 1, elements, elements)
+
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(
+            self.primitives + other.primitives,
+            self.calls + other.calls,
+            self.elements + other.elements,
+            self.host_elements + other.host_elements,
+            self.flops + other.flops,
+        )
+
+    def repeated(self, turns: int) -> Cost:
+        """Return the cost of a loop with this body."""
+        return Cost(self.primitives + LOOP_PRIMITIVES, *(turns * each for each in astuple(self)[1:]))
+
+    def scaled(self, count: int) -> Cost:
+        """Return the cost of an elementwise step, traced on scalars, over `count` elements."""
+        return Cost(self.primitives, self.calls, self.elements * count, self.host_elements * count)
+
+    def load(self) -> float:
+        """Return the share of the pending-work budget that the step takes."""
+        return max((self.elements + self.flops / FLOPS_PER_ELEMENT) / WORK_BUDGET, 1 / NODE_BUDGET)
+
+    def host_time(self) -> float:
+        return self.calls * HOST_CALL + self.host_elements * HOST_ELEMENT
+
+    def is_tiny(self) -> bool:
+        return self.host_time() + self.flops / FLOPS_PER_ELEMENT <= TINY
+
+
+def compile_time(costs: Sequence[Cost]) -> float:
+    return COMPILE_BASE + COMPILE_PRIMITIVE * sum(cost.primitives for cost in costs)
+
+
+def time_alone(cost: Cost, on_host: bool) -> float:
+    """Estimate one step run by itself, leaving out its matrix products."""
+    return HOST_NODE + (cost.host_time() if on_host else PROGRAM_CALL + cost.elements * HOST_ELEMENT)
+
+
+def time_fused(costs: Sequence[Cost], buffers: int) -> float:
+    """Estimate the steps run as one program, leaving out their matrix products."""
+    return PROGRAM_CALL + buffers * PROGRAM_BUFFER + FUSED_ELEMENT * sum(cost.elements for cost in costs)

@@ -1,0 +1,224 @@
+"""Recording nodes, and deciding when and how they are computed."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jtensor._engine import compat, cost, platforms, program
+from jtensor._engine.graph import Plan, graph_of
+from jtensor._engine.node import HOST_TYPES, Node, Pick, Step, known, owns_first_input, owns_host_buffer, placeholder
+from jtensor._engine.state import ThreadState, counters, local, quiet, settings
+from jtensor._types.device import CPU, META, device
+
+LATEST_CUT = 1.5  # in budgets
+CHECK_LIMIT = 256
+
+_running = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_running.acquire, after_in_parent=_running.release, after_in_child=_running.release)
+
+
+def record(step: Step, inputs: Sequence[Node], scalars: Sequence[Any], state: ThreadState) -> Node:
+    node = Node()
+    if step.device is META:
+        node.value = META
+        return node
+    node.value = None
+    node.step = step
+    node.inputs = inputs
+    node.scalars = scalars
+    state.pending.append(node)
+    state.load += step.load
+    return node
+
+
+def upload(array: Any, place: device) -> Node:
+    """Return a node on `place` for NumPy data that nothing else will change."""
+    if place is META:
+        return placeholder()
+    state = local.state
+    if state.pending:
+        state.load += array.nbytes / cost.BYTE_BUDGET
+    if place is CPU:
+        return known(array)
+    with compat.enable_x64():
+        return known(jax.device_put(array, platforms.sharding(place)))
+
+
+def transfer(node: Node, source: device, target: device) -> Node:
+    """Return a node on `target` with the value of one on `source`."""
+    if target is META:
+        return placeholder()
+    if source is CPU or target is CPU:
+        return upload(np.array(fetch_alone(node)), target)
+    evaluate([node])
+    with compat.enable_x64():
+        return known(jax.device_put(node.value, platforms.sharding(target)))
+
+
+def cut(state: ThreadState) -> None:
+    """Run the pending work, which is over budget, unless a better place to cut is near.
+
+    Cutting at the same step as last time makes a loop give the same graph again.
+    """
+    if state.holding or not state.pending:
+        return
+    step = state.pending[-1].step
+    if state.anchor is None or step is state.anchor or state.load >= LATEST_CUT * settings.budget:
+        state.anchor = step
+        run_pending(state)
+
+
+def run_pending(state: ThreadState) -> None:
+    nodes, state.pending, state.load = state.pending, [], 0.0
+    if nodes:
+        with _running:
+            _run(nodes)
+
+
+def flush() -> None:
+    """Compute everything that this thread has recorded and something still refers to."""
+    state = local.state
+    state.anchor, state.after_backward = None, False
+    run_pending(state)
+
+
+def evaluate(wanted: Iterable[Node]) -> None:
+    """Compute these nodes and what they need, and nothing else. They may have been recorded by any thread."""
+    with _running:
+        _run(_ancestors(wanted))
+
+
+def fetch(node: Node) -> Any:
+    """Return a node's value as NumPy data, not to be written to. Other pending work is computed with it."""
+    if node.value is None:
+        flush()
+    return fetch_alone(node)
+
+
+def fetch_alone(node: Node) -> Any:
+    """Like `fetch`, but leaves unrelated work pending, so that the graph around it is not cut in two."""
+    if node.value is None:
+        evaluate([node])
+    value = node.value
+    if type(value) in HOST_TYPES:
+        return value
+    if value is META:
+        raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+    if local.state.checks:
+        verify_checks()
+    return np.asarray(value)
+
+
+def defer_check(holds: Node, error: Callable[[], Exception]) -> None:
+    """Raise `error()` by the next read if the boolean `holds` turns out false."""
+    checks = local.state.checks
+    checks.append((holds, error))
+    if len(checks) >= CHECK_LIMIT:
+        verify_checks()
+
+
+def verify_checks() -> None:
+    state = local.state
+    checks, state.checks = state.checks, []
+    evaluate(holds for holds, _ in checks)
+    for holds, error in checks:
+        if not np.asarray(holds.value):
+            raise error()
+
+
+def synchronize(place: device) -> None:
+    """Wait until all work sent to `place` is done."""
+    flush()
+    if place is not CPU:
+        sharding = platforms.sharding(place)
+        jax.block_until_ready([array for array in jax.live_arrays(next(iter(sharding.device_set)).platform)])
+    verify_checks()
+
+
+def _ancestors(wanted: Iterable[Node]) -> list[Node]:
+    """Return the uncomputed nodes behind `wanted`, inputs first."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(node, False) for node in wanted]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node.value is None and node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((source, False) for source in reversed(node.inputs))
+    return order
+
+
+def _run(nodes: list[Node]) -> None:
+    """Compute those of `nodes` that are still referred to. The caller must hold no other reference to them.
+
+    A node that this leaves uncomputed, after an error or an interrupt, keeps its inputs and can be tried again.
+    """
+    nodes[:] = [node for node in nodes if node.value is None]
+    count = len(nodes)
+    if not count:
+        return
+    graph = graph_of(nodes)
+    if [leaf for leaf in nodes[count:] if leaf.value is None]:
+        _run(_ancestors(nodes[count:]))
+        del nodes[count:]
+        _run(nodes)
+    elif len(graph.devices) > 1:
+        # Only the CPU feeds other devices within a graph, so it goes first.
+        places = sorted(graph.devices, key=lambda place: place is not CPU)
+        parts = [[node for node in nodes[:count] if node.step.device is place] for place in places]
+        nodes.clear()
+        for part in parts:
+            _run(part)
+    else:
+        _follow(graph.plan(nodes), nodes)
+
+
+def _follow(plan: Plan, nodes: list[Node]) -> None:
+    if not plan.outputs:
+        return
+    plan.runs += 1
+    mode = settings.mode
+    if mode == "compile" or (mode == "auto" and plan.runs >= plan.runs_to_pay):
+        if plan.program is None:
+            plan.program = program.Program(plan, nodes)
+            counters.graphs_compiled += 1
+        else:
+            counters.graphs_reused += 1
+        plan.program.run(nodes)
+        return
+    counters.graphs_op_by_op += 1
+    nodes[:] = [nodes[slot] for slot in reversed(plan.order)]
+    try:
+        quiet().run(_op_by_op, nodes)
+    except MemoryError as error:
+        raise program.OutOfMemoryError(f"can't allocate memory: {error}") from None
+
+
+def _op_by_op(last_first: list[Node]) -> None:
+    while last_first:
+        node = last_first.pop()  # popped, so that each value is freed after its last use
+        step = node.step
+        host = step.host
+        if type(step) is Pick:
+            node.value = node.inputs[0].value[step.index]
+        elif host is None:
+            program.run_alone(node, donate=step.host_in_place is not None and owns_first_input(node))
+        else:
+            if step.host_in_place is not None and owns_first_input(node) and owns_host_buffer(node.inputs[0]):
+                host = step.host_in_place
+            node.value = host(*[_on_host(each.value) for each in node.inputs], *node.scalars)
+        node.inputs = ()
+
+
+def _on_host(value: Any) -> Any:
+    return value if type(value) in HOST_TYPES else np.asarray(value)

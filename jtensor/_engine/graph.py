@@ -1,0 +1,122 @@
+"""The structure of a batch of pending nodes, and what to do with it."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import sys
+from collections import OrderedDict
+from typing import TYPE_CHECKING, Any
+
+from jtensor._engine import cost
+from jtensor._engine.node import UNREFERENCED, ArrayType, Node, Pick, Step
+
+if TYPE_CHECKING:
+    from jtensor._engine.program import Program
+
+GRAPH_LIMIT = 512
+PLAN_LIMIT = 16
+
+_step_of = operator.attrgetter("step")
+_inputs_of = operator.attrgetter("inputs")
+
+
+class Graph:
+    """Steps and their wiring, with no values. Slots number the pending nodes first, then the leaves that they read."""
+
+    def __init__(self, steps: tuple[Step, ...], wiring: tuple[int, ...]) -> None:
+        self.steps = steps
+        slot_of = {label: slot for slot, label in enumerate(dict.fromkeys(wiring))}
+        sources = (slot_of[label] for label in wiring[len(steps) :])
+        self.sources = [tuple(itertools.islice(sources, 1 if type(s) is Pick else len(s.inputs))) for s in steps]
+        self.own_references = [UNREFERENCED] * len(slot_of)
+        for slot in itertools.chain.from_iterable(self.sources):
+            self.own_references[slot] += 1
+        self.devices = list(dict.fromkeys(step.device for step in steps))
+        self._plans: dict[tuple[bool, ...], Plan] = {}
+
+    def plan(self, nodes: list[Node]) -> Plan:
+        """Return the plan for whichever of `nodes` something outside the graph still refers to."""
+        held = tuple(map(operator.gt, map(sys.getrefcount, nodes), self.own_references))
+        plan = self._plans.get(held)
+        if plan is None:
+            plan = Plan(self, held)
+            plan = next((twin for twin in self._plans.values() if twin.key == plan.key), plan)
+            if len(self._plans) >= PLAN_LIMIT:
+                del self._plans[min(self._plans, key=lambda key: self._plans[key].runs)]
+            self._plans[held] = plan
+        return plan
+
+
+class Plan:
+    """A graph with its outputs and donations chosen. It counts its runs, and holds its program once it has one."""
+
+    def __init__(self, graph: Graph, held: tuple[bool, ...]) -> None:
+        self.steps, self.sources = graph.steps, graph.sources
+        count = len(self.steps)
+        self.outputs = [slot for slot in range(count) if held[slot]]
+        needed = set(self.outputs)
+        for slot in reversed(range(count)):
+            if slot in needed:
+                needed.update(self.sources[slot])
+        self.order = sorted(slot for slot in needed if slot < count)
+        self.leaves = sorted(slot for slot in needed if slot >= count)
+        self.foreign = {
+            self.sources[slot][position]: self.steps[slot].inputs[position].dtype
+            for slot in self.order
+            for position in self.steps[slot].foreign
+        }
+        self.donations = self._donations({slot for slot in self.leaves if not held[slot]} - set(self.foreign))
+        self.key = (self.outputs, self.donations)
+        self.runs = 0
+        self.runs_to_pay = self._runs_to_pay()
+        self.program: Program | None = None
+
+    def _donations(self, unreachable: set[int]) -> dict[int, int]:
+        """Map each output that is a later version of an unreachable leaf to that leaf, whose buffer it can take."""
+        ancestor: dict[int, Any] = {slot: slot for slot in unreachable}
+        for slot in self.order:
+            step, sources = self.steps[slot], self.sources[slot]
+            if isinstance(step, Pick):
+                earlier = ancestor.get(sources[0])
+                ancestor[slot] = earlier[step.index] if isinstance(earlier, list) else None
+                continue
+            offered = [(each, ancestor.get(source)) for each, source in zip(step.inputs, sources)]
+            if isinstance(step.outputs, ArrayType):
+                ancestor[slot] = next((leaf for each, leaf in offered if each == step.outputs and leaf), None)
+            else:
+                aligned = itertools.zip_longest(step.outputs, offered, fillvalue=(None, None))
+                ancestor[slot] = [leaf if each == output else None for output, (each, leaf) in aligned]
+        takers = {ancestor[slot]: slot for slot in self.outputs if isinstance(ancestor[slot], int)}
+        return {output: leaf for leaf, output in takers.items()}
+
+    def _runs_to_pay(self) -> float:
+        """Return how many runs op by op lose as much time as compiling takes."""
+        steps = [self.steps[slot] for slot in self.order if type(self.steps[slot]) is not Pick]
+        costs = [step.cost for step in steps]
+        alone = sum(cost.time_alone(step.cost, step.host is not None) for step in steps)
+        saving = alone - cost.time_fused(costs, len(self.leaves) + len(self.outputs))
+        unavoidable = sum(cost.compile_time([s.cost]) for s in set(steps) if s.host is None and not s.programs)
+        if len(steps) > 1 and self.steps[0].device.type == "cpu" and unavoidable >= cost.compile_time(costs):
+            return 0
+        return cost.compile_time(costs) / saving if saving > 0 else float("inf")
+
+
+_graphs: OrderedDict[tuple[Any, ...], Graph] = OrderedDict()
+
+
+def graph_of(nodes: list[Node]) -> Graph:
+    """Return the graph of `nodes`, and append their leaves to the list so that it can be indexed by slot."""
+    steps = tuple(map(_step_of, nodes))
+    labels: dict[Node, int] = {}
+    mentioned = itertools.chain(nodes, itertools.chain.from_iterable(map(_inputs_of, nodes)))
+    key = (steps, tuple(map(labels.setdefault, mentioned, itertools.count())))
+    nodes[:] = labels
+    graph = _graphs.get(key)
+    if graph is None:
+        graph = _graphs[key] = Graph(*key)
+        if len(_graphs) > GRAPH_LIMIT:
+            _graphs.popitem(last=False)
+    else:
+        _graphs.move_to_end(key)
+    return graph

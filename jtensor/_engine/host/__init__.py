@@ -1,0 +1,1 @@
+"""Running a traced function on NumPy, through one table of `lax` primitives."""

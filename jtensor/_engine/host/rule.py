@@ -1,0 +1,63 @@
+"""What an entry of the table of primitives is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtensor._engine.node import ArrayType
+
+Function = Callable[..., Any]
+Types = Sequence[ArrayType]
+
+
+def size(each: ArrayType) -> int:
+    return math.prod(each.shape)
+
+
+def largest(inputs: Types, outputs: Types, **_: Any) -> int:
+    return max(map(size, (*inputs, *outputs)))
+
+
+def produced(inputs: Types, outputs: Types, **_: Any) -> int:
+    return size(outputs[0])
+
+
+def nothing(inputs: Types, outputs: Types, **_: Any) -> int:
+    return 0
+
+
+class Rule(NamedTuple):
+    """`build`, `elements` and `flops` each take an equation's input types, output types and parameters."""
+
+    build: Callable[..., Function | None]  # the NumPy function, or None to leave this case to XLA
+    slowness: float = 1  # NumPy's time for an element, against an addition's
+    elements: Callable[..., int] = largest
+    flops: Callable[..., int] = nothing
+    calls: int = 1  # NumPy's fixed time, against an addition's
+    elementwise: bool = False  # whether the function broadcasts, and so serves every shape
+    overwrites: bool = False  # whether `build` takes `in_place=True`, to update the first operand's memory
+
+
+def is_half(dtype: np.dtype[Any]) -> bool:
+    return dtype.name in ("float16", "bfloat16")
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype.name == "bfloat16"
+
+
+def in_single_precision(function: Function, dtype: np.dtype[Any], result: np.dtype[Any]) -> Function:
+    """Compute half-precision operands in float32, and give the result its dtype."""
+    if is_half(dtype):
+        return lambda *operands: function(*(each.astype(np.float32) for each in operands)).astype(result)
+    return function if dtype == result else lambda *operands: function(*(each.astype(result) for each in operands))
+
+
+def ordered_bits(x: Any) -> Any:
+    """Return integers that compare as XLA's total order on floats does."""
+    bits = x.view(f"i{x.dtype.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)

@@ -1,0 +1,93 @@
+"""Which devices exist, and the JAX device behind each."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from typing import Any
+
+import jax
+
+from jtensor._engine import compat
+from jtensor._types.device import CPU, META, defaults, device
+
+_JAX_PLATFORMS = {"cpu": ("cpu",), "cuda": ("cuda",), "mps": ("mps", "mtl", "metal", "METAL", "mlx")}
+INSTALL_HINTS = {
+    "cuda": "install JAX's NVIDIA plugin with `pip install 'jax[cuda13]'` (or 'jax[cuda12]' for drivers before 580)",
+    "mps": "on an Apple-silicon Mac, install a Metal plugin for JAX with `pip install jax-mps`",
+}
+
+
+class _Current(threading.local):
+    index = 0
+
+
+current_cuda = _Current()
+_unique: dict[tuple[str, int], device] = {}
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = compat.backends_started()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def refuse_if_forked() -> None:
+    if _forked:
+        raise RuntimeError(
+            "jtensor cannot run in a process that was forked after JAX started, because JAX would hang; "
+            "use threads, or multiprocessing's 'spawn' start method"
+        )
+
+
+@functools.cache
+def jax_devices(device_type: str) -> tuple[Any, ...]:
+    """Return this process's JAX devices of a type. The first call starts JAX's backends."""
+    refuse_if_forked()
+    for platform in _JAX_PLATFORMS.get(device_type, ()):
+        try:
+            return tuple(jax.local_devices(backend=platform))
+        except RuntimeError:
+            if device_type == "cpu":
+                raise
+    return ()
+
+
+def resolve(name: Any, fallback: device | None = None) -> device:
+    """Return the one object for the device that a `device=` argument names; None means `fallback` or the default."""
+    if name is None:
+        if fallback is not None:
+            return fallback
+        name = defaults.device
+    if name is None or name is CPU or name == "cpu":
+        return CPU
+    named = device(name)
+    if named.type in ("cpu", "meta"):
+        return CPU if named.type == "cpu" else META
+    if named.type not in _JAX_PLATFORMS:
+        raise RuntimeError(f"jtensor has no '{named.type}' devices; it runs on cpu, cuda and mps")
+    count = len(jax_devices(named.type))
+    if not count:
+        # These are the classes that PyTorch raises, which scripts catch to fall back to the CPU.
+        error = AssertionError if named.type == "cuda" else RuntimeError
+        raise error(f"no {named.type} device is available: {INSTALL_HINTS[named.type]}")
+    index = named.index if named.index is not None else current_cuda.index if named.type == "cuda" else 0
+    if index >= count:
+        raise RuntimeError(f"invalid device ordinal: {named.type}:{index} was asked for, but there are {count}")
+    return _unique.setdefault((named.type, index), device(named.type, index))
+
+
+@functools.cache
+def sharding(place: device) -> jax.sharding.Sharding:
+    return compat.sharding_on(jax_devices(place.type)[place.index or 0])
+
+
+@functools.cache
+def host_memory() -> int:
+    """Return the bytes of physical memory: no tensor on the CPU may be larger."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40

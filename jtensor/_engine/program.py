@@ -1,0 +1,186 @@
+"""Compiling a plan to one XLA program, and running it."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import itertools
+import logging
+import operator
+import threading
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jtensor._engine import compat, platforms
+from jtensor._engine.graph import Plan
+from jtensor._engine.node import HOST_TYPES, Node, Step, owns_value
+from jtensor._engine.state import counters, quiet
+from jtensor._types.device import CPU, device
+
+ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and copies any other
+WORTH_ALIGNING = 2**15  # bytes
+
+log = logging.getLogger("jtensor.compile")
+_scalars_of = operator.attrgetter("scalars")
+_value_of = operator.attrgetter("value")
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    raw = np.empty(int(np.prod(shape)) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
+
+def _align(node: Node) -> None:
+    """Move a lasting NumPy value to where XLA can borrow it, so that it is copied once and not at every run."""
+    value = node.value
+    if value.ctypes.data % ALIGNMENT or not value.flags.c_contiguous:
+        moved = aligned_empty(value.shape, value.dtype)
+        moved[...] = value
+        node.value = moved
+
+
+def _compile(function: Callable[..., Any], arguments: list[Any], place: device, donated: int, what: str) -> Any:
+    """Compile `function` for `place`; its first `donated` arguments give up their buffers."""
+    platforms.refuse_if_forked()
+    sharding = platforms.sharding(place)
+    types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
+    start = time.perf_counter()
+    jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
+    with compat.enable_x64(), warnings.catch_warnings():
+        # Plugins that cannot take donations, Metal's among them, would warn at every compilation.
+        warnings.filterwarnings("ignore", "Some donated buffers were not usable")
+        executable = jitted.lower(*types).compile()
+    seconds = time.perf_counter() - start
+    counters.compilations += 1
+    counters.compile_seconds += seconds
+    if log.isEnabledFor(logging.INFO):
+        shapes = ", ".join(f"{each.dtype}{list(each.shape)}" for each in jax.tree.leaves(types))
+        log.info("compiled %s for %s in %.0f ms; arguments: %s", what, place, seconds * 1e3, shapes)
+    return executable
+
+
+def _execute(executable: Any, arguments: list[Any], place: device, nodes: Sequence[Node], donates: bool) -> None:
+    """Run a program and give `nodes` its results."""
+    platforms.refuse_if_forked()
+    # Between giving up buffers and publishing what replaces them, a KeyboardInterrupt would lose tensors.
+    # `signal.signal` wraps this function in enum conversions that take ten times as long.
+    guarded = donates and threading.current_thread() is threading.main_thread()
+    interrupts: list[Any] = []
+    handler = _signal.getsignal(_signal.SIGINT) if guarded else None
+    if callable(handler):
+        _signal.signal(_signal.SIGINT, lambda *details: interrupts.append(details))
+    try:
+        with compat.enable_x64():
+            results = executable(*arguments)
+        if place is CPU:
+            # Waiting keeps users' clocks honest, and ends XLA's use of borrowed NumPy memory.
+            last = results[-1]
+            (last[0] if type(last) is tuple else last).block_until_ready()
+        for node, result in zip(nodes, results):
+            node.value = result
+            node.inputs = ()
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
+            raise OutOfMemoryError(f"can't allocate memory on {place}: {error}") from None
+        raise
+    finally:
+        if callable(handler):
+            _signal.signal(_signal.SIGINT, handler)
+            if interrupts:
+                handler(*interrupts[0])
+
+
+class OutOfMemoryError(RuntimeError):
+    """A device has no room for a result."""
+
+    __module__ = "jtensor"
+
+
+def _donatable(node: Node, keep: bool) -> Any:
+    """Return the node's array, or a copy of it if the original must survive."""
+    if type(node.value) in HOST_TYPES or (not keep and owns_value(node)):
+        return node.value
+    with compat.enable_x64():
+        return jax.device_put(node.value, may_alias=False)
+
+
+class Program:
+    """A plan as an XLA executable. Python scalars reach it packed into one array for each dtype."""
+
+    def __init__(self, plan: Plan, nodes: list[Node]) -> None:
+        self._place = plan.steps[0].device
+        # JAX hands donated buffers to results in order, so each pair leads its list.
+        self._donated = list(plan.donations.values())
+        self._kept = [slot for slot in plan.leaves if slot not in self._donated]
+        self._outputs = [*plan.donations, *(slot for slot in plan.outputs if slot not in plan.donations)]
+        self._foreign = [(self._kept.index(slot), dtype) for slot, dtype in plan.foreign.items()]
+        self._with_scalars = [slot for slot in plan.order if plan.steps[slot].scalar_types]
+        positions: defaultdict[np.dtype[Any], list[int]] = defaultdict(list)
+        for position, dtype in enumerate(d for slot in self._with_scalars for d in plan.steps[slot].scalar_types):
+            positions[dtype].append(position)
+        self._packs = list(positions.items())
+        self._large = [slot for slot in self._kept if getattr(nodes[slot].value, "nbytes", 0) >= WORTH_ALIGNING]
+        self._has_run = False
+        arguments = [nodes[slot].value for slot in self._donated] + self._other_arguments(nodes)
+        what = f"a graph of {len(plan.order)} ops with {len(self._outputs)} results"
+        self._executable = _compile(self._function(plan), arguments, self._place, len(self._donated), what)
+
+    def _function(self, plan: Plan) -> Callable[..., Any]:
+        leaves = self._donated + self._kept
+
+        def program(*arguments: Any) -> list[Any]:
+            values = dict(zip(leaves, arguments))
+            unpacked = {
+                position: jax.lax.index_in_dim(pack, index, keepdims=False)
+                for pack, (_, positions) in zip(arguments[len(leaves) :], self._packs)
+                for index, position in enumerate(positions)
+            }
+            scalars = (unpacked[position] for position in range(len(unpacked)))
+            for slot in plan.order:
+                step = plan.steps[slot]
+                inputs = [values[source] for source in plan.sources[slot]]
+                values[slot] = step.function(*inputs, *itertools.islice(scalars, len(step.scalar_types)))
+            return [values[slot] for slot in self._outputs]
+
+        return program
+
+    def _other_arguments(self, nodes: list[Node]) -> list[Any]:
+        at = nodes.__getitem__
+        arguments = list(map(_value_of, map(at, self._kept)))
+        for position, dtype in self._foreign:
+            arguments[position] = np.array(arguments[position], dtype)
+        if self._packs:
+            scalars = list(itertools.chain.from_iterable(map(_scalars_of, map(at, self._with_scalars))))
+            for dtype, positions in self._packs:
+                arguments.append(quiet().run(np.array, list(map(scalars.__getitem__, positions)), dtype))
+        return arguments
+
+    def run(self, nodes: list[Node]) -> None:
+        for slot in self._large:
+            if type(nodes[slot].value) is np.ndarray:
+                _align(nodes[slot])
+        # A program that cannot get its memory fails on its first run, so that run gives up copies.
+        keep = not self._has_run
+        arguments = [_donatable(nodes[slot], keep) for slot in self._donated]
+        arguments += self._other_arguments(nodes)
+        outputs = list(map(nodes.__getitem__, self._outputs))
+        _execute(self._executable, arguments, self._place, outputs, bool(self._donated))
+        self._has_run = True
+
+
+def run_alone(node: Node, donate: bool) -> None:
+    """Compute one node with its step's own program."""
+    step: Step = node.step
+    arguments = [_donatable(node.inputs[0], False) if donate and not i else each.value for i, each in enumerate(node.inputs)]
+    for position in step.foreign:
+        arguments[position] = np.array(arguments[position], step.inputs[position].dtype)
+    arguments += [quiet().run(np.array, *pair) for pair in zip(node.scalars, step.scalar_types)]
+    if donate not in step.programs:
+        function = step.function
+        step.programs[donate] = _compile(lambda *a: [function(*a)], arguments, step.device, donate, "one op")
+    _execute(step.programs[donate], arguments, step.device, [node], donate)

@@ -1,0 +1,118 @@
+"""Tracing a JAX function to a flat list of primitives."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jtensor._engine import compat
+from jtensor._engine.node import ArrayType
+
+# Primitives that only wrap a jaxpr, and the parameter that holds it.
+_WRAPPERS = {
+    "jit": "jaxpr",
+    "pjit": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+}
+
+
+class Equation(NamedTuple):
+    name: str
+    params: dict[str, Any]
+    inputs: list[int]
+    outputs: list[int]
+
+
+class Trace:
+    """A jaxpr with its calls inlined and its dead code removed. Variables are numbers; the inputs come first."""
+
+    def __init__(self, closed: Any) -> None:
+        self.types = [_type_of(var) for var in closed.jaxpr.invars]
+        self.inputs = list(range(len(self.types)))
+        self.constants: dict[int, Any] = {}
+        equations: list[Equation] = []
+        self.outputs = self._inline(closed, self.inputs, equations)
+        self.used = set(self.outputs)
+        self.equations = list(self._needed(equations))[::-1]
+
+    def _needed(self, equations: list[Equation]) -> Iterator[Equation]:
+        for equation in reversed(equations):
+            if not self.used.isdisjoint(equation.outputs):
+                self.used.update(equation.inputs)
+                yield equation
+
+    def _variable(self, var: Any) -> int:
+        self.types.append(_type_of(var))
+        return len(self.types) - 1
+
+    def _constant(self, var: Any, value: Any) -> int:
+        number = self._variable(var)
+        self.constants[number] = np.asarray(value).astype(self.types[number].dtype)
+        return number
+
+    def _inline(self, closed: Any, arguments: Sequence[int], equations: list[Equation]) -> list[int]:
+        jaxpr = closed.jaxpr
+        numbers = dict(zip(jaxpr.invars, arguments))
+        numbers.update((var, self._constant(var, value)) for var, value in zip(jaxpr.constvars, closed.consts))
+
+        def number_of(var: Any) -> int:
+            return self._constant(var, var.val) if isinstance(var, compat.Literal) else numbers[var]
+
+        for equation in jaxpr.eqns:
+            name, inputs = equation.primitive.name, [number_of(var) for var in equation.invars]
+            inner = equation.params.get(_WRAPPERS.get(name, ""))
+            if inner is not None:
+                outputs = self._inline(inner, inputs, equations)
+            elif name == "optimization_barrier":
+                outputs = inputs
+            else:
+                outputs = [self._variable(var) for var in equation.outvars]
+                equations.append(Equation(name, equation.params, inputs, outputs))
+            numbers.update(zip(equation.outvars, outputs))
+        return [number_of(var) for var in jaxpr.outvars]
+
+    def dependencies(self) -> list[set[int]]:
+        """Return the inputs that each output is computed from."""
+        behind = {number: {number} for number in self.inputs}
+        for equation in self.equations:
+            inputs = set().union(*(behind.get(each, ()) for each in equation.inputs))
+            behind.update(dict.fromkeys(equation.outputs, inputs))
+        return [behind.get(number, set()) for number in self.outputs]
+
+    def output_types(self) -> list[ArrayType]:
+        return [self.types[number] for number in self.outputs]
+
+
+def _type_of(var: Any) -> ArrayType:
+    return ArrayType(var.aval.shape, var.aval.dtype)
+
+
+def trace(
+    function: Callable[..., Any], inputs: Sequence[ArrayType], scalar_types: Sequence[np.dtype[Any]] = ()
+) -> tuple[Trace, bool]:
+    """Trace `function`; also return whether it gives a tuple."""
+    several = False
+    errors: list[Exception] = []
+
+    def noting_structure(*arguments: Any) -> Any:
+        nonlocal several
+        try:
+            result = function(*arguments)
+        except Exception as error:
+            errors.append(error)  # raised outside, where JAX does not add its own notes to it
+            return ()
+        several = isinstance(result, (tuple, list))
+        return result
+
+    types = itertools.chain(inputs, (((), each) for each in scalar_types))
+    with compat.enable_x64():
+        closed = jax.make_jaxpr(noting_structure)(*itertools.starmap(jax.ShapeDtypeStruct, types))
+    if errors:
+        raise errors.pop()
+    return Trace(closed), several

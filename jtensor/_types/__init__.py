@@ -1,0 +1,1 @@
+"""Plain descriptions of tensors: dtypes, sizes, devices and layouts."""

@@ -1,0 +1,46 @@
+"""A tensor's shape."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, SupportsIndex, overload
+
+
+class Size(tuple[int, ...]):
+    """A tuple of dimension sizes."""
+
+    __module__ = "jtensor"
+    __slots__ = ()
+
+    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
+        return tuple.__new__(cls, map(operator.index, sizes))
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> Size: ...
+    def __getitem__(self, index: Any) -> Any:
+        item = tuple.__getitem__(self, index)
+        return item if type(item) is int else tuple.__new__(Size, item)
+
+    def __add__(self, other: tuple[Any, ...]) -> Size:  # type: ignore[override]
+        return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: tuple[Any, ...]) -> Size:
+        if isinstance(other, tuple) and all(isinstance(item, int) for item in other):
+            return Size((*other, *self))
+        return NotImplemented
+
+    def __mul__(self, count: SupportsIndex) -> Size:
+        return Size(tuple(self) * count)
+
+    __rmul__ = __mul__
+
+    def numel(self) -> int:
+        """Return the number of elements in a tensor of this shape."""
+        return math.prod(self)
