@@ -107,3 +107,32 @@ def _opaque(x: Array) -> Array:
 
 
 _opaque.defjvps(lambda tangent, result, x: tangent)
+
+
+def with_slopes(*slopes: Function | None) -> Callable[[Function], Function]:
+    """Return a decorator that replaces JAX's derivative of a function of arrays by PyTorch's.
+
+    Each slope takes its operand's tangent, the result and all the operands, and gives a term of the result's tangent.
+    """
+
+    def decorate(function: Function) -> Function:
+        sloped = jax.custom_jvp(function)
+
+        def rule(operands: Any, tangents: Any) -> Any:
+            result = sloped(*operands)
+            terms = [
+                slope(tangent, result, *operands)
+                for slope, tangent in zip(slopes, tangents)
+                if slope is not None and not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
+            ]
+            return result, sum(terms[1:], terms[0]) if terms else jnp.zeros_like(result)
+
+        sloped.defjvp(rule, symbolic_zeros=True)
+        return sloped
+
+    return decorate
+
+
+def only_where(condition: Array, x: Array) -> Array:
+    """Return `x` where the condition holds, and zero elsewhere, even in place of NaN."""
+    return lax.select(jnp.broadcast_to(condition, x.shape), x, lax.full_like(x, 0))
