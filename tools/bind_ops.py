@@ -62,7 +62,9 @@ def methods_source(methods):
 
 def functions_source(owners, methods):
     functions = {name: module for name, module in owners.items() if hasattr(torch, name) and not name.endswith("__")}
-    in_place = sorted(name for name in methods if name[-1] == "_" != name[0] and hasattr(torch, name) and name not in owners)
+    in_place = sorted(
+        name for name in methods if name[-1] == "_" != name[0] and hasattr(torch, name) and name not in owners
+    )
     lines = [f'"""The ops as functions. {NOTICE}"""', "from jtensor._methods import Methods"]
     lines += [f"from jtensor._ops.{module} import {name}" for name, module in functions.items()]
     lines += [f"{name} = Methods.{name}" for name in in_place]

@@ -63,7 +63,12 @@ def store(storage: Storage, spec: Spec, offset: int, value: Node) -> None:
                 seen[...] = fetch_alone(value)
             else:
                 raise RuntimeError("this tensor shares memory with a read-only NumPy array; clone() it before writing")
-        elif type(value.value) in HOST_TYPES and settings.shortcuts and owns_node(storage) and owns_host_buffer(storage.node):
+        elif (
+            type(value.value) in HOST_TYPES
+            and settings.shortcuts
+            and owns_node(storage)
+            and owns_host_buffer(storage.node)
+        ):
             storage.node.value = window_of(storage.spec, spec).write(storage.node.value, value.value, offset)
         else:
             call, starts = window_of(storage.spec, spec).writer(offset)

@@ -112,7 +112,12 @@ class Gradient:
     def __init__(self, call: Call, wanted: Mask) -> None:
         # Only what the product uses is copied: the call holds this object, and a cycle would outlive the caches.
         self._forward, self._inputs, self._slope = call.function, call.inputs, call.slope
-        self._scalar_types, self._foreign, self._specs, self._name = call.scalar_types, call.foreign, call.specs, call.name
+        self._scalar_types, self._foreign, self._specs, self._name = (
+            call.scalar_types,
+            call.foreign,
+            call.specs,
+            call.name,
+        )
         self._steps: dict[tuple[int, ...], Call] = {}
         self.wanted = [position for position, wants in enumerate(wanted) if wants]
         self.needs: list[int] = []

@@ -22,7 +22,9 @@ def require(holds: Tensor, error: Callable[[], Exception]) -> None:
         defer_check(read(holds.all()), error)
 
 
-def require_range(index: Tensor, low: int, high: int, error: Callable[[int], Exception], ignore: int | None = None) -> None:
+def require_range(
+    index: Tensor, low: int, high: int, error: Callable[[int], Exception], ignore: int | None = None
+) -> None:
     """Raise `error(value)` for the first value of an integer tensor that is outside [low, high) and is not `ignore`."""
     spec = index._spec
     if not spec.numel or spec.device is META:

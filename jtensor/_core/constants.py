@@ -27,7 +27,9 @@ def _fill(spec: Spec) -> Call:
         return array
 
     cost = Cost.of_copy(spec.numel)
-    return Call(lambda value: jnp.broadcast_to(value, shape), (), [dtype], spec, spec.device, host, cost, "FillBackward0")
+    return Call(
+        lambda value: jnp.broadcast_to(value, shape), (), [dtype], spec, spec.device, host, cost, "FillBackward0"
+    )
 
 
 def full_node(spec: Spec, value: Any, deferred: bool = False) -> Node:

@@ -45,7 +45,9 @@ def op(function: AFunction) -> AFunction:
             return deliver(function(*args, **kwargs), out)
         except Exception as error:
             given = [*args, *kwargs.values()]
-            if isinstance(error, AttributeError) and any(error.obj is each for each in given if not isinstance(each, Tensor)):
+            if isinstance(error, AttributeError) and any(
+                error.obj is each for each in given if not isinstance(each, Tensor)
+            ):
                 raise TypeError(f"{function.__name__}(): expected a Tensor, not {type(error.obj).__name__}") from None
             _note_call(error, function.__name__, args, kwargs)
             raise

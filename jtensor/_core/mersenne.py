@@ -31,7 +31,9 @@ class Mersenne:
         position, kept = int(state["pos"]), self._kept_normal
         fresh = position == 624 and state["key"][0] == self.seed % 2**32
         words = state["key"].tolist()
-        return _STATE.pack(self.seed, 625 - position, 1, 0 if fresh else position, *words, 0, kept or 0, 0, kept is not None, 0, False)
+        return _STATE.pack(
+            self.seed, 625 - position, 1, 0 if fresh else position, *words, 0, kept or 0, 0, kept is not None, 0, False
+        )
 
     def from_bytes(self, data: bytes) -> None:
         if len(data) != _STATE.size:

@@ -44,7 +44,12 @@ def set_printoptions(
     global _options
     if profile is not None and profile not in _PROFILES:
         raise ValueError(f"the profile must be one of {', '.join(_PROFILES)}, not {profile!r}")
-    given: dict[str, Any] = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
+    given: dict[str, Any] = {
+        "precision": precision,
+        "threshold": threshold,
+        "edgeitems": edgeitems,
+        "linewidth": linewidth,
+    }
     changes = {name: value for name, value in given.items() if value is not None}
     _options = dataclasses.replace(_PROFILES[profile] if profile else _options, sci_mode=sci_mode, **changes)
 
@@ -124,7 +129,9 @@ def _suffixes(tensor: Tensor) -> list[str]:
     except RuntimeError:
         return [*suffixes, "grad_fn=<Invalid>"]
     if edge is not None:
-        suffixes.append("requires_grad=True" if isinstance(edge[0], Accumulator) else f"grad_fn=<{type(edge[0]).__name__}>")
+        suffixes.append(
+            "requires_grad=True" if isinstance(edge[0], Accumulator) else f"grad_fn=<{type(edge[0]).__name__}>"
+        )
     return suffixes
 
 

@@ -96,7 +96,9 @@ def _common_dtype(kernel: Kernel, operands: Sequence[Operand]) -> dtype:
         common = promotion.common_dtype(promoted)
         common = promotion.at_least_float(common) if kernel.promotion is TO_FLOAT else common
     if common not in kernel.accepts:
-        raise NotImplementedError(f"\"{kernel.name.partition('Backward')[0].lower()}\" not implemented for '{common._label}'")
+        raise NotImplementedError(
+            f"\"{kernel.name.partition('Backward')[0].lower()}\" not implemented for '{common._label}'"
+        )
     return common
 
 
@@ -135,7 +137,10 @@ def _adapted(function: Function, slots: Sequence[_Slot | None], narrow: Any, bro
 
     def adapted(*arguments: Any) -> Any:
         arrays, scalars = iter(arguments[:tensor_count]), iter(arguments[tensor_count:])
-        values = [slot and functools.reduce(convert, slot.casts, next(arrays if slot.is_tensor else scalars)) for slot in slots]
+        values = [
+            slot and functools.reduce(convert, slot.casts, next(arrays if slot.is_tensor else scalars))
+            for slot in slots
+        ]
         if broadcast:
             shape = layout.broadcast_shapes(each.shape for each in values if each is not None)
             values = [each if each is None or each.shape == shape else jnp.broadcast_to(each, shape) for each in values]
@@ -145,14 +150,17 @@ def _adapted(function: Function, slots: Sequence[_Slot | None], narrow: Any, bro
     return adapted
 
 
+def mixed_devices(first: device, second: device) -> RuntimeError:
+    return RuntimeError(
+        f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}!"
+    )
+
+
 def common_device(specs: Sequence[Spec]) -> device:
     """Return the operands' device. A 0-d tensor on the CPU goes with any."""
     places = dict.fromkeys(spec.device for spec in specs if spec.shape or spec.device is not CPU)
     if len(places) > 1:
-        first, second, *_ = places
-        raise RuntimeError(
-            f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}!"
-        )
+        raise mixed_devices(*list(places)[:2])
     return next(iter(places), CPU)
 
 
@@ -182,9 +190,7 @@ def _grad_name(kernel: Kernel) -> str:
     return kernel.name if "Backward" in kernel.name else f"{kernel.name}Backward0"
 
 
-def _traced_call(
-    kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: device
-) -> Call:
+def _traced_call(kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: device) -> Call:
     inputs = [_input_type(spec, place) for spec in specs]
     traced, several = _trace(recipe.function, inputs, recipe.scalar_types)
     results = contiguous_specs(traced, place)
@@ -193,7 +199,9 @@ def _traced_call(
     elif kernel.like_input and not specs[0].contiguous:
         order = layout.memory_order(specs[0].shape, specs[0].packed.strides)
         results = [
-            each.with_layout(each.shape, layout.strides_in_order(each.shape, order)) if len(each.shape) == len(order) else each
+            each.with_layout(each.shape, layout.strides_in_order(each.shape, order))
+            if len(each.shape) == len(order)
+            else each
             for each in results
         ]
     return call_of_trace(recipe.function, traced, several, inputs, recipe.scalar_types, results, _grad_name(kernel))
@@ -206,12 +214,12 @@ def _ordered_like(result: Spec, operands: Sequence[Spec]) -> Spec:
 def _elementwise_strides(shape: layout.Shape, operands: Sequence[Spec]) -> layout.Shape:
     if all(each.contiguous for each in operands):
         return layout.contiguous_strides(shape)
-    return layout.inherited_strides(shape, [layout.broadcast_strides(each.shape, each.strides, shape) for each in operands])
+    return layout.inherited_strides(
+        shape, [layout.broadcast_strides(each.shape, each.strides, shape) for each in operands]
+    )
 
 
-def _elementwise_call(
-    kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: device
-) -> Call:
+def _elementwise_call(kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: device) -> Call:
     """Build the call from the trace on scalars, so that a new shape costs no tracing."""
     shape = layout.broadcast_shapes(spec.shape for spec in specs)
     if recipe.on_scalars is None:
@@ -222,4 +230,13 @@ def _elementwise_call(
     strides = _elementwise_strides(shape, specs)
     results = [strided_spec(shape, strides, dtypes.from_numpy(each.dtype), place) for each in traced.output_types()]
     inputs, cost = [_input_type(spec, place) for spec in specs], cost.scaled(math.prod(shape))
-    return Call(recipe.function, inputs, recipe.scalar_types, results if several else results[0], place, host, cost, _grad_name(kernel))
+    return Call(
+        recipe.function,
+        inputs,
+        recipe.scalar_types,
+        results if several else results[0],
+        place,
+        host,
+        cost,
+        _grad_name(kernel),
+    )

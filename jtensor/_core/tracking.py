@@ -94,7 +94,9 @@ class CallEntry(Entry):
 
     def _release(self) -> None:
         saves = self._call.saves
-        if (self._saved and (saves is INPUTS or saves is RESULT)) or (saves is OPERANDS and (self._saved or self._gradient.needs_scalars)):
+        if (self._saved and (saves is INPUTS or saves is RESULT)) or (
+            saves is OPERANDS and (self._saved or self._gradient.needs_scalars)
+        ):
             self._saved = None
 
     def _follow_result(self, target: Tensor) -> None:
@@ -120,7 +122,9 @@ def new_entry(call: Call, edges: Sequence[Edge | None], scalars: Sequence[Any], 
     return entry
 
 
-def _link(call: Call, tensors: Sequence[Tensor], edges: list[Edge | None], scalars: Sequence[Any], outcome: Any) -> None:
+def _link(
+    call: Call, tensors: Sequence[Tensor], edges: list[Edge | None], scalars: Sequence[Any], outcome: Any
+) -> None:
     entry = new_entry(call, edges, scalars, call.name)
     results = outcome if call.picks else (outcome,)
     if call.saves is INPUTS or call.saves is OPERANDS:
@@ -237,9 +241,14 @@ def writing_edge(source: Edge | None, value: Edge | None, home: Spec, view: Spec
 
 def offset_within(base: Tensor, view: Tensor) -> int | None:
     """Return the view's offset from the start of a dense base that holds all of it; None if there is no such thing."""
-    start, size = view._offset * view._spec.dtype.itemsize - base._offset * base._spec.dtype.itemsize, view._spec.dtype.itemsize
+    start, size = (
+        view._offset * view._spec.dtype.itemsize - base._offset * base._spec.dtype.itemsize,
+        view._spec.dtype.itemsize,
+    )
     end = start + layout.span(view._spec.shape, view._spec.strides) * size
-    inside = base._spec.dense and start >= 0 and start % size == 0 and end <= base._spec.numel * base._spec.dtype.itemsize
+    inside = (
+        base._spec.dense and start >= 0 and start % size == 0 and end <= base._spec.numel * base._spec.dtype.itemsize
+    )
     return start // size if inside else None
 
 

@@ -31,7 +31,9 @@ def update_in_place(rule: Function, targets: Sequence[Tensor], operands: Sequenc
     try:
         for target, result in zip(targets, apply_many(_kernel(rule), *targets, *operands, **options), strict=True):
             if result._spec.shape != target._spec.shape:
-                raise RuntimeError(f"an update of shape {list(result.shape)} does not fit a tensor of shape {list(target.shape)}")
+                raise RuntimeError(
+                    f"an update of shape {list(result.shape)} does not fit a tensor of shape {list(target.shape)}"
+                )
             write(target, result)
     finally:
         state.grad, state.holding = outer

@@ -51,7 +51,9 @@ class Memory:
         self._is_element = not view.shape and home.contiguous and home.dtype is view.dtype
 
     def flatten(self, x: Array) -> Array:
-        return _reinterpreted((x if self._order is None else x.transpose(self._order)).reshape(-1), self.view.dtype._numpy)
+        return _reinterpreted(
+            (x if self._order is None else x.transpose(self._order)).reshape(-1), self.view.dtype._numpy
+        )
 
     def restore(self, flat: Array) -> Array:
         flat = _reinterpreted(flat.reshape(-1), self.home.dtype._numpy)[: self.home.numel]
@@ -170,7 +172,10 @@ class _Scattered(_Lowering):
 
     def _positions(self, offset: Array) -> Array:
         view = self.memory.view
-        steps = (lax.broadcasted_iota(self.index_type, view.shape, a) * self.index_type.type(s) for a, s in enumerate(view.strides))
+        steps = (
+            lax.broadcasted_iota(self.index_type, view.shape, a) * self.index_type.type(s)
+            for a, s in enumerate(view.strides)
+        )
         return functools.reduce(operator.add, steps, offset)
 
     def take(self, flat: Array, *starts: Array) -> Array:
@@ -211,7 +216,9 @@ def _writer(lowering: _Lowering) -> Call:
 
 def _linear(function: Any, host: Any, inputs: list[Spec], result: Spec, lowering: _Lowering, cost: Cost) -> Call:
     scalar_types = [lowering.index_type] * len(lowering.scalar_strides)
-    call = Call(function, list(map(array_type, inputs)), scalar_types, result, result.device, host, cost, "AsStridedBackward0")
+    call = Call(
+        function, list(map(array_type, inputs)), scalar_types, result, result.device, host, cost, "AsStridedBackward0"
+    )
     call.linear = True
     return call
 
@@ -245,4 +252,6 @@ class Window(Memory):
 
 def flat_spec(home: Spec, like: Spec) -> Spec:
     """Return the spec of a whole storage seen as a row of `like`'s elements."""
-    return contiguous_spec((math.ceil(home.numel * home.dtype.itemsize / like.dtype.itemsize),), like.dtype, like.device)
+    return contiguous_spec(
+        (math.ceil(home.numel * home.dtype.itemsize / like.dtype.itemsize),), like.dtype, like.device
+    )

@@ -12,6 +12,7 @@ from jtensor._core.base import Tensor, wrap
 from jtensor._core.call import check_allocation
 from jtensor._core.constants import full_node
 from jtensor._core.sharing import home_of, shared_view, write_lock
+from jtensor._core.signature import mixed_devices
 from jtensor._core.tape import Accumulator, Edge
 from jtensor._core.tracking import (
     CallEntry,
@@ -61,8 +62,14 @@ def check_writable(target: Tensor) -> None:
     """Refuse a write that the tape could not account for."""
     base, _, restriction = target._origin or (target, 0, None)
     if restriction is not None:
-        advice = "make the view and the write under the same grad mode" if restriction is MADE_WITHOUT_GRAD else "use an out-of-place op"
-        raise RuntimeError(f"this view was {restriction}, and is being modified inplace with grad mode enabled; {advice}")
+        advice = (
+            "make the view and the write under the same grad mode"
+            if restriction is MADE_WITHOUT_GRAD
+            else "use an out-of-place op"
+        )
+        raise RuntimeError(
+            f"this view was {restriction}, and is being modified inplace with grad mode enabled; {advice}"
+        )
     if base is not target and base._edge is not None and type(base._edge[0]) is Accumulator:
         raise RuntimeError("a view of a leaf Variable that requires grad is being used in an in-place operation.")
     if target._edge is not None and type(target._edge[0]) is Accumulator:
@@ -112,11 +119,11 @@ def _byte_range(tensor: Tensor) -> tuple[int, int]:
 def _cast_for(target: Tensor, result: Tensor) -> Tensor:
     have, want = result._spec, target._spec
     if have.device is not want.device:
-        raise RuntimeError(
-            f"Expected all tensors to be on the same device, but found at least two devices, {have.device} and {want.device}!"
-        )
+        raise mixed_devices(have.device, want.device)
     if not promotion.can_cast(have.dtype, want.dtype):
-        raise RuntimeError(f"result type {have.dtype._label} can't be cast to the desired output type {want.dtype._label}")
+        raise RuntimeError(
+            f"result type {have.dtype._label} can't be cast to the desired output type {want.dtype._label}"
+        )
     return result.to(want.dtype)
 
 

@@ -138,7 +138,7 @@ def synchronize(place: device) -> None:
     flush()
     if place is not CPU:
         sharding = platforms.sharding(place)
-        jax.block_until_ready([array for array in jax.live_arrays(next(iter(sharding.device_set)).platform)])
+        jax.block_until_ready(jax.live_arrays(next(iter(sharding.device_set)).platform))
     verify_checks()
 
 

@@ -176,7 +176,9 @@ class Program:
 def run_alone(node: Node, donate: bool) -> None:
     """Compute one node with its step's own program."""
     step: Step = node.step
-    arguments = [_donatable(node.inputs[0], False) if donate and not i else each.value for i, each in enumerate(node.inputs)]
+    arguments = [
+        _donatable(node.inputs[0], False) if donate and not i else each.value for i, each in enumerate(node.inputs)
+    ]
     for position in step.foreign:
         arguments[position] = np.array(arguments[position], step.inputs[position].dtype)
     arguments += [quiet().run(np.array, *pair) for pair in zip(node.scalars, step.scalar_types)]

@@ -130,7 +130,9 @@ def _floored_quotient(x: Array, y: Array) -> Array:
     if jnp.issubdtype(x.dtype, jnp.integer):
         return lax.div(x, y) - lower
     plain, quotient = kernels.divide(x, y), lax.round(kernels.divide(x - rest, y) - lower)
-    return lax.stop_gradient(lax.select(y == 0, plain, lax.select(quotient == 0, jnp.copysign(quotient, plain), quotient)))
+    return lax.stop_gradient(
+        lax.select(y == 0, plain, lax.select(quotient == 0, jnp.copysign(quotient, plain), quotient))
+    )
 
 
 @with_slopes(lambda t, result, x, y: t, lambda t, result, x, y: -t * _floored_quotient(x, y))

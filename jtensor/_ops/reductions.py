@@ -46,7 +46,12 @@ _MEAN_ALL, _MEAN = (Kernel(_average, f"MeanBackward{index}", saves=NOTHING) for 
 
 @op
 def sum(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return the sum over `dim`, or over everything."""
     return reduce(_SUM_ALL if dim is None else _SUM, accumulated(input, dtype), dim, keepdim)
@@ -54,7 +59,12 @@ def sum(
 
 @op
 def mean(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return the mean over `dim`, or over everything."""
     wanted = dtypes.as_dtype(dtype, input._spec.dtype)

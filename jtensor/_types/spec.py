@@ -17,7 +17,19 @@ MAX_DIMENSIONS = 64
 class Spec:
     """A shape, strides, dtype and device. Specs are interned, so that a signature is hashed by identity."""
 
-    __slots__ = ("__weakref__", "_packed", "contiguous", "dense", "device", "dtype", "numel", "row", "shape", "size", "strides")
+    __slots__ = (
+        "__weakref__",
+        "_packed",
+        "contiguous",
+        "dense",
+        "device",
+        "dtype",
+        "numel",
+        "row",
+        "shape",
+        "size",
+        "strides",
+    )
 
     def __init__(self, shape: Shape, strides: Shape, dtype: dtype, device: device) -> None:
         if len(shape) > MAX_DIMENSIONS:
@@ -28,7 +40,9 @@ class Spec:
         self.dtype = dtype
         self.device = device
         self.numel = math.prod(shape)
-        self.contiguous = strides == layout.contiguous_strides(shape) or layout.is_packed(shape, strides, range(len(shape)))
+        self.contiguous = strides == layout.contiguous_strides(shape) or layout.is_packed(
+            shape, strides, range(len(shape))
+        )
         self.dense = self.contiguous or layout.is_packed(shape, strides, layout.memory_order(shape, strides))
         self.row: Spec | None = None  # what `tensor[i]` gives, once that has been asked for
         self._packed: Spec | None = None

@@ -99,7 +99,14 @@ def _placement(windows: _Windows, window_places: dict[int, int], rank: int) -> l
 
 def _scatter(combine: np.ufunc | None) -> Rule:
     def build(
-        inputs: Types, outputs: Types, *, dimension_numbers: Any, mode: Any, update_jaxpr: Any, in_place: bool = False, **_: Any
+        inputs: Types,
+        outputs: Types,
+        *,
+        dimension_numbers: Any,
+        mode: Any,
+        update_jaxpr: Any,
+        in_place: bool = False,
+        **_: Any,
     ) -> Function | None:
         numbers, shape, updates_shape = dimension_numbers, inputs[0].shape, inputs[2].shape
         if not size(inputs[2]) or not size(inputs[0]):
@@ -129,7 +136,13 @@ def _scatter(combine: np.ufunc | None) -> Rule:
         return scatter
 
     # Only an update that can be repeated is made in place, since an interrupt may have it run again.
-    return Rule(build, 10 if combine is None else 50, lambda inputs, *_, **__: size(inputs[2]), calls=12, overwrites=combine is None)
+    return Rule(
+        build,
+        10 if combine is None else 50,
+        lambda inputs, *_, **__: size(inputs[2]),
+        calls=12,
+        overwrites=combine is None,
+    )
 
 
 RULES = {

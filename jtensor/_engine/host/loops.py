@@ -20,7 +20,9 @@ def _results(values: Sequence[Any]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _scan(lower: Lower, inputs: Types, outputs: Types, *, jaxpr: Any, length: int, reverse: bool, **params: Any) -> Lowered:
+def _scan(
+    lower: Lower, inputs: Types, outputs: Types, *, jaxpr: Any, length: int, reverse: bool, **params: Any
+) -> Lowered:
     body, cost = lower(jaxpr)
     if body is None or "num_consts" not in params:
         return None, cost.repeated(length)
@@ -40,7 +42,15 @@ def _scan(lower: Lower, inputs: Types, outputs: Types, *, jaxpr: Any, length: in
 
 
 def _while(
-    lower: Lower, inputs: Types, outputs: Types, *, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int, **_: Any
+    lower: Lower,
+    inputs: Types,
+    outputs: Types,
+    *,
+    cond_jaxpr: Any,
+    body_jaxpr: Any,
+    cond_nconsts: int,
+    body_nconsts: int,
+    **_: Any,
 ) -> Lowered:
     (goes_on, test_cost), (body, cost) = lower(cond_jaxpr), lower(body_jaxpr)
     cost = (cost + test_cost).repeated(ASSUMED_TURNS)

@@ -22,7 +22,9 @@ def padded(x: Any, value: Any, config: Sequence[tuple[int, int, int]]) -> np.nda
     spread = [max(0, count + (count - 1) * inner) for count, (_, _, inner) in zip(x.shape, config)]
     grown = tuple(max(low, 0) + count + max(high, 0) for count, (low, high, _) in zip(spread, config))
     result = filled(np.asarray(value, x.dtype), grown)
-    result[tuple(slice(max(low, 0), max(low, 0) + count, inner + 1) for count, (low, _, inner) in zip(spread, config))] = x
+    result[
+        tuple(slice(max(low, 0), max(low, 0) + count, inner + 1) for count, (low, _, inner) in zip(spread, config))
+    ] = x
     return result[tuple(slice(max(-low, 0), count + min(high, 0)) for count, (low, high, _) in zip(grown, config))]
 
 
@@ -51,7 +53,9 @@ def _reverse(inputs: Types, outputs: Types, *, dimensions: Sequence[int], **_: A
     return lambda x: x[index]
 
 
-def _slice(inputs: Types, outputs: Types, *, start_indices: Any, limit_indices: Any, strides: Any, **_: Any) -> Function:
+def _slice(
+    inputs: Types, outputs: Types, *, start_indices: Any, limit_indices: Any, strides: Any, **_: Any
+) -> Function:
     index = tuple(map(slice, start_indices, limit_indices, strides or itertools.repeat(1)))
     return lambda x: x[index]
 
@@ -119,7 +123,9 @@ RULES = {
     "rev": Rule(_reverse, 0.5),
     "slice": Rule(_slice, 0.5, produced),
     "dynamic_slice": Rule(_dynamic_slice, 0.5, produced, calls=5),
-    "dynamic_update_slice": Rule(_dynamic_update, 1, lambda inputs, *_, **__: size(inputs[1]), calls=6, overwrites=True),
+    "dynamic_update_slice": Rule(
+        _dynamic_update, 1, lambda inputs, *_, **__: size(inputs[1]), calls=6, overwrites=True
+    ),
     "concatenate": Rule(_concatenate, calls=2),
     "stack": Rule(_stack, calls=2),
     "split": Rule(_split, 0.5, calls=2),

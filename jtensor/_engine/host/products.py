@@ -26,7 +26,9 @@ def _dot(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> 
     left_shape, right_shape = (*batch, rows, inner), (*batch, inner, math.prod(right[axis] for axis in right_free))
 
     def general(a: Any, b: Any) -> Any:
-        return (a.transpose(left_order).reshape(left_shape) @ b.transpose(right_order).reshape(right_shape)).reshape(shape)
+        return (a.transpose(left_order).reshape(left_shape) @ b.transpose(right_order).reshape(right_shape)).reshape(
+            shape
+        )
 
     function: Function = general
     if len(left) == len(right) == len(shape) == 2 and not batch and left_order == (0, 1):

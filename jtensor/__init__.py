@@ -1,0 +1,89 @@
+"""PyTorch's tensor API, running on JAX."""
+
+# ruff: noqa: F401, F403
+import importlib as _importlib
+import pkgutil as _pkgutil
+import typing as _typing
+from math import e, inf, nan, pi
+
+from jtensor._core.generator import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
+from jtensor._core.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from jtensor._core.printing import set_printoptions
+from jtensor._engine.program import OutOfMemoryError
+from jtensor._functions import *
+from jtensor._ops.legacy import tensor_type as _tensor_type
+from jtensor._tensor import Tensor
+from jtensor._types.device import device
+from jtensor._types.dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    dtype,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from jtensor._types.dtypes import bool_ as bool
+from jtensor._types.formats import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    layout,
+    memory_format,
+    preserve_format,
+    sparse_coo,
+    strided,
+)
+from jtensor._types.limits import finfo, iinfo
+from jtensor._types.promotion import can_cast, promote_types
+from jtensor._types.size import Size
+
+if _typing.TYPE_CHECKING:
+    from jtensor import return_types, runtime
+
+__version__ = "0.1.0"
+
+newaxis = None
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+short, int, long = int16, int32, int64
+
+BoolTensor, ByteTensor, CharTensor = _tensor_type(bool), _tensor_type(uint8), _tensor_type(int8)
+ShortTensor, IntTensor, LongTensor = _tensor_type(int16), _tensor_type(int32), _tensor_type(int64)
+HalfTensor, BFloat16Tensor = _tensor_type(float16), _tensor_type(bfloat16)
+FloatTensor, DoubleTensor = _tensor_type(float32), _tensor_type(float64)
+
+_SUBMODULES = frozenset(module.name for module in _pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
+
+
+def __getattr__(name: str) -> _typing.Any:
+    # Submodules are imported when first used, so that a script pays only for those it needs.
+    if name in _SUBMODULES:
+        return _importlib.import_module(f"jtensor.{name}")
+    raise AttributeError(f"jtensor has no '{name}'. If PyTorch has it, jtensor lacks it: see docs/coverage.md")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_SUBMODULES})

@@ -1,0 +1,87 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core import precision
+from jtensor._core.apply import apply
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, Kernel, convert
+from jtensor._types import dtypes, layout
+
+__all__ = ["bmm", "dot", "matmul", "mm", "mv"]
+
+
+def contract(x: Array, y: Array, x_axis: int, y_axis: int, batch: int = 0) -> Array:
+    """Sum products over one axis of each, the first `batch` axes being paired. Halves accumulate in float32."""
+    wide = dtypes.widened(dtypes.from_numpy(x.dtype))._numpy
+    numbers = ((x_axis % x.ndim,), (y_axis % y.ndim,)), (tuple(range(batch)),) * 2
+    return convert(lax.dot_general(x, y, numbers, precision.of("matmul"), wide), x.dtype)  # type: ignore[arg-type]
+
+
+def product(x: Array, y: Array) -> Array:
+    """`matmul` on arrays."""
+    if not x.ndim or not y.ndim:
+        raise RuntimeError(f"both arguments to matmul need to be at least 1D, but they are {x.ndim}D and {y.ndim}D")
+    inner = max(y.ndim - 2, 0)
+    if x.shape[-1] != y.shape[inner]:
+        shapes = " and ".join("x".join(map(str, each.shape)) for each in (x, y))
+        raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({shapes})")
+    if y.ndim <= 2 or x.ndim == 1:
+        return contract(x, y, -1, inner)
+    batch = layout.broadcast_shapes((x.shape[:-2], y.shape[:-2]))
+    x, y = (each if each.shape[:-2] == batch else jnp.broadcast_to(each, (*batch, *each.shape[-2:])) for each in (x, y))
+    return contract(x, y, -1, -2, len(batch))
+
+
+_DOT, _MV, _MM, _BMM, _VECTOR_MATRIX, _BATCHED = (
+    Kernel(product, name, accepts=dtypes.NUMBERS, widen=False, autocast="lower")
+    for name in ("Dot", "Mv", "Mm", "Bmm", "SqueezeBackward4", "UnsafeView")
+)
+_BY_RANKS = {(1, 1): _DOT, (2, 1): _MV, (2, 2): _MM, (1, 2): _VECTOR_MATRIX}
+
+
+@op
+def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the matrix product. Vectors count as a row or a column, and leading dimensions broadcast."""
+    return apply(_BY_RANKS.get((len(input._spec.shape), len(other._spec.shape)), _BATCHED), input, other)
+
+
+def _require_ranks(name: str, input: Tensor, other: Tensor, *ranks: int) -> None:
+    if (len(input._spec.shape), len(other._spec.shape)) != ranks:
+        raise RuntimeError(
+            f"{name} expects a {ranks[0]}D and a {ranks[1]}D tensor, but got {input.dim()}D and {other.dim()}D"
+        )
+
+
+@op
+def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the product of two matrices."""
+    _require_ranks("mm", input, mat2, 2, 2)
+    return apply(_MM, input, mat2)
+
+
+@op
+def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the product of a matrix and a vector."""
+    _require_ranks("mv", input, vec, 2, 1)
+    return apply(_MV, input, vec)
+
+
+@op
+def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the sum of the products of two vectors' elements."""
+    _require_ranks("dot", input, tensor, 1, 1)
+    return apply(_DOT, input, tensor)
+
+
+@op
+def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the products of two equally long batches of matrices."""
+    _require_ranks("bmm", input, mat2, 3, 3)
+    if len(input) != len(mat2):
+        raise RuntimeError(f"bmm expects batches of one size, but got {len(input)} and {len(mat2)}")
+    return apply(_BMM, input, mat2)

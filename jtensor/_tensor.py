@@ -1,0 +1,165 @@
+"""The class that users meet."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any, Self
+
+from jtensor._core.base import alias, results
+from jtensor._core.tape import Entry
+from jtensor._core.tracking import edge_of
+from jtensor._core.viewing import detached
+from jtensor._methods import Methods
+from jtensor._ops import gradients, legacy, views
+from jtensor._types import dtypes, formats
+from jtensor._types.device import device as _device
+from jtensor._types.size import Size
+
+
+class Tensor(Methods):
+    """A mutable, strided array of numbers on a device, which autograd can follow."""
+
+    __module__ = "jtensor"
+    __array_priority__ = 1000  # NumPy's operators defer to ours
+    __hash__ = object.__hash__
+
+    layout = formats.strided
+    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = is_xpu = is_xla = False
+
+    def __new__(cls, *args: Any, device: Any = None) -> Self:
+        return legacy.construct(dtypes.get_default(), args, device, any_dtype=True).as_subclass(cls)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    @staticmethod
+    def _make_subclass(cls: type[Any], data: Tensor, require_grad: builtins.bool = False) -> Any:
+        return gradients.requires_grad_(detached(data, cls), require_grad)
+
+    def as_subclass(self, cls: type[Any]) -> Any:
+        """Return a tensor of another class with the same memory and history."""
+        result = alias(self._storage, self._spec, self._offset, self._counter, cls)
+        if self._edge is not None:
+            seen = self[...]
+            result._edge, result._origin = seen._edge, seen._origin
+        return result
+
+    @property
+    def shape(self) -> Size:
+        return self._spec.size
+
+    @property
+    def ndim(self) -> builtins.int:
+        return len(self._spec.shape)
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        return self._spec.dtype
+
+    @property
+    def device(self) -> _device:
+        return self._spec.device
+
+    @property
+    def itemsize(self) -> builtins.int:
+        return self._spec.dtype.itemsize
+
+    @property
+    def nbytes(self) -> builtins.int:
+        return self._spec.numel * self._spec.dtype.itemsize
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        return self._spec.device.type == "cpu"
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        return self._spec.device.type == "cuda"
+
+    @property
+    def is_mps(self) -> builtins.bool:
+        return self._spec.device.type == "mps"
+
+    @property
+    def is_meta(self) -> builtins.bool:
+        return self._spec.device.type == "meta"
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the dimensions reversed."""
+        return views.reversed_dims(self)
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dimensions swapped."""
+        return views.matrix_transpose(self)
+
+    @property
+    def H(self) -> Tensor:
+        """A matrix's conjugate transpose."""
+        return self.t().conj()
+
+    @property
+    def mH(self) -> Tensor:
+        """The conjugate transpose of the last two dimensions."""
+        return self.mT.conj()
+
+    @property
+    def data(self) -> Tensor:
+        """The same memory, hidden from autograd. Assigning to it moves this tensor to other memory."""
+        return gradients.data_of(self)
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        gradients.set_data(self, data)
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        return edge_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: builtins.bool) -> None:
+        gradients.requires_grad_(self, requires_grad)
+
+    @property
+    def grad(self) -> Any:
+        """The gradient that backward has accumulated, or None."""
+        if self._grad is None and self._edge is not None:
+            gradients.warn_if_not_leaf(self)
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None:
+            gradients.check_grad(self, grad)
+        self._grad = grad
+
+    @grad.deleter
+    def grad(self) -> None:
+        self._grad = None
+
+    @property
+    def grad_fn(self) -> Entry | None:
+        return gradients.grad_fn_of(self)
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        return gradients.grad_fn_of(self) is None
+
+    @property
+    def retains_grad(self) -> builtins.bool:
+        return gradients.retains_grad(self)
+
+    @property
+    def _version(self) -> builtins.int:
+        return self._counter.version
+
+    @property
+    def _base(self) -> Tensor | None:
+        return None if self._origin is None else self._origin[0]
+
+    def _is_view(self) -> builtins.bool:
+        return self._origin is not None
+
+
+results.tensor_class = Tensor

@@ -1,0 +1,35 @@
+"""How jtensor runs your code: statistics and modes."""
+
+from __future__ import annotations
+
+import dataclasses as _dataclasses
+
+from jtensor._engine import evaluation as _evaluation
+from jtensor._engine import state as _state
+
+__all__ = ["flush", "get_mode", "set_mode", "stats"]
+
+
+def stats() -> dict[str, float]:
+    """Return counts since the process started.
+
+    `compilations` and `compile_seconds` cover every XLA program. Each batch of recorded ops adds one to
+    `graphs_compiled`, `graphs_reused` or `graphs_op_by_op`. `ops_at_call` counts tiny ops that were never recorded.
+    """
+    return _dataclasses.asdict(_state.counters)
+
+
+def get_mode() -> str:
+    """Return "auto", "compile" or "eager"."""
+    return _state.settings.mode
+
+
+def set_mode(mode: str) -> None:
+    """Change the mode, which `JTENSOR_MODE` sets at import."""
+    flush()
+    _state.settings.set_mode(mode)
+
+
+def flush() -> None:
+    """Compute everything that this thread has recorded."""
+    _evaluation.flush()
