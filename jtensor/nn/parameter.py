@@ -1,0 +1,129 @@
+"""Tensors that a module registers when they are assigned to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+from jtensor._core.printing import format_tensor
+
+import jtensor
+from jtensor import Tensor
+
+
+class Parameter(Tensor):
+    """A tensor that a module lists among its trainable values."""
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        source = jtensor.empty(0) if data is None else data.detach()
+        return Tensor._make_subclass(cls, source, requires_grad)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Leave the tensor as `__new__` built it, whichever arguments a subclass takes."""
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{format_tensor(self)}"
+
+
+class _BufferType(type(Tensor)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls is Buffer:
+            return isinstance(instance, Tensor) and getattr(instance, "_is_buffer", False)
+        return super().__instancecheck__(instance)
+
+
+class Buffer(Tensor, metaclass=_BufferType):
+    """Marks a plain tensor so that assigning it to a module registers it as untrained state."""
+
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
+        buffer = jtensor.empty(0) if data is None else data.detach().requires_grad_(data.requires_grad)
+        vars(buffer).update(persistent=persistent, _is_buffer=True)
+        return buffer
+
+
+_METHODS_THAT_NEED_NO_VALUES = frozenset(
+    {"materialize", "cls_to_become", "size", "is_floating_point", "is_complex", "requires_grad_", "share_memory_"}
+    | {"to", "cpu", "cuda", "half", "float", "double", "bfloat16"}
+)
+
+
+class UninitializedTensorMixin:
+    """Makes a tensor a placeholder, unusable until `materialize` gives it a shape."""
+
+    __slots__ = ()
+    cls_to_become: ClassVar[type]
+
+    def materialize(self: Any, shape: Sequence[int], device: Any = None, dtype: jtensor.dtype | None = None) -> None:
+        """Turn this object into an ordinary tensor of `shape`, with unspecified values."""
+        data = jtensor.empty(shape, device=self.device if device is None else device, dtype=dtype or self.dtype)
+        self.__class__ = self.cls_to_become
+        self.data = data
+
+    @property
+    def shape(self) -> Any:
+        raise RuntimeError(
+            "Can't access the shape of an uninitialized parameter or buffer: run the module on an input first"
+        )
+
+    def share_memory_(self) -> Any:
+        raise RuntimeError("Can't share an uninitialized parameter or buffer: run the module on an input first")
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise ValueError(
+            "Attempted to use an uninitialized parameter or buffer: run the module on an input, or load a state_dict"
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
+    __matmul__ = __rmatmul__ = __pow__ = __neg__ = __getitem__ = _refuse
+
+    def __getattribute__(self, name: str) -> Any:
+        if name[0] != "_" and name not in _METHODS_THAT_NEED_NO_VALUES and callable(getattr(Tensor, name, None)):
+            return self._refuse
+        return super().__getattribute__(name)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        return type(self), (self.requires_grad, self.device, self.dtype), vars(self) or None
+
+    def __deepcopy__(self: Any, memo: Any) -> Any:
+        twin = type(self)(self.requires_grad, self.device, self.dtype)
+        vars(twin).update(vars(self))
+        return twin
+
+
+def is_lazy(param: object) -> bool:
+    """Tell whether `param` still waits for its shape."""
+    return isinstance(param, UninitializedTensorMixin)
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    """A parameter whose shape is not known yet."""
+
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: jtensor.dtype | None = None) -> Self:
+        return Tensor._make_subclass(cls, jtensor.empty(0, device=device, dtype=dtype), requires_grad)
+
+
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):
+    """A buffer whose shape is not known yet."""
+
+    cls_to_become = Tensor
+
+    def __new__(
+        cls,
+        requires_grad: bool = False,
+        device: Any = None,
+        dtype: jtensor.dtype | None = None,
+        persistent: bool = True,
+    ) -> Self:
+        buffer = Tensor._make_subclass(cls, jtensor.empty(0, device=device, dtype=dtype), requires_grad)
+        vars(buffer).update(persistent=persistent, _is_buffer=True)
+        return buffer
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Leave the tensor as `__new__` built it."""
