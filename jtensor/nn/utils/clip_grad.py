@@ -1,0 +1,78 @@
+"""Limiting the size of gradients, without reading their values."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import jtensor
+from jtensor import Tensor
+
+
+def _as_list(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [gradient for parameter in _as_list(parameters) if (gradient := parameter.grad) is not None]
+
+
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Return the norm of all the tensors taken as one vector."""
+    tensors, order = _as_list(tensors), float(norm_type)
+    if not tensors:
+        return jtensor.tensor(0.0)
+    device = tensors[0].device
+    with jtensor.no_grad():
+        norms = [jtensor.linalg.vector_norm(tensor, order).to(device) for tensor in tensors]
+        total = jtensor.linalg.vector_norm(jtensor.stack(norms), order)
+    if error_if_nonfinite and not total.isfinite():
+        raise RuntimeError(f"The total norm of order {order} is non-finite, so it cannot be clipped")
+    return total
+
+
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """Scale down gradients whose norm is `total_norm`, so that it is at most `max_norm`."""
+    with jtensor.no_grad():
+        scale = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
+        for gradient in _gradients(parameters):
+            gradient.mul_(scale.to(gradient.device))
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale down the gradients so that their joint norm is at most `max_norm`, and return the norm they had."""
+    listed = _as_list(parameters)
+    if not listed and inspect.isgenerator(parameters):
+        warnings.warn("`parameters` is an empty generator, so no gradient is clipped", stacklevel=2)
+    total = get_total_norm(_gradients(listed), norm_type, error_if_nonfinite)
+    clip_grads_with_norm_(listed, max_norm, total)
+    return total
+
+
+def clip_grad_norm(*args: Any, **kwargs: Any) -> Tensor:
+    """An old name of `clip_grad_norm_`."""
+    warnings.warn("clip_grad_norm is deprecated: use clip_grad_norm_", FutureWarning, stacklevel=2)
+    return clip_grad_norm_(*args, **kwargs)
+
+
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
+    """Clamp every element of the gradients to within `clip_value` of zero."""
+    limit = float(clip_value)
+    with jtensor.no_grad():
+        for gradient in _gradients(parameters):
+            gradient.clamp_(-limit, limit)
