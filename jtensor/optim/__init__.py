@@ -1,0 +1,34 @@
+"""Optimizers, learning-rate schedules and weight averaging."""
+
+from jtensor.optim import lr_scheduler, swa_utils
+from jtensor.optim.adadelta import Adadelta
+from jtensor.optim.adagrad import Adagrad
+from jtensor.optim.adam import Adam
+from jtensor.optim.adamax import Adamax
+from jtensor.optim.adamw import AdamW
+from jtensor.optim.asgd import ASGD
+from jtensor.optim.lbfgs import LBFGS
+from jtensor.optim.nadam import NAdam
+from jtensor.optim.optimizer import Optimizer
+from jtensor.optim.radam import RAdam
+from jtensor.optim.rmsprop import RMSprop
+from jtensor.optim.rprop import Rprop
+from jtensor.optim.sgd import SGD
+
+__all__ = [
+    "ASGD",
+    "LBFGS",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "NAdam",
+    "Optimizer",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+    "lr_scheduler",
+    "swa_utils",
+]

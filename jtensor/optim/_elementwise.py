@@ -1,0 +1,148 @@
+"""What the optimizers share that update each parameter with one recorded op.
+
+A rule is a module-level `jax.numpy` function. Whatever can change between steps reaches it as an operand, never
+as an option, so that a schedule compiles nothing. Python floats are combined beforehand, in double precision.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from jax import Array
+from jtensor._core.updates import update_in_place
+
+import jtensor
+from jtensor import Tensor
+from jtensor.optim.optimizer import Optimizer, ParamsT
+
+Group: TypeAlias = dict[str, Any]
+State: TypeAlias = dict[str, Any]
+
+_NON_NEGATIVE = {
+    "lr": "learning rate",
+    "eps": "epsilon value",
+    "momentum": "momentum value",
+    "weight_decay": "weight_decay value",
+    "lr_decay": "lr_decay value",
+    "momentum_decay": "momentum_decay value",
+    "initial_accumulator_value": "initial_accumulator_value value",
+}
+
+
+def check_settings(settings: Group) -> None:
+    """Raise for a setting that no optimizer accepts."""
+    if isinstance(settings["lr"], Tensor) and settings["lr"].numel() != 1:
+        raise ValueError("Tensor lr must be 1-element")
+    for name, description in _NON_NEGATIVE.items():
+        if name in settings and not settings[name] >= 0:
+            raise ValueError(f"Invalid {description}: {settings[name]}")
+    for index, beta in enumerate(settings.get("betas", ())):
+        if not 0 <= beta < 1:
+            raise ValueError(f"Invalid beta parameter at index {index}: {beta}")
+    if settings.get("fused") and settings.get("foreach"):
+        raise RuntimeError("`fused` and `foreach` cannot be `True` together.")
+
+
+def apply_rule(
+    rule: Callable[..., Any], targets: tuple[Tensor, ...], operands: tuple[Any, ...], **options: bool
+) -> None:
+    """Record `rule`, whose first target is the parameter and whose first operand is its gradient."""
+    if targets[0].dtype.is_complex:
+        targets = tuple(jtensor.view_as_real(target.detach()) for target in targets)
+        operands = (jtensor.view_as_real(operands[0].detach().resolve_conj()), *operands[1:])
+    update_in_place(rule, targets, operands, **options)
+
+
+def full_state(param: Tensor, value: float) -> Tensor:
+    """Return state that holds `value` for each real number in `param`."""
+    return jtensor.full_like(param, complex(value, value) if param.dtype.is_complex else value)
+
+
+def penalty(group: Group) -> float | None:
+    """Return the weight decay as an operand, or None if there is none."""
+    return float(group["weight_decay"]) or None
+
+
+def penalty_and_shrinkage(group: Group) -> tuple[float | None, float | None]:
+    """Return the weight decay as a term of the gradient or, when decoupled, as a factor of the parameter."""
+    decay = float(group["weight_decay"])
+    if decay and group["decoupled_weight_decay"]:
+        return None, 1 - float(group["lr"]) * decay
+    return decay or None, None
+
+
+def loss_gradient(param: Array, grad: Array, decay: Array | None, maximize: bool) -> Array:
+    """Return the gradient of the quantity to minimize, weight decay included."""
+    if maximize:
+        grad = -grad
+    return grad if decay is None else grad + decay * param
+
+
+class ElementwiseOptimizer(Optimizer):
+    """An optimizer whose update of an element depends on that element's history alone."""
+
+    def __init__(self, params: ParamsT, defaults: Group) -> None:
+        check_settings(defaults)
+        super().__init__(params, defaults)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # Checkpoints of older PyTorch versions lack the newer settings.
+        for group in self.param_groups:
+            for name, default in self.defaults.items():
+                group.setdefault(name, default)
+
+    def add_param_group(self, param_group: Group) -> None:
+        if self.defaults["differentiable"] or (isinstance(param_group, dict) and param_group.get("differentiable")):
+            raise NotImplementedError("differentiable=True is not supported: optimizer steps are not put on the tape")
+        super().add_param_group(param_group)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient, after calling `closure`, whose result is returned."""
+        loss = None
+        if closure is not None:
+            with jtensor.enable_grad():
+                loss = closure()
+        update = self._update_parameter
+        for group in self.param_groups:
+            for param in group["params"]:
+                grad = param.grad
+                if grad is not None:
+                    update(param, grad, group)
+        return loss
+
+    def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _host_scalars(self) -> dict[tuple[int, str], tuple[Tensor, Any]]:
+        return {}
+
+    def _host_scalar(self, param: Tensor, state: State, name: str) -> Any:
+        """Return a one-element buffer that shares its memory with the 0-d tensor `state[name]`.
+
+        Checkpoints and users expect a tensor, but each step needs the number in Python. Through the buffer that
+        costs no op and no evaluation. A number or a tensor put into the state from outside is adopted here.
+        """
+        value = state[name]
+        entry = self._host_scalars.get((id(param), name))
+        if entry is None or entry[0] is not value:
+            is_double = jtensor.float64 in (jtensor.get_default_dtype(), getattr(value, "dtype", None))
+            array = np.array(float(value), np.float64 if is_double else np.float32)
+            state[name] = jtensor.from_numpy(array)
+            entry = self._host_scalars[id(param), name] = state[name], array.reshape(1).data
+        return entry[1]
+
+    def _begin_update(self, param: Tensor, *moments: str) -> tuple[State, float]:
+        """Count a step of `param`, and return its state, with `moments` at zero if it is new, and the count."""
+        state = self.state[param]
+        if not state:
+            state["step"] = 0.0
+            for name in moments:
+                state[name] = jtensor.zeros_like(param)
+        count = self._host_scalar(param, state, "step")
+        count[0] += 1
+        return state, count[0]

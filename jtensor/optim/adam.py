@@ -1,0 +1,110 @@
+"""Adam (Kingma and Ba, 2015) and AMSGrad (Reddi et al., 2018)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jtensor import Tensor
+from jtensor.optim._elementwise import (
+    ElementwiseOptimizer,
+    Group,
+    apply_rule,
+    loss_gradient,
+    penalty_and_shrinkage,
+)
+from jtensor.optim.optimizer import ParamsT
+
+
+def _advance_moments(
+    param: Array,
+    mean: Array,
+    square: Array,
+    grad: Array,
+    decay: Array | None,
+    shrinkage: Array | None,
+    gain1: Array,
+    beta2: Array,
+    gain2: Array,
+    *,
+    maximize: bool,
+) -> tuple[Array, Array, Array, Array]:
+    """Apply weight decay and update both moments; return the parameter, the moments and the gradient used."""
+    grad = loss_gradient(param, grad, decay, maximize)
+    if shrinkage is not None:
+        param = param * shrinkage
+    return param, mean + gain1 * (grad - mean), beta2 * square + gain2 * grad * grad, grad
+
+
+def _moment_operands(group: Group) -> tuple[float, float, tuple[float | None, ...]]:
+    """Return both betas, and the operands that `_advance_moments` takes after the gradient."""
+    beta1, beta2 = group["betas"]
+    beta1, beta2 = float(beta1), float(beta2)
+    return beta1, beta2, (*penalty_and_shrinkage(group), 1 - beta1, beta2, 1 - beta2)
+
+
+def _adam_rule(*arrays: Any, amsgrad: bool, maximize: bool) -> tuple[Array, ...]:
+    *inputs, step_size, root_correction, eps = arrays
+    peak = inputs.pop(3) if amsgrad else None
+    param, mean, square, _ = _advance_moments(*inputs, maximize=maximize)
+    scale = square if peak is None else jnp.maximum(peak, square)
+    param = param - step_size * mean / (jnp.sqrt(scale) / root_correction + eps)
+    return (param, mean, square, scale) if amsgrad else (param, mean, square)
+
+
+class Adam(ElementwiseOptimizer):
+    """Divides a running mean of the gradient by the root of its running mean square."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "betas": tuple(betas),
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "amsgrad": amsgrad,
+                "maximize": maximize,
+                "foreach": foreach,
+                "capturable": capturable,
+                "differentiable": differentiable,
+                "fused": fused,
+                "decoupled_weight_decay": decoupled_weight_decay,
+            },
+        )
+
+    def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        amsgrad = group["amsgrad"]
+        targets: tuple[Tensor, ...]
+        if amsgrad:
+            state, step = self._begin_update(param, "exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+            targets = (param, state["exp_avg"], state["exp_avg_sq"], state["max_exp_avg_sq"])
+        else:
+            state, step = self._begin_update(param, "exp_avg", "exp_avg_sq")
+            targets = (param, state["exp_avg"], state["exp_avg_sq"])
+        beta1, beta2, shared = _moment_operands(group)
+        operands = (
+            grad,
+            *shared,
+            float(group["lr"]) / (1 - beta1**step),
+            (1 - beta2**step) ** 0.5,
+            float(group["eps"]),
+        )
+        apply_rule(_adam_rule, targets, operands, amsgrad=amsgrad, maximize=group["maximize"])

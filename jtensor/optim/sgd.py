@@ -1,0 +1,93 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from jax import Array
+
+import jtensor
+from jtensor import Tensor
+from jtensor.optim._elementwise import (
+    ElementwiseOptimizer,
+    Group,
+    apply_rule,
+    loss_gradient,
+    penalty,
+)
+from jtensor.optim.optimizer import ParamsT
+
+
+def _sgd_rule(param: Array, grad: Array, decay: Array | None, lr: Array, *, maximize: bool) -> tuple[Array]:
+    return (param - lr * loss_gradient(param, grad, decay, maximize),)
+
+
+def _momentum_rule(
+    param: Array,
+    velocity: Array,
+    grad: Array,
+    decay: Array | None,
+    lr: Array,
+    momentum: Array,
+    gain: Array,
+    *,
+    nesterov: bool,
+    maximize: bool,
+) -> tuple[Array, Array]:
+    grad = loss_gradient(param, grad, decay, maximize)
+    velocity = momentum * velocity + gain * grad
+    return param - lr * (grad + momentum * velocity if nesterov else velocity), velocity
+
+
+class SGD(ElementwiseOptimizer):
+    """Steps against the gradient, optionally with classical or Nesterov momentum."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float | Tensor = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening != 0):
+            raise ValueError("Nesterov momentum requires a momentum and zero dampening")
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "momentum": momentum,
+                "dampening": dampening,
+                "weight_decay": weight_decay,
+                "nesterov": nesterov,
+                "maximize": maximize,
+                "foreach": foreach,
+                "differentiable": differentiable,
+                "fused": fused,
+            },
+        )
+
+    def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        operands = (grad, penalty(group), float(group["lr"]))
+        momentum = float(group["momentum"])
+        if not momentum:
+            apply_rule(_sgd_rule, (param,), operands, maximize=group["maximize"])
+            return
+        state = self.state[param]
+        velocity = state.get("momentum_buffer")
+        if velocity is None:
+            velocity = state["momentum_buffer"] = jtensor.zeros_like(param)
+            gain = 1.0  # The first gradient is not dampened.
+        else:
+            gain = 1 - float(group["dampening"])
+        apply_rule(
+            _momentum_rule,
+            (param, velocity),
+            (*operands, momentum, gain),
+            nesterov=group["nesterov"],
+            maximize=group["maximize"],
+        )
