@@ -1,0 +1,5 @@
+"""Helpers around training."""
+
+from jtensor.utils import data
+
+__all__ = ["data"]
