@@ -27,7 +27,7 @@ FAMILIES = {
     "Gumbel": lambda d, t: d.Gumbel(t(REAL), t(POSITIVE)),
     "StudentT": lambda d, t: d.StudentT(t(POSITIVE), t(REAL), 2.0),
     "Exponential": lambda d, t: d.Exponential(t(POSITIVE)),
-    "Gamma": lambda d, t: d.Gamma(t(POSITIVE), t(ROWS)),
+    "Gamma": lambda d, t: d.Gamma(t(POSITIVE), t(ROWS[0])),
     "Chi2": lambda d, t: d.Chi2(t(POSITIVE)),
     "Beta": lambda d, t: d.Beta(t(POSITIVE), t(ROWS[1])),
     "Dirichlet": lambda d, t: d.Dirichlet(t([*ROWS, CHANCE])),

@@ -11,7 +11,7 @@ import jtensor
 from jtensor.utils.data._collate import default_collate, default_convert
 from jtensor.utils.data._iterators import InlineIterator, LoaderIterator, WorkerIterator
 from jtensor.utils.data._workers import get_worker_info
-from jtensor.utils.data.dataset import Dataset, IterableDataset
+from jtensor.utils.data.dataset import IterableDataset
 from jtensor.utils.data.sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _count_batches
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
@@ -56,7 +56,7 @@ class DataLoader(Generic[_T_co]):
 
     def __init__(
         self,
-        dataset: Dataset[_T_co] | Any,
+        dataset: Any,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -76,7 +76,7 @@ class DataLoader(Generic[_T_co]):
         in_order: bool = True,
     ) -> None:
         _check_worker_settings(num_workers, timeout, prefetch_factor, persistent_workers, multiprocessing_context)
-        self.dataset: Any = dataset
+        self.dataset = dataset
         chooses_order = shuffle or sampler is not None
         if isinstance(dataset, IterableDataset):
             if chooses_order or batch_sampler is not None:
