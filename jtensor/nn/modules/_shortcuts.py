@@ -30,7 +30,8 @@ class Shortcut:
 
 def _family(cls: type) -> Iterator[type]:
     yield cls
-    for subclass in cls.__subclasses__():
+    subclasses: list[type] = cls.__subclasses__()
+    for subclass in subclasses:
         yield from _family(subclass)
 
 
