@@ -58,6 +58,12 @@ from jtensor._ops.from_data import as_tensor, asarray, from_numpy, frombuffer, t
 from jtensor._ops.gradients import detach, detach_
 from jtensor._ops.index_tensors import index_put
 from jtensor._ops.joining import cat, concat, concatenate, stack
+from jtensor._ops.linalg.added_products import addbmm, addmm, addmv, addr, baddbmm
+from jtensor._ops.linalg.einsum import einsum
+from jtensor._ops.linalg.norms import norm
+from jtensor._ops.linalg.powers import chain_matmul, matrix_exp, matrix_power
+from jtensor._ops.linalg.tensor_products import cross, ger, inner, kron, outer, tensordot, vdot
+from jtensor._ops.linalg.vector_norms import dist, renorm
 from jtensor._ops.masks import argwhere, masked_fill, masked_select, nonzero, where
 from jtensor._ops.parts import chunk, diagonal, narrow, select, split, split_with_sizes, tensor_split, unbind
 from jtensor._ops.products import bmm, dot, matmul, mm, mv
@@ -92,6 +98,7 @@ from jtensor._ops.views import (
     unsqueeze,
 )
 
+addmv_ = Methods.addmv_
 as_strided_ = Methods.as_strided_
 index_put_ = Methods.index_put_
 neg_ = Methods.neg_
@@ -100,6 +107,11 @@ reciprocal_ = Methods.reciprocal_
 square_ = Methods.square_
 __all__ = [
     "add",
+    "addbmm",
+    "addmm",
+    "addmv",
+    "addmv_",
+    "addr",
     "all",
     "any",
     "arange",
@@ -108,6 +120,7 @@ __all__ = [
     "as_strided_",
     "as_tensor",
     "asarray",
+    "baddbmm",
     "bitwise_and",
     "bitwise_left_shift",
     "bitwise_not",
@@ -119,16 +132,20 @@ __all__ = [
     "broadcast_tensors",
     "broadcast_to",
     "cat",
+    "chain_matmul",
     "chunk",
     "clone",
     "concat",
     "concatenate",
+    "cross",
     "detach",
     "detach_",
     "diagonal",
+    "dist",
     "div",
     "divide",
     "dot",
+    "einsum",
     "empty",
     "empty_like",
     "empty_permuted",
@@ -145,6 +162,7 @@ __all__ = [
     "full",
     "full_like",
     "ge",
+    "ger",
     "get_default_device",
     "get_default_dtype",
     "get_device",
@@ -154,12 +172,14 @@ __all__ = [
     "gt",
     "index_put",
     "index_put_",
+    "inner",
     "is_complex",
     "is_floating_point",
     "is_nonzero",
     "is_same_size",
     "is_signed",
     "is_tensor",
+    "kron",
     "le",
     "less",
     "less_equal",
@@ -173,6 +193,8 @@ __all__ = [
     "masked_fill",
     "masked_select",
     "matmul",
+    "matrix_exp",
+    "matrix_power",
     "mean",
     "mm",
     "moveaxis",
@@ -187,10 +209,12 @@ __all__ = [
     "negative",
     "negative_",
     "nonzero",
+    "norm",
     "not_equal",
     "numel",
     "ones",
     "ones_like",
+    "outer",
     "permute",
     "positive",
     "pow",
@@ -200,6 +224,7 @@ __all__ = [
     "reciprocal",
     "reciprocal_",
     "remainder",
+    "renorm",
     "reshape",
     "result_type",
     "rsub",
@@ -222,11 +247,13 @@ __all__ = [
     "t",
     "tensor",
     "tensor_split",
+    "tensordot",
     "transpose",
     "true_divide",
     "unbind",
     "unflatten",
     "unsqueeze",
+    "vdot",
     "view_as_complex",
     "view_as_real",
     "where",

@@ -21,6 +21,11 @@ from jtensor._ops import reductions as _reductions
 from jtensor._ops import reinterpreting as _reinterpreting
 from jtensor._ops import values as _values
 from jtensor._ops import views as _views
+from jtensor._ops.linalg import added_products as _linalg_added_products
+from jtensor._ops.linalg import norms as _linalg_norms
+from jtensor._ops.linalg import powers as _linalg_powers
+from jtensor._ops.linalg import tensor_products as _linalg_tensor_products
+from jtensor._ops.linalg import vector_norms as _linalg_vector_norms
 
 
 class Methods(TensorBase):
@@ -174,6 +179,33 @@ class Methods(TensorBase):
     __setitem__ = _indexing.__setitem__
 
     new = _legacy.new
+
+    addbmm = _linalg_added_products.addbmm
+    addbmm_ = inplace(_linalg_added_products.addbmm)
+    addmm = _linalg_added_products.addmm
+    addmm_ = inplace(_linalg_added_products.addmm)
+    addmv = _linalg_added_products.addmv
+    addmv_ = inplace(_linalg_added_products.addmv)
+    addr = _linalg_added_products.addr
+    addr_ = inplace(_linalg_added_products.addr)
+    baddbmm = _linalg_added_products.baddbmm
+    baddbmm_ = inplace(_linalg_added_products.baddbmm)
+
+    norm = _linalg_norms.norm
+
+    matrix_exp = _linalg_powers.matrix_exp
+    matrix_power = _linalg_powers.matrix_power
+
+    cross = _linalg_tensor_products.cross
+    ger = _linalg_tensor_products.ger
+    inner = _linalg_tensor_products.inner
+    kron = _linalg_tensor_products.kron
+    outer = _linalg_tensor_products.outer
+    vdot = _linalg_tensor_products.vdot
+
+    dist = _linalg_vector_norms.dist
+    renorm = _linalg_vector_norms.renorm
+    renorm_ = inplace(_linalg_vector_norms.renorm)
 
     argwhere = _masks.argwhere
     masked_fill = _masks.masked_fill

@@ -1,0 +1,1 @@
+"""Products beyond matmul, norms, factorizations and what is computed from them."""

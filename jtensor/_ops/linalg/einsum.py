@@ -1,0 +1,133 @@
+"""Einstein summation."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core import precision
+from jtensor._core.apply import apply
+from jtensor._core.arguments import as_tensors
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import PROMOTE, Array, Kernel, convert
+from jtensor._types import dtypes
+
+__all__ = ["einsum"]
+
+# A label for each dimension. Letters count from 0, and the dimensions of the ellipsis follow, from its last one on.
+Labels = tuple[int, ...]
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
+
+
+def _parts(term: str) -> tuple[Labels, bool, Labels]:
+    match = _TERM.fullmatch(term)
+    if match is None:
+        raise RuntimeError(f"einsum(): invalid subscripts '{term}': expected letters in [a-zA-Z] and at most one '...'")
+    return tuple(map(_LETTERS.index, match[1])), bool(match[2]), tuple(map(_LETTERS.index, match[3]))
+
+
+def _ellipsis(count: int) -> Labels:
+    return tuple(range(len(_LETTERS), len(_LETTERS) + count))[::-1]
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], Labels]:
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    terms, inputs, widest = left.split(","), [], 0
+    if len(terms) != len(ranks):
+        amount = "more" if len(ranks) > len(terms) else "fewer"
+        raise RuntimeError(f"einsum(): {amount} operands were provided than specified in the equation")
+    for position, (term, rank) in enumerate(zip(terms, ranks)):
+        before, has_ellipsis, after = _parts(term)
+        spare = rank - len(before) - len(after)
+        if spare < 0 or (spare and not has_ellipsis):
+            raise RuntimeError(
+                f"einsum(): the number of subscripts in the equation ({rank - spare}) does not match the number of "
+                f"dimensions ({rank}) for operand {position}"
+            )
+        inputs.append(before + _ellipsis(spare) + after)
+        widest = max(widest, spare)
+    seen = [label for labels in inputs for label in labels if label < len(_LETTERS)]
+    if not arrow:
+        return tuple(inputs), _ellipsis(widest) + tuple(sorted(label for label in seen if seen.count(label) == 1))
+    before, has_ellipsis, after = _parts(right)
+    for label in before + after:
+        if label not in seen or (before + after).count(label) > 1:
+            fault = "appears more than once in the output" if label in seen else "does not appear in any input operand"
+            raise RuntimeError(f"einsum(): output subscript {_LETTERS[label]} {fault}")
+    return tuple(inputs), before + _ellipsis(widest * has_ellipsis) + after
+
+
+def _term_of(sublist: Sequence[Any]) -> str:
+    if any(each is not ... and not 0 <= operator.index(each) < len(_LETTERS) for each in sublist):
+        raise ValueError("einsum(): subscript in subscript list is not within the valid range [0, 52)")
+    return "".join("..." if each is ... else _LETTERS[each] for each in sublist)
+
+
+def _without_repeats(operand: Tensor, labels: Labels) -> tuple[Tensor, Labels]:
+    """Take the diagonal of dimensions that have one label."""
+    while len(set(labels)) < len(labels):
+        label = next(each for each in labels if labels.count(each) > 1)
+        first = labels.index(label)
+        second = labels.index(label, first + 1)
+        if operand.shape[first] != operand.shape[second]:
+            raise RuntimeError(
+                f"einsum(): subscript {_LETTERS[label]} is repeated for an operand but the sizes don't match, "
+                f"{operand.shape[second]} != {operand.shape[first]}"
+            )
+        operand, labels = operand.diagonal(0, first, second).movedim(-1, first), labels[:second] + labels[second + 1 :]
+    return operand, labels
+
+
+def _contracted(*arrays: Array, inputs: tuple[Labels, ...], output: Labels) -> Array:
+    sizes: dict[int, int] = {}
+    for position, (array, labels) in enumerate(zip(arrays, inputs)):
+        for label, size in zip(labels, array.shape):
+            if size != 1 and sizes.setdefault(label, size) != size:
+                name = _LETTERS[label] if label < len(_LETTERS) else "..."
+                raise RuntimeError(
+                    f"einsum(): subscript {name} has size {size} for operand {position} which does not broadcast "
+                    f"with previously seen size {sizes[label]}"
+                )
+    arguments: list[Any] = []
+    for array, labels in zip(arrays, inputs):
+        stretched = [axis for axis, label in enumerate(labels) if array.shape[axis] != sizes.get(label, 1)]
+        arguments += lax.squeeze(array, stretched), [each for axis, each in enumerate(labels) if axis not in stretched]
+    wide = dtypes.widened(dtypes.from_numpy(arrays[0].dtype))._numpy
+    result = jnp.einsum(*arguments, output, precision=precision.of("matmul"), preferred_element_type=wide)
+    return convert(result, arrays[0].dtype)
+
+
+_SUMMED = Kernel(_contracted, "View", widen=False, autocast="lower")
+_MULTIPLIED = Kernel(_contracted, "Mul", PROMOTE, widen=False, autocast="lower")
+
+
+@op
+def einsum(*args: Any) -> Tensor:
+    """Multiply and sum as an equation such as "ij,jk->ik" says, or as lists of subscripts after the operands do."""
+    if len(args) < 2:
+        raise ValueError("einsum(): must specify the equation string and at least one operand")
+    if isinstance(args[0], Tensor):
+        equation = ",".join(map(_term_of, args[1::2])) + (f"->{_term_of(args[-1])}" if len(args) % 2 else "")
+        given = args[:-1:2]
+    else:
+        equation, given = args[0], args[1] if len(args) == 2 and isinstance(args[1], (list, tuple)) else args[1:]
+    if not as_tensors(given):
+        raise RuntimeError("einsum(): must provide at least one operand")
+    inputs, output = _parse(equation, tuple([len(each._spec.shape) for each in given]))
+    operands, inputs = zip(*map(_without_repeats, given, inputs))
+    summed = [label for labels in inputs for label in labels if label not in output]
+    if len(operands) > 1:
+        shared = len(set(summed)) < len(summed)
+        return apply(_SUMMED if shared else _MULTIPLIED, *operands, inputs=inputs, output=output)
+    arranged = operands[0].permute([inputs[0].index(label) for label in (*output, *summed)])
+    return arranged.sum(tuple(range(-len(summed), 0))) if summed else arranged

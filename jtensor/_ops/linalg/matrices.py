@@ -1,0 +1,91 @@
+"""What the ops on batches of matrices share: checks of their arguments, and a few functions of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.access import host_array
+from jtensor._core.base import Tensor
+from jtensor._core.checks import require
+from jtensor._core.kernel import Array, only_where
+from jtensor._types import dtypes, layout
+
+FULL_PRECISION = dtypes.INEXACT - dtypes.HALVES
+
+
+class LinAlgError(RuntimeError):
+    """A matrix is not what an op needs: it is singular, not positive definite, or not finite."""
+
+    __module__ = "jtensor.linalg"
+
+
+def require_matrices(name: str, input: Tensor, square: bool = False, argument: str = "A") -> None:
+    shape = input._spec.shape
+    if len(shape) < 2:
+        raise RuntimeError(f"{name}: The input tensor {argument} must have at least 2 dimensions.")
+    if square and shape[-1] != shape[-2]:
+        raise RuntimeError(
+            f"{name}: {argument} must be batches of square matrices, but they are {shape[-2]} by {shape[-1]} matrices"
+        )
+
+
+def require_factorable(name: str, input: Tensor, square: bool = False) -> None:
+    """Require matrices of a dtype that LAPACK has."""
+    require_matrices(name, input, square)
+    if (dtype := input._spec.dtype) not in FULL_PRECISION:
+        fault = "Low precision dtypes not supported"
+        if dtype not in dtypes.HALVES:
+            fault = "Expected a floating point or complex tensor as input"
+        raise RuntimeError(f"{name}: {fault}. Got {dtype._label}")
+
+
+def require_success(name: str, info: Tensor, cause: Callable[[int], str]) -> None:
+    """Raise LinAlgError for the first matrix whose `info` is not zero."""
+    codes = info.clone()  # on an accelerator the error is built later, and the caller may write to `info`
+
+    def error() -> LinAlgError:
+        flat = host_array(codes).reshape(-1)
+        first = int(flat.nonzero()[0][0])
+        return LinAlgError(f"{name}: {f'(Batch element {first}): ' if codes.dim() else ''}{cause(int(flat[first]))}")
+
+    require(codes == 0, error)
+
+
+def first_flagged(flags: Array) -> Array:
+    """Return LAPACK's `info`: the first true position along the last axis counted from 1, or 0."""
+    count = flags.shape[-1]
+    positions = jnp.where(flags, lax.broadcasted_iota(jnp.int32, flags.shape, flags.ndim - 1) + 1, count + 1)
+    return lax.rem(positions.min(-1, initial=count + 1), jnp.int32(count + 1))
+
+
+def times(x: Array, y: Array) -> Array:
+    """Multiply matrices in full precision, whatever the TF32 setting."""
+    return jnp.matmul(x, y, precision=lax.Precision.HIGHEST)
+
+
+def adjoint(x: Array) -> Array:
+    return x.mT.conj()
+
+
+def diagonal_of(x: Array) -> Array:
+    rows, columns = x.shape[-2:]
+    flat = x.reshape(*x.shape[:-2], rows * columns)
+    return lax.slice_in_dim(flat, 0, min(min(rows, columns) * (columns + 1), rows * columns), columns + 1, -1)
+
+
+def identity_like(x: Array) -> Array:
+    return jnp.broadcast_to(jnp.eye(*x.shape[-2:], dtype=x.dtype), x.shape)
+
+
+def triangle(x: Array, upper: bool, strict: bool = False) -> Array:
+    rows, columns = (lax.broadcasted_iota(jnp.int32, x.shape[-2:], axis) for axis in ((1, 0) if upper else (0, 1)))
+    return only_where(rows > columns if strict else rows >= columns, x)
+
+
+def on_one_batch(*matrices: Array) -> list[Array]:
+    """Broadcast all but the last two axes."""
+    batch = layout.broadcast_shapes(each.shape[:-2] for each in matrices)
+    return [jnp.broadcast_to(each, batch + each.shape[-2:]) for each in matrices]

@@ -1,0 +1,110 @@
+"""Products of many matrices: chains, powers and the exponential."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.apply import apply
+from jtensor._core.arguments import as_tensors
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, convert, kernel
+from jtensor._ops.linalg.matrices import identity_like, require_matrices, times
+from jtensor._ops.products import matmul
+from jtensor._types import dtypes
+
+__all__ = ["chain_matmul", "matrix_exp", "matrix_power"]
+
+
+@op
+def multi_dot(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Multiply matrices in the cheapest order. The first and the last may be vectors."""
+    count = len(as_tensors(tensors))
+    if count < 2:
+        raise RuntimeError(f"multi_dot(): expected at least 2 tensors but got {count}")
+    for position, each in enumerate(tensors):
+        if each.dim() != 2 and (each.dim() != 1 or 0 < position < count - 1):
+            raise RuntimeError(f"multi_dot(): tensor {position} must be 2D but got {each.dim()}D")
+    sizes = [len(tensors[0]) if tensors[0].dim() == 2 else 1, *map(len, tensors[1:]), (*tensors[-1].shape, 1)[1]]
+
+    @functools.cache
+    def cheapest(start: int, stop: int) -> tuple[int, int]:
+        """Return the cost of a run of the tensors, and where to split it."""
+        splits = (
+            (cheapest(start, at)[0] + cheapest(at, stop)[0] + sizes[start] * sizes[at] * sizes[stop], at)
+            for at in range(start + 1, stop)
+        )
+        return min(splits, default=(0, start))
+
+    return _chained(tensors, cheapest, 0, count)
+
+
+def _chained(
+    tensors: Sequence[Tensor], cheapest: Callable[[int, int], tuple[int, int]], start: int, stop: int
+) -> Tensor:
+    if stop - start == 1:
+        return tensors[start]
+    _, at = cheapest(start, stop)
+    return matmul(_chained(tensors, cheapest, start, at), _chained(tensors, cheapest, at, stop))
+
+
+@op
+def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:
+    """Multiply matrices in the cheapest order."""
+    if not matrices or any(each.dim() != 2 for each in matrices):
+        raise RuntimeError("chain_matmul(): Expected one or more matrices, each of 2 dimensions")
+    return multi_dot(matrices) if len(matrices) > 1 else matrices[0].clone()
+
+
+@kernel("Clone", widen=False)
+def _zeroth_power(x: Array) -> Array:
+    return identity_like(x)
+
+
+@op
+def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
+    """Multiply square matrices by themselves `n` times, or their inverses if `n` is negative."""
+    require_matrices("linalg.matrix_power", input, square=True)
+    n = operator.index(n)
+    if n in (0, 1):
+        return input.clone() if n else apply(_zeroth_power, input)
+    square, factors = input.inverse() if n < 0 else input, []
+    for position, bit in enumerate(reversed(f"{abs(n):b}")):
+        square = matmul(square, square) if position else square
+        factors += [square] * int(bit)
+    return functools.reduce(matmul, factors)
+
+
+_TAYLOR_TERMS = 18  # enough for float64 once the norm is at most 1
+_MOST_SQUARINGS = 64
+
+
+@kernel("LinalgMatrixExp", accepts=dtypes.INEXACT)
+def _exponential(x: Array) -> Array:
+    if x.shape[-1] <= 1:
+        return lax.exp(x)
+    norms = lax.abs(lax.stop_gradient(x)).sum(-2, keepdims=True).max(-1, keepdims=True)
+    squarings = jnp.maximum(jnp.ceil(jnp.log2(norms)), 0)
+    scaled, identity = x * convert(0.5**squarings, x.dtype), identity_like(x)
+    series = identity
+    for term in range(_TAYLOR_TERMS, 0, -1):
+        series = identity + times(scaled, series) / term
+
+    def square(power: Array, step: Array) -> tuple[Array, None]:
+        due = step < squarings
+        return lax.cond(due.any(), lambda: jnp.where(due, times(power, power), power), lambda: power), None
+
+    result, _ = lax.scan(square, series, jnp.arange(_MOST_SQUARINGS, dtype=squarings.dtype))
+    return jnp.where(squarings <= _MOST_SQUARINGS, result, jnp.nan)
+
+
+@op
+def matrix_exp(input: Tensor) -> Tensor:
+    """Return the exponential of square matrices."""
+    require_matrices("linalg.matrix_exp", input, square=True)
+    return apply(_exponential, input)
