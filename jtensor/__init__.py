@@ -6,6 +6,7 @@ import pkgutil as _pkgutil
 import typing as _typing
 from math import e, inf, nan, pi
 
+from jtensor._core.autocast import autocast, get_autocast_dtype, is_autocast_enabled
 from jtensor._core.generator import (
     Generator,
     default_generator,
@@ -60,9 +61,10 @@ from jtensor._types.formats import (
 from jtensor._types.limits import finfo, iinfo
 from jtensor._types.promotion import can_cast, promote_types
 from jtensor._types.size import Size
+from jtensor.compiler import compile
 
 if _typing.TYPE_CHECKING:
-    from jtensor import return_types, runtime
+    from jtensor import amp, autograd, distributions, nn, optim, random, return_types, runtime, testing, utils
 
 __version__ = "0.1.0"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ class _Passes(threading.local):
 
 
 _passes = _Passes()
+anomalies = types.SimpleNamespace(detect=False)
 
 
 def call_after_backward(callback: Callable[[], None]) -> None:
@@ -96,7 +98,12 @@ def _run_tensor_hooks(hooks: Hooks, grads: list[Tensor | None]) -> None:
 
 def _run_entry(entry: Entry, grads: Grads, create_graph: bool) -> Grads:
     if type(entry) is not Accumulator:
-        return entry._propagate(grads, create_graph)
+        found = entry._propagate(grads, create_graph)
+        if anomalies.detect:
+            for index, grad in enumerate(found):
+                if grad is not None and (grad != grad).any():
+                    raise RuntimeError(f"Function '{entry.name()}' returned nan values in its {index}th output.")
+        return found
     leaf = entry._leaf()
     if leaf is not None and leaf._edge is not None and grads[0] is not None:
         accumulate(leaf, grads[0])

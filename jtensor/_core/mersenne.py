@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import struct
 import threading
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -91,6 +94,30 @@ class Mersenne:
             numbers = np.concatenate([kept, np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1).ravel()])
             self._kept_normal = float(numbers[count]) if len(numbers) > count else None
         return numbers[:count]
+
+    @contextlib.contextmanager
+    def one_at_a_time(self) -> Iterator[tuple[Callable[[], float], Callable[[], float]]]:
+        """Give functions that draw one uniform and one normal number, for samplers that reject some draws."""
+        with self._lock:
+            start, used = self._bits.state, 0
+            ahead = itertools.chain.from_iterable(self.doubles(256).tolist() for _ in itertools.count())
+
+            def uniform() -> float:
+                nonlocal used
+                used += 1
+                return next(ahead)
+
+            def normal() -> float:
+                kept, self._kept_normal = self._kept_normal, None
+                if kept is not None:
+                    return kept
+                angle, radius = 2 * math.pi * uniform(), math.sqrt(-2 * math.log1p(-uniform()))
+                self._kept_normal = radius * math.sin(angle)
+                return radius * math.cos(angle)
+
+            yield uniform, normal
+            self._bits.state = start  # what was drawn ahead is given back
+            self.longs(used)
 
     def normals_in_blocks(self, count: int, double: bool) -> np.ndarray:
         """Box-Muller on blocks of uniform numbers. A remainder is covered by drawing the last block afresh."""

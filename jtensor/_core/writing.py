@@ -58,6 +58,14 @@ def write(target: Tensor, value: Tensor, name: str | None = None) -> None:
         cut(state)
 
 
+def note_overwritten(target: Tensor, edge: Edge) -> None:
+    """Put on the tape a write that was made off it, and whose result has this edge."""
+    check_writable(target)
+    base = target if target._origin is None else target._origin[0]
+    move_edge(base, _edge_after_write(base, target, edge, None))
+    target._counter.version += 1
+
+
 def check_writable(target: Tensor) -> None:
     """Refuse a write that the tape could not account for."""
     base, _, restriction = target._origin or (target, 0, None)

@@ -14,6 +14,7 @@ from jtensor._core.tape import Accumulator, Edge, Entry, RemovableHandle, add_ho
 from jtensor._core.tracking import edge_of
 from jtensor._core.viewing import detached
 from jtensor._types import dtypes
+from jtensor._types.spec import Spec
 
 __all__ = [
     "backward", "detach", "detach_", "register_hook", "register_post_accumulate_grad_hook", "requires_grad_",
@@ -157,6 +158,19 @@ def _seed(output: Tensor, given: Any, position: int) -> Tensor:
             f"invalid gradient at index {position} - expected device {spec.device} but got {given.device}"
         )
     return given.type_as(output)
+
+
+def sum_to_spec(grad: Tensor, spec: Spec, complaint: str) -> Tensor:
+    """Return a gradient that user code gave in the shape, dtype and device of its input, undoing any broadcast."""
+    shape = grad._spec.shape
+    if shape != spec.shape:
+        added = len(shape) - len(spec.shape)
+        if added < 0 or any(own not in (1, size) for own, size in zip(spec.shape, shape[added:])):
+            raise RuntimeError(f"{complaint} - got {list(shape)} but expected shape compatible with {list(spec.shape)}")
+        grad = grad.sum([*range(added), *(added + a for a, own in enumerate(spec.shape) if own == 1)]).view(spec.shape)
+    if grad._spec.device is not spec.device and spec.shape:
+        raise RuntimeError(f"{complaint} - expected device {spec.device} but got {grad._spec.device}")
+    return grad.to(spec.device, spec.dtype)
 
 
 def roots_and_seeds(outputs: Any, gradients: Any) -> tuple[list[Edge], list[Tensor]]:

@@ -1,5 +1,5 @@
 """Helpers around training."""
 
-from jtensor.utils import data
+from jtensor.utils import checkpoint, data, hooks
 
-__all__ = ["data"]
+__all__ = ["checkpoint", "data", "hooks"]

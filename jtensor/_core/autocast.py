@@ -1,0 +1,56 @@
+"""Running the ops that gain from it in half precision. Each kernel says which way it is cast."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from typing import Any
+
+from jtensor._engine import platforms
+from jtensor._engine.state import local
+from jtensor._types import dtypes
+from jtensor._types.device import device
+
+
+def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Return whether this thread is inside `autocast` for a type of device."""
+    return device_type in local.state.autocast
+
+
+def get_autocast_dtype(device_type: str) -> dtypes.dtype:
+    """Return the dtype that `autocast` uses, or would use, for a type of device."""
+    return local.state.autocast.get(device_type) or (dtypes.bfloat16 if device_type == "cpu" else dtypes.float16)
+
+
+class autocast(contextlib.ContextDecorator):
+    """Cast the operands of products and convolutions down to `dtype`, and those of sensitive ops up to float32."""
+
+    __module__ = "jtensor"
+
+    def __init__(
+        self, device_type: str, dtype: dtypes.dtype | None = None, enabled: bool = True, cache_enabled: Any = None
+    ) -> None:
+        if not isinstance(device_type, str):
+            raise ValueError(f"Expected `device_type` of type `str`, got: `{type(device_type)}`")
+        self.device = device(device_type).type
+        self.fast_dtype = dtype or get_autocast_dtype(self.device)
+        if enabled and self.device == "cuda" and not platforms.jax_devices("cuda"):
+            warnings.warn("CUDA is not available. Disabling autocast.", stacklevel=2)
+            enabled = False
+        if enabled and self.fast_dtype not in dtypes.HALVES and self.device != "cuda":
+            warnings.warn(
+                f"{self.device} autocast supports only float16 and bfloat16. Disabling autocast.", stacklevel=2
+            )
+            enabled = False
+        self._enabled = enabled
+        self._outer: list[dict[str, Any]] = []
+
+    def __enter__(self) -> autocast:
+        state = local.state
+        self._outer.append(state.autocast)
+        others = {kind: dtype for kind, dtype in state.autocast.items() if kind != self.device}
+        state.autocast = others | {self.device: self.fast_dtype} if self._enabled else others
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        local.state.autocast = self._outer.pop()

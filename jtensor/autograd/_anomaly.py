@@ -1,0 +1,31 @@
+"""Finding the op whose backward first gives NaN."""
+
+from __future__ import annotations
+
+from jtensor._core.backward import anomalies
+
+
+class set_detect_anomaly:
+    """Make backward raise at the first NaN gradient, from now on or for a `with` block. Every gradient is then read."""
+
+    def __init__(self, mode: bool, check_nan: bool = True) -> None:
+        self._outer, anomalies.detect = anomalies.detect, mode and check_nan
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        anomalies.detect = self._outer
+
+
+class detect_anomaly:
+    """Make backward raise at the first NaN gradient, inside a `with` block."""
+
+    def __init__(self, check_nan: bool = True) -> None:
+        self._check_nan = check_nan
+
+    def __enter__(self) -> None:
+        self._setting = set_detect_anomaly(True, self._check_nan)
+
+    def __exit__(self, *exception: object) -> None:
+        self._setting.__exit__()

@@ -1,0 +1,66 @@
+"""Starting a backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from jtensor._core.backward import run_backward
+from jtensor._core.tracking import edge_of
+from jtensor._ops.gradients import as_tuple, backward_from, roots_and_seeds
+from jtensor._ops.joining import stack
+from jtensor._tensor import Tensor
+
+Tensors = Tensor | Sequence[Tensor]
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the tensors' gradients to the `.grad` of the leaves behind them, or of `inputs` only."""
+    backward_from(tensors, grad_tensors, retain_graph, create_graph, inputs)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Any,
+    grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> Any:
+    """Return the gradients of `outputs` with respect to `inputs`, as a tuple, leaving every `.grad` alone."""
+    if materialize_grads and allow_unused is False:
+        raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
+    if isinstance(inputs, dict):
+        options = retain_graph, create_graph, only_inputs, allow_unused, is_grads_batched, materialize_grads
+        return dict(zip(inputs, grad(outputs, tuple(inputs.values()), grad_outputs, *options)))
+    inputs = as_tuple(inputs)
+    if is_grads_batched:
+        options = True, create_graph, only_inputs, allow_unused, False, materialize_grads
+        rows = [grad(outputs, inputs, row, *options) for row in zip(*as_tuple(grad_outputs))]
+        return tuple(None if column[0] is None else stack(column) for column in zip(*rows))
+    if not inputs:
+        raise RuntimeError("`inputs` argument to `grad()` cannot be empty.")
+    roots, seeds = roots_and_seeds(outputs, grad_outputs)
+    targets = [edge for edge in map(edge_of, inputs) if edge is not None]
+    if len(targets) < len(inputs):
+        raise RuntimeError("One of the differentiated Tensors does not require grad")
+    retain = create_graph if retain_graph is None else retain_graph
+    found = run_backward(roots, seeds, retain, create_graph, targets, into_leaves=False)
+    for position, each in enumerate(found):
+        if each is None and materialize_grads:
+            found[position] = inputs[position].new_zeros(inputs[position].shape, requires_grad=create_graph)
+        elif each is None and not allow_unused:
+            raise RuntimeError(
+                f"The differentiated Tensor at index {position} appears to not have been used in the graph. "
+                "Set allow_unused=True if this is the desired behavior."
+            )
+    return tuple(found)

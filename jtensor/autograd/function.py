@@ -1,0 +1,238 @@
+"""Ops whose backward is written by the user."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from jtensor._core import viewing
+from jtensor._core.base import alias
+from jtensor._core.grad_mode import no_grad
+from jtensor._core.tape import Edge, Entry, Grads
+from jtensor._core.tracking import Saved, check_unchanged, edge_of, freed_error, save
+from jtensor._core.writing import note_overwritten
+from jtensor._engine.state import local
+from jtensor._ops.creation import filled
+from jtensor._ops.gradients import sum_to_spec
+from jtensor._tensor import Tensor
+from jtensor._types import dtypes
+from jtensor._types.spec import Spec
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class FunctionCtx(Entry):
+    """What `forward` hands to `backward`. It is also the results' `grad_fn`."""
+
+    _function: ClassVar[type[Function]]
+
+    def __init__(self, args: tuple[Any, ...]) -> None:
+        tensors = [each if isinstance(each, Tensor) else None for each in args]
+        edges = [None if each is None else edge_of(each) for each in tensors]
+        super().__init__(edges, ())
+        self.needs_input_grad = tuple(edge is not None for edge in edges)
+        self._inputs = [None if each is None else each._spec for each in tensors]
+        self._is_tensor: list[bool] = []
+        self._to_save: tuple[Tensor | None, ...] = ()
+        # An int in place of an edge is one of this entry's own results: the edge itself would be a cycle.
+        self._saved: list[tuple[Saved, Edge | int | None] | None] | None = []
+        self._dirty: tuple[Tensor, ...] = ()
+        self._constant: tuple[Tensor, ...] = ()
+        self._materialize = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `saved_tensors`; backward refuses them if they have been written to since."""
+        for position, each in enumerate(tensors):
+            if each is not None and not isinstance(each, Tensor):
+                raise TypeError(
+                    f"save_for_backward can only save variables, but argument {position} is of type {type(each).__name__}"
+                )
+        self._to_save = tensors
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Declare the inputs that `forward` wrote to. It must return them."""
+        self._dirty = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Declare the results that have no gradient."""
+        self._constant = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Choose whether `backward` gets zeros, or None, for a result that was not used."""
+        self._materialize = value
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        if self._saved is None:
+            raise freed_error()
+        return tuple(each and self._restored(*each) for each in self._saved)
+
+    @property
+    def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
+        return tuple(edge for edge, spec in zip(super().next_functions, self._inputs) if spec is not None)
+
+    def _restored(self, saved: Saved, edge: Edge | int | None) -> Tensor:
+        check_unchanged(saved, self)
+        tensor = alias(*saved[:4])
+        tensor._edge = (self, edge) if isinstance(edge, int) else edge
+        return tensor
+
+    def _adopt(self, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Put the results of `forward` on the tape."""
+        self._is_tensor = [isinstance(each, Tensor) for each in outputs]
+        self._specs = [each._spec for each in outputs if isinstance(each, Tensor)]
+        if any(not _among(each, outputs) for each in self._dirty):
+            raise RuntimeError("Some elements marked as dirty during the forward method were not returned as output")
+        indices = iter(range(len(self._specs)))
+        adopted = tuple(
+            self._adopted(each, next(indices), args) if isinstance(each, Tensor) else each for each in outputs
+        )
+        own = {id(each): index for index, each in enumerate(e for e in adopted if isinstance(e, Tensor)) if each._edge}
+        self._saved = [
+            None if each is None else (save(each), own.get(id(each), edge_of(each))) for each in self._to_save
+        ]
+        self._to_save = self._dirty = self._constant = ()
+        return adopted
+
+    def _adopted(self, output: Tensor, index: int, args: tuple[Any, ...]) -> Tensor:
+        if output._spec.dtype not in dtypes.INEXACT or _among(output, self._constant):
+            return output if output._edge is None else output.detach()
+        if _among(output, self._dirty):
+            note_overwritten(output, (self, index))
+            return output
+        if _among(output, args) or (output._edge is not None and output._origin is None):
+            output = viewing.bare_view(output, output._spec, output._offset)
+        if output._origin is not None:
+            base = output._origin[0]
+            shares_an_input = any(isinstance(each, Tensor) and each._storage is base._storage for each in args)
+            output._origin = (base, output._counter.version, viewing.FROM_CUSTOM_FUNCTION) if shares_an_input else None
+        output._edge = (self, index)
+        return output
+
+    def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
+        given = iter(
+            filled(spec.packed, 0) if grad is None and self._materialize else grad
+            for grad, spec in zip(grads, self._specs)
+        )
+        found = self._function._backward()(self, *(next(given) if is_tensor else None for is_tensor in self._is_tensor))
+        found = tuple(found) if isinstance(found, (tuple, list)) else (found,)
+        count = len(self._inputs)
+        if len(found) < count or any(each is not None for each in found[count:]):
+            raise RuntimeError(
+                f"function {self.name()} returned an incorrect number of gradients (expected {count}, got {len(found)})"
+            )
+        return [self._checked(position, grad, spec) for position, (grad, spec) in enumerate(zip(found, self._inputs))]
+
+    def _checked(self, position: int, grad: Any, spec: Spec | None) -> Tensor | None:
+        if grad is None:
+            return None
+        if spec is None:
+            raise RuntimeError(
+                f"function {self.name()} returned a gradient different than None at position {position + 1}, but the "
+                "corresponding forward input was not a Variable"
+            )
+        if not isinstance(grad, Tensor):
+            raise TypeError(f"expected Variable or None (got {type(grad).__name__})")
+        if self._edges[position] is None:
+            return None
+        return sum_to_spec(grad, spec, f"Function {self.name()} returned an invalid gradient at index {position}")
+
+    def _release(self) -> None:
+        if self._saved:
+            self._saved = None
+
+
+def _among(tensor: Tensor, others: tuple[Any, ...]) -> bool:
+    return any(tensor is each for each in others)
+
+
+class Function:
+    """Subclass with static `forward` and `backward`, and call `apply`.
+
+    `forward` takes `ctx` first, or else a static `setup_context(ctx, inputs, output)` fills it in.
+    """
+
+    _context: ClassVar[type[FunctionCtx]]
+    generate_vmap_rule = False
+
+    def __init_subclass__(cls) -> None:
+        cls._context = type(f"{cls.__name__}Backward", (FunctionCtx,), {"_function": cls})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError("A Function is not called as an instance: give it static methods, and use its apply()")
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("You must implement the forward function for custom autograd.Function.")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        raise NotImplementedError("setup_context is not implemented.")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise NotImplementedError(
+            "You must implement either the backward or vjp method for your custom autograd.Function."
+        )
+
+    vjp = backward
+
+    @classmethod
+    def _backward(cls) -> Callable[..., Any]:
+        return cls.vjp if cls.backward is Function.backward else cls.backward
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and put `backward` on the tape."""
+        separate_setup = cls.setup_context is not Function.setup_context
+        if separate_setup or kwargs:
+            placeholder = () if separate_setup else (None,)
+            bound = inspect.signature(cls.forward).bind(*placeholder, *args, **kwargs)
+            if separate_setup:
+                bound.apply_defaults()
+            args, kwargs = bound.args[len(placeholder) :], bound.kwargs
+        ctx = cls._context(args)
+        with no_grad():
+            if separate_setup:
+                result = cls.forward(*args, **kwargs)
+                cls.setup_context(ctx, args, result)
+            else:
+                result = cls.forward(ctx, *args, **kwargs)
+        if not (local.state.grad and any(ctx.needs_input_grad)):
+            return _off_the_tape(result)
+        if not isinstance(result, tuple):
+            return ctx._adopt((result,), args)[0]
+        return ctx._adopt(result, args)
+
+
+def _off_the_tape(result: Any) -> Any:
+    if isinstance(result, Tensor):
+        return result if result._edge is None else result.detach()
+    return tuple(map(_off_the_tape, result)) if type(result) is tuple else result
+
+
+class _NotTwice(Function):
+    @staticmethod
+    def forward(ctx: Any, *grads: Any) -> Any:
+        return grads
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Run a `backward` off the tape, so that a second derivative through it raises."""
+
+    @functools.wraps(backward)
+    def guarded(ctx: Any, *grads: Any) -> Any:
+        with no_grad():
+            found = backward(ctx, *grads)
+        if not local.state.grad:
+            return found
+        found = found if isinstance(found, tuple) else (found,)
+        return _NotTwice.apply(*(None if each is None else each.detach().requires_grad_() for each in found))
+
+    return guarded

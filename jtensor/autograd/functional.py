@@ -1,0 +1,163 @@
+"""Jacobians, Hessians and their products, for functions of tensors. `jtensor.func` has faster ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jtensor._core.grad_mode import enable_grad
+from jtensor._ops.creation import ones_like, zeros_like
+from jtensor._ops.joining import stack
+from jtensor._tensor import Tensor
+from jtensor.autograd._passes import grad
+
+__all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
+
+Many = tuple[Tensor, ...]
+
+
+def _many(value: Any, what: str) -> Many:
+    values = value if isinstance(value, tuple) else (value,)
+    for each in values:
+        if not isinstance(each, Tensor):
+            raise TypeError(f"The {what} must be either a Tensor or a tuple of Tensors, but it has type {type(each)}.")
+    return values
+
+
+def _shaped_like(original: Any, values: Sequence[Any]) -> Any:
+    return tuple(values) if isinstance(original, tuple) else values[0]
+
+
+def _evaluated(func: Callable[..., Any], inputs: Any, create_graph: bool) -> tuple[Many, Any, Many]:
+    """Return fresh tensors to differentiate by, the function's result on them, and that result as a tuple."""
+    varied = tuple(
+        each.view_as(each) if create_graph and each.requires_grad else each.detach().requires_grad_()
+        for each in _many(inputs, "inputs")
+    )
+    result = func(*varied)
+    return varied, result, _many(result, "outputs of the user-provided function")
+
+
+def _vectors(v: Any, like: Many) -> Many:
+    if v is None:
+        if len(like) != 1 or like[0].numel() != 1:
+            raise RuntimeError("The vector v can only be None if it would be a single Tensor with a single element.")
+        return (ones_like(like[0]),)
+    vectors = _many(v, "v")
+    if [each.shape for each in vectors] != [each.shape for each in like]:
+        raise RuntimeError(
+            f"v has invalid size: should be {[e.shape for e in like]} but got {[e.shape for e in vectors]}."
+        )
+    return vectors
+
+
+def _pulled_back(outputs: Many, inputs: Many, vectors: Many, create_graph: bool, strict: bool) -> Many:
+    used = [pair for pair in zip(outputs, vectors) if pair[0].requires_grad]
+    found = [None] * len(inputs)
+    if used:
+        sources, seeds = zip(*used)
+        found = grad(sources, inputs, seeds, retain_graph=True, create_graph=create_graph, allow_unused=True)
+    if strict and (len(used) < len(outputs) or any(each is None for each in found)):
+        raise RuntimeError(
+            "An output of the user-provided function is independent of an input, which strict=True forbids."
+        )
+    return tuple(zeros_like(like) if each is None else each for each, like in zip(found, inputs))
+
+
+def _pushed_forward(outputs: Many, inputs: Many, vectors: Many, create_graph: bool, strict: bool) -> Many:
+    """A pull-back is linear in its vector, so pulling back through it gives the forward product."""
+    stand_ins = tuple(zeros_like(each, requires_grad=True) for each in outputs)
+    return _pulled_back(
+        _pulled_back(outputs, inputs, stand_ins, True, strict), stand_ins, vectors, create_graph, strict
+    )
+
+
+def _finished(original: Any, values: Many, create_graph: bool) -> Any:
+    return _shaped_like(original, values if create_graph else [each.detach() for each in values])
+
+
+def _gradient(result: Any, inputs: Many, strict: bool) -> Many:
+    if not isinstance(result, Tensor) or result.numel() != 1:
+        raise RuntimeError("The function should return a single Tensor with a single element")
+    return _pulled_back((result,), inputs, (ones_like(result),), True, strict)
+
+
+@enable_grad()
+def vjp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+    """Return the function's result, and `v` times its Jacobian."""
+    varied, result, outputs = _evaluated(func, inputs, create_graph)
+    product = _pulled_back(outputs, varied, _vectors(v, outputs), create_graph, strict)
+    return _finished(result, outputs, create_graph), _finished(inputs, product, create_graph)
+
+
+@enable_grad()
+def jvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+    """Return the function's result, and its Jacobian times `v`."""
+    varied, result, outputs = _evaluated(func, inputs, create_graph)
+    product = _pushed_forward(outputs, varied, _vectors(v, varied), create_graph, strict)
+    return _finished(result, outputs, create_graph), _finished(result, product, create_graph)
+
+
+@enable_grad()
+def vhp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+    """Return a scalar function's result, and `v` times its Hessian."""
+    varied, result, outputs = _evaluated(func, inputs, create_graph)
+    product = _pulled_back(_gradient(result, varied, strict), varied, _vectors(v, varied), create_graph, strict)
+    return _finished(result, outputs, create_graph), _finished(inputs, product, create_graph)
+
+
+@enable_grad()
+def hvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+    """Return a scalar function's result, and its Hessian times `v`."""
+    varied, result, outputs = _evaluated(func, inputs, create_graph)
+    product = _pushed_forward(_gradient(result, varied, strict), varied, _vectors(v, varied), create_graph, strict)
+    return _finished(result, outputs, create_graph), _finished(inputs, product, create_graph)
+
+
+def _blocks(output: Tensor, inputs: Many, create_graph: bool, strict: bool) -> Many:
+    """Return the Jacobian of one output by each input, one row at a time."""
+    rows = []
+    for position in range(output.numel()):
+        unit = output.new_zeros(output.numel())
+        unit[position] = 1
+        rows.append(_pulled_back((output,), inputs, (unit.view(output.shape),), create_graph, strict))
+    return tuple(stack(column).view(output.shape + each.shape) for column, each in zip(zip(*rows), inputs))
+
+
+def _check_strategy(strategy: str) -> None:
+    if strategy not in ("reverse-mode", "forward-mode"):
+        raise AssertionError(f"Expected strategy to be either 'forward-mode' or 'reverse-mode', not {strategy!r}")
+
+
+@enable_grad()
+def jacobian(
+    func: Callable[..., Any],
+    inputs: Any,
+    create_graph: bool = False,
+    strict: bool = False,
+    vectorize: bool = False,
+    strategy: str = "reverse-mode",
+) -> Any:
+    """Return the derivative of each output by each input. `vectorize` and `strategy` do not change the result."""
+    _check_strategy(strategy)
+    varied, result, outputs = _evaluated(func, inputs, create_graph)
+    blocks = [_finished(inputs, _blocks(each, varied, create_graph, strict), create_graph) for each in outputs]
+    return _shaped_like(result, blocks)
+
+
+@enable_grad()
+def hessian(
+    func: Callable[..., Any],
+    inputs: Any,
+    create_graph: bool = False,
+    strict: bool = False,
+    vectorize: bool = False,
+    outer_jacobian_strategy: str = "reverse-mode",
+) -> Any:
+    """Return a scalar function's second derivatives."""
+    _check_strategy(outer_jacobian_strategy)
+    varied, result, _ = _evaluated(func, inputs, create_graph)
+    gradient = _gradient(result, varied, strict)
+    return _shaped_like(
+        inputs, [_finished(inputs, _blocks(each, varied, create_graph, strict), create_graph) for each in gradient]
+    )

@@ -1,0 +1,115 @@
+"""Checking gradients against finite differences."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jtensor._core.grad_mode import enable_grad
+from jtensor._ops.from_data import tensor
+from jtensor._ops.reinterpreting import view_as_real
+from jtensor._tensor import Tensor
+from jtensor._types import dtypes
+from jtensor.autograd._passes import grad
+
+__all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
+
+
+class GradcheckError(RuntimeError):
+    """A gradient disagrees with finite differences."""
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, (tuple, list)) else (value,)
+
+
+def _reals(value: Tensor) -> Tensor:
+    return view_as_real(value) if value.is_complex() else value
+
+
+def _row(value: Tensor) -> np.ndarray:
+    return np.array(_reals(value).tolist(), float).ravel()
+
+
+def _inexact_outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
+    return [each for each in _as_tuple(func(*inputs)) if isinstance(each, Tensor) and each.dtype in dtypes.INEXACT]
+
+
+def _by_differences(func: Callable[..., Any], inputs: Sequence[Any], varied: Tensor, eps: float) -> list[np.ndarray]:
+    """Return each output's Jacobian by one input, which is nudged in place: `func` may also reach it by closure."""
+    entries, columns = _reals(varied.data), []
+    for index in np.ndindex(*entries.shape):
+        centre, sides = entries[index].item(), []
+        for value in (centre + eps, centre - eps):
+            entries[index] = value
+            sides.append(list(map(_row, _inexact_outputs(func, inputs))))
+        entries[index] = centre
+        columns.append([(above - below) / (2 * eps) for above, below in zip(*sides)])
+    return [np.stack(each, 1) for each in zip(*columns)]
+
+
+def _by_backward(output: Tensor, varied: Tensor) -> np.ndarray:
+    entries = _reals(output).reshape(-1)
+    jacobian = np.zeros((len(entries), _reals(varied).numel()))
+    for position in range(len(entries) if output.requires_grad else 0):
+        jacobian[position] = _row(grad(entries[position], varied, retain_graph=True, materialize_grads=True)[0])
+    return jacobian
+
+
+@enable_grad()
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    fast_mode: bool = False,
+) -> bool:
+    """Compare every gradient of `func` with central differences. The whole Jacobian is checked, in `fast_mode` too."""
+    inputs = _as_tuple(inputs)
+    varied = [each for each in inputs if isinstance(each, Tensor) and each.requires_grad]
+    if not varied:
+        raise ValueError("gradcheck expects at least one input tensor to require gradient, but none of them does.")
+    if any(each.dtype not in (dtypes.float64, dtypes.complex128) for each in varied):
+        warnings.warn(
+            "An input that requires gradient is not in double precision, so this check will likely fail.", stacklevel=3
+        )
+    for position, each in enumerate(varied):
+        numerical = _by_differences(func, inputs, each, eps)
+        outputs = _inexact_outputs(func, inputs)
+        some_differentiable = any(output.requires_grad for output in outputs)
+        for index, (output, expected) in enumerate(zip(outputs, numerical)):
+            found = _by_backward(output, each)
+            if (output.requires_grad or not some_differentiable) and not np.allclose(found, expected, rtol, atol):
+                if not raise_exception:
+                    return False
+                raise GradcheckError(
+                    f"Jacobian mismatch for output {index} with respect to input {position},\n"
+                    f"numerical:{tensor(expected.T)}\nanalytical:{tensor(found.T)}"
+                )
+    return True
+
+
+@enable_grad()
+def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, **options: Any) -> bool:
+    """Compare second derivatives with differences of first ones. It takes `gradcheck`'s options."""
+    inputs = _as_tuple(inputs)
+
+    def tracked_outputs(arguments: Sequence[Any]) -> list[Tensor]:
+        return [each for each in _inexact_outputs(func, arguments) if each.requires_grad]
+
+    if grad_outputs is None:
+        grad_outputs = [each.new_empty(each.shape).uniform_(-1, 1).requires_grad_() for each in tracked_outputs(inputs)]
+
+    def gradients(*arguments: Any) -> tuple[Tensor, ...]:
+        given, vectors = arguments[: len(inputs)], arguments[len(inputs) :]
+        varied = [each for each in given if isinstance(each, Tensor) and each.requires_grad]
+        return grad(tracked_outputs(given), varied, vectors, create_graph=True, materialize_grads=True)
+
+    return gradcheck(gradients, inputs + _as_tuple(grad_outputs), **options)

@@ -1,0 +1,131 @@
+"""Trading time for memory: running part of a model again during backward, and not keeping what it computed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+
+from jtensor._core.backward import run_backward
+from jtensor._core.generator import default_for
+from jtensor._core.grad_mode import enable_grad
+from jtensor._core.tape import Accumulator, Edge, Entry, Grads, next_sequence
+from jtensor._core.tracking import check_unchanged, edge_of, save
+from jtensor._engine.state import local
+from jtensor._tensor import Tensor
+from jtensor._types.device import CPU
+
+__all__ = ["checkpoint", "checkpoint_sequential"]
+
+
+def _tensors_in(value: Any) -> list[Tensor]:
+    return [each for each in jax.tree.leaves(value) if isinstance(each, Tensor)]
+
+
+def _tracked_run(run: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Edge]]:
+    """Return the result, those of its tensors that the run put on the tape, and the older edges that they lead to."""
+    start = next_sequence()
+    result = run()
+
+    def is_new(edge: Edge | None) -> bool:
+        return edge is not None and edge[0]._sequence > start and type(edge[0]) is not Accumulator
+
+    outputs = list({id(each): each for each in _tensors_in(result) if is_new(edge_of(each))}.values())
+    stack, seen, boundary = [each._edge for each in outputs], set(), {}
+    while stack:
+        edge = stack.pop()
+        if edge is not None and not is_new(edge):
+            boundary[edge] = None
+        elif edge is not None and edge[0] not in seen:
+            seen.add(edge[0])
+            stack += edge[0]._edges
+    return result, outputs, list(boundary)
+
+
+class CheckpointBackward(Entry):
+    """Stands for all the entries of a run, and makes them again when it is reached."""
+
+    def __init__(self, edges: list[Edge], outputs: list[Tensor], run: Callable[[], Any], inputs: list[Tensor]) -> None:
+        super().__init__(edges, [each._spec for each in outputs])
+        self._run, self._inputs = run, list(map(save, inputs))
+
+    def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
+        for each in self._inputs:
+            check_unchanged(each, self)
+        with enable_grad():
+            _, outputs, boundary = _tracked_run(self._run)
+        if [each._spec for each in outputs] != self._specs or len(boundary) != len(self._edges):
+            raise RuntimeError("a checkpointed function did something different when it was run again")
+        roots, seeds = zip(*((output._edge, grad) for output, grad in zip(outputs, grads) if grad is not None))
+        return run_backward(roots, seeds, create_graph, create_graph, boundary, into_leaves=False, stop=True)
+
+
+def _replay(
+    inputs: Sequence[Tensor], preserve_rng_state: bool
+) -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Return a context that brings back the present autocast and, perhaps, random state."""
+    places = {CPU, *(each.device for each in inputs)} if preserve_rng_state else ()
+    generators, autocast = list(map(default_for, places)), local.state.autocast
+    states = [each.get_state() for each in generators]
+
+    def swap(states: list[Tensor], autocast: dict[str, Any]) -> tuple[list[Tensor], dict[str, Any]]:
+        outer = [each.get_state() for each in generators], local.state.autocast
+        for generator, state in zip(generators, states):
+            generator.set_state(state)
+        local.state.autocast = autocast
+        return outer
+
+    @contextlib.contextmanager
+    def restored() -> Iterator[None]:
+        outer = swap(states, autocast)
+        try:
+            yield
+        finally:
+            swap(*outer)
+
+    return restored
+
+
+def checkpoint(
+    function: Callable[..., Any],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    preserve_rng_state: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """Return `function(*args, **kwargs)`, which backward runs again. `use_reentrant` changes no result."""
+    call = functools.partial(function, *args, **kwargs)
+    if not local.state.grad:
+        return call()
+    inputs = _tensors_in((args, kwargs))
+    restored = _replay(inputs, preserve_rng_state)
+
+    def again() -> Any:
+        with restored():
+            return call()
+
+    result, outputs, boundary = _tracked_run(call)
+    entry = CheckpointBackward(boundary, outputs, again, inputs)
+    for index, output in enumerate(outputs):
+        output._edge = (entry, index)
+        if output._origin is not None and not any(output._storage is each._storage for each in inputs):
+            output._origin = None  # its base would keep the first run's tape alive
+    return result
+
+
+def checkpoint_sequential(
+    functions: Any, segments: int, input: Any, use_reentrant: bool | None = None, preserve_rng_state: bool = True
+) -> Any:
+    """Run a sequence of modules, checkpointing all but the last of `segments` stretches."""
+    functions = list(functions)
+    length = len(functions) // segments
+
+    def run(part: list[Callable[[Any], Any]], value: Any) -> Any:
+        return functools.reduce(lambda value, function: function(value), part, value)
+
+    for start in range(0, length * (segments - 1), length):
+        input = checkpoint(run, functions[start : start + length], input, preserve_rng_state=preserve_rng_state)
+    return run(functions[length * (segments - 1) :], input)

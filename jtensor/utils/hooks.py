@@ -1,0 +1,5 @@
+"""The handle that registering a hook returns."""
+
+from jtensor._core.tape import RemovableHandle
+
+__all__ = ["RemovableHandle"]
