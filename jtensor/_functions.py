@@ -69,6 +69,19 @@ from jtensor._ops.parts import chunk, diagonal, narrow, select, split, split_wit
 from jtensor._ops.products import bmm, dot, matmul, mm, mv
 from jtensor._ops.reductions import all, any, mean, prod, sum
 from jtensor._ops.reinterpreting import as_strided, view_as_complex, view_as_real
+from jtensor._ops.rejection_sampling import _standard_gamma, binomial, poisson
+from jtensor._ops.sampling import (
+    bernoulli,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randint_like,
+    randn,
+    randn_like,
+    randperm,
+)
 from jtensor._ops.settings import (
     get_default_device,
     get_default_dtype,
@@ -106,6 +119,7 @@ negative_ = Methods.negative_
 reciprocal_ = Methods.reciprocal_
 square_ = Methods.square_
 __all__ = [
+    "_standard_gamma",
     "add",
     "addbmm",
     "addmm",
@@ -121,6 +135,8 @@ __all__ = [
     "as_tensor",
     "asarray",
     "baddbmm",
+    "bernoulli",
+    "binomial",
     "bitwise_and",
     "bitwise_left_shift",
     "bitwise_not",
@@ -200,6 +216,7 @@ __all__ = [
     "moveaxis",
     "movedim",
     "mul",
+    "multinomial",
     "multiply",
     "mv",
     "narrow",
@@ -210,15 +227,24 @@ __all__ = [
     "negative_",
     "nonzero",
     "norm",
+    "normal",
     "not_equal",
     "numel",
     "ones",
     "ones_like",
     "outer",
     "permute",
+    "poisson",
     "positive",
     "pow",
     "prod",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "randperm",
     "range",
     "ravel",
     "reciprocal",

@@ -19,6 +19,7 @@ from jtensor._ops import parts as _parts
 from jtensor._ops import products as _products
 from jtensor._ops import reductions as _reductions
 from jtensor._ops import reinterpreting as _reinterpreting
+from jtensor._ops import sampling as _sampling
 from jtensor._ops import values as _values
 from jtensor._ops import views as _views
 from jtensor._ops.linalg import added_products as _linalg_added_products
@@ -292,6 +293,17 @@ class Methods(TensorBase):
 
     as_strided = _reinterpreting.as_strided
     as_strided_ = inplace(_reinterpreting.as_strided)
+
+    bernoulli = _sampling.bernoulli
+    bernoulli_ = _sampling.bernoulli_
+    cauchy_ = _sampling.cauchy_
+    exponential_ = _sampling.exponential_
+    geometric_ = _sampling.geometric_
+    log_normal_ = _sampling.log_normal_
+    multinomial = _sampling.multinomial
+    normal_ = _sampling.normal_
+    random_ = _sampling.random_
+    uniform_ = _sampling.uniform_
 
     __array__ = _values.__array__
     __array_wrap__ = _values.__array_wrap__
