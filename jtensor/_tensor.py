@@ -10,7 +10,7 @@ from jtensor._core.tape import Entry
 from jtensor._core.tracking import edge_of
 from jtensor._core.viewing import detached
 from jtensor._methods import Methods
-from jtensor._ops import gradients, legacy, views
+from jtensor._ops import complex_numbers, gradients, legacy, views
 from jtensor._types import dtypes, formats
 from jtensor._types.device import device as _device
 from jtensor._types.size import Size
@@ -103,6 +103,24 @@ class Tensor(Methods):
     def mH(self) -> Tensor:
         """The conjugate transpose of the last two dimensions."""
         return self.mT.conj()
+
+    @property
+    def real(self) -> Tensor:
+        """A view of the real parts."""
+        return complex_numbers.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        complex_numbers.real(self)[...] = value
+
+    @property
+    def imag(self) -> Tensor:
+        """A view of the imaginary parts."""
+        return complex_numbers.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        complex_numbers.imag(self)[...] = value
 
     @property
     def data(self) -> Tensor:

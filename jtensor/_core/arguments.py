@@ -108,3 +108,10 @@ def as_tensors(tensors: Any) -> Sequence[Tensor]:
         if not isinstance(each, Tensor):
             raise TypeError(f"expected Tensor as element {position} in argument 0, but got {type(each).__name__}")
     return tensors
+
+
+def as_operand(value: Any) -> Tensor:
+    """Return an argument for which, unlike in arithmetic, a number will not do."""
+    if not isinstance(value, Tensor):
+        raise TypeError(f"expected a Tensor, not {type(value).__name__}")
+    return value
