@@ -34,7 +34,23 @@ from jtensor._ops.bitwise import (
     logical_or,
     logical_xor,
 )
+from jtensor._ops.bounds import clamp, clamp_max, clamp_min, clip, fmax, fmin, maximum, minimum
+from jtensor._ops.classifying import allclose, isclose, isfinite, isinf, isnan, isneginf, isposinf, isreal, nan_to_num
 from jtensor._ops.comparison import eq, equal, ge, greater, greater_equal, gt, le, less, less_equal, lt, ne, not_equal
+from jtensor._ops.complex_numbers import (
+    adjoint,
+    angle,
+    complex,
+    conj,
+    conj_physical,
+    imag,
+    is_conj,
+    is_neg,
+    polar,
+    real,
+    resolve_conj,
+    resolve_neg,
+)
 from jtensor._ops.conversion import clone, fill_, zero_
 from jtensor._ops.creation import (
     arange,
@@ -54,7 +70,29 @@ from jtensor._ops.creation import (
     zeros,
     zeros_like,
 )
+from jtensor._ops.distinct import unique, unique_consecutive
+from jtensor._ops.exponentials import (
+    exp,
+    exp2,
+    expm1,
+    float_power,
+    frexp,
+    ldexp,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    logaddexp2,
+    logit,
+    rsqrt,
+    sigmoid,
+    sqrt,
+    xlogy,
+)
+from jtensor._ops.extremes import amax, amin, aminmax, argmax, argmin, max, min
 from jtensor._ops.from_data import as_tensor, asarray, from_numpy, frombuffer, tensor
+from jtensor._ops.gathering import gather, index_select, take, take_along_dim
 from jtensor._ops.gradients import detach, detach_
 from jtensor._ops.index_tensors import index_put
 from jtensor._ops.joining import cat, concat, concatenate, stack
@@ -67,9 +105,26 @@ from jtensor._ops.linalg.vector_norms import dist, renorm
 from jtensor._ops.masks import argwhere, masked_fill, masked_select, nonzero, where
 from jtensor._ops.parts import chunk, diagonal, narrow, select, split, split_with_sizes, tensor_split, unbind
 from jtensor._ops.products import bmm, dot, matmul, mm, mv
+from jtensor._ops.rearranging import flip, fliplr, flipud, repeat_interleave, roll, rot90, tile
 from jtensor._ops.reductions import all, any, mean, prod, sum
 from jtensor._ops.reinterpreting import as_strided, view_as_complex, view_as_real
 from jtensor._ops.rejection_sampling import _standard_gamma, binomial, poisson
+from jtensor._ops.rounding import (
+    abs,
+    absolute,
+    ceil,
+    copysign,
+    fix,
+    floor,
+    frac,
+    heaviside,
+    nextafter,
+    round,
+    sgn,
+    sign,
+    signbit,
+    trunc,
+)
 from jtensor._ops.sampling import (
     bernoulli,
     multinomial,
@@ -82,6 +137,17 @@ from jtensor._ops.sampling import (
     randn_like,
     randperm,
 )
+from jtensor._ops.scans import cummax, cummin, cumprod, cumsum, logcumsumexp
+from jtensor._ops.scattering import (
+    index_add,
+    index_copy,
+    index_fill,
+    index_reduce,
+    put,
+    scatter,
+    scatter_add,
+    scatter_reduce,
+)
 from jtensor._ops.settings import (
     get_default_device,
     get_default_dtype,
@@ -90,6 +156,35 @@ from jtensor._ops.settings import (
     set_default_device,
     set_default_dtype,
     set_float32_matmul_precision,
+)
+from jtensor._ops.sorting import argsort, msort, sort, topk
+from jtensor._ops.spread import corrcoef, cov, std, std_mean, var, var_mean
+from jtensor._ops.triangles import block_diag, diag, diag_embed, diagflat, trace, tril, tril_indices, triu, triu_indices
+from jtensor._ops.trigonometry import (
+    acos,
+    acosh,
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    deg2rad,
+    hypot,
+    rad2deg,
+    sin,
+    sinc,
+    sinh,
+    tan,
+    tanh,
 )
 from jtensor._ops.values import is_nonzero
 from jtensor._ops.views import (
@@ -111,29 +206,114 @@ from jtensor._ops.views import (
     unsqueeze,
 )
 
+abs_ = Methods.abs_
+acos_ = Methods.acos_
+acosh_ = Methods.acosh_
 addmv_ = Methods.addmv_
+arccos_ = Methods.arccos_
+arccosh_ = Methods.arccosh_
+arcsin_ = Methods.arcsin_
+arcsinh_ = Methods.arcsinh_
+arctan_ = Methods.arctan_
+arctanh_ = Methods.arctanh_
 as_strided_ = Methods.as_strided_
+asin_ = Methods.asin_
+asinh_ = Methods.asinh_
+atan_ = Methods.atan_
+atanh_ = Methods.atanh_
+ceil_ = Methods.ceil_
+clamp_ = Methods.clamp_
+clamp_max_ = Methods.clamp_max_
+clamp_min_ = Methods.clamp_min_
+clip_ = Methods.clip_
+conj_physical_ = Methods.conj_physical_
+cos_ = Methods.cos_
+cosh_ = Methods.cosh_
+deg2rad_ = Methods.deg2rad_
+exp2_ = Methods.exp2_
+exp_ = Methods.exp_
+expm1_ = Methods.expm1_
+fix_ = Methods.fix_
+floor_ = Methods.floor_
+frac_ = Methods.frac_
 index_put_ = Methods.index_put_
+ldexp_ = Methods.ldexp_
+log10_ = Methods.log10_
+log1p_ = Methods.log1p_
+log2_ = Methods.log2_
+log_ = Methods.log_
+logit_ = Methods.logit_
+nan_to_num_ = Methods.nan_to_num_
 neg_ = Methods.neg_
 negative_ = Methods.negative_
+rad2deg_ = Methods.rad2deg_
 reciprocal_ = Methods.reciprocal_
+round_ = Methods.round_
+rsqrt_ = Methods.rsqrt_
+sigmoid_ = Methods.sigmoid_
+sin_ = Methods.sin_
+sinc_ = Methods.sinc_
+sinh_ = Methods.sinh_
+sqrt_ = Methods.sqrt_
 square_ = Methods.square_
+tan_ = Methods.tan_
+tanh_ = Methods.tanh_
+trunc_ = Methods.trunc_
+xlogy_ = Methods.xlogy_
 __all__ = [
     "_standard_gamma",
+    "abs",
+    "abs_",
+    "absolute",
+    "acos",
+    "acos_",
+    "acosh",
+    "acosh_",
     "add",
     "addbmm",
     "addmm",
     "addmv",
     "addmv_",
     "addr",
+    "adjoint",
     "all",
+    "allclose",
+    "amax",
+    "amin",
+    "aminmax",
+    "angle",
     "any",
     "arange",
+    "arccos",
+    "arccos_",
+    "arccosh",
+    "arccosh_",
+    "arcsin",
+    "arcsin_",
+    "arcsinh",
+    "arcsinh_",
+    "arctan",
+    "arctan2",
+    "arctan_",
+    "arctanh",
+    "arctanh_",
+    "argmax",
+    "argmin",
+    "argsort",
     "argwhere",
     "as_strided",
     "as_strided_",
     "as_tensor",
     "asarray",
+    "asin",
+    "asin_",
+    "asinh",
+    "asinh_",
+    "atan",
+    "atan2",
+    "atan_",
+    "atanh",
+    "atanh_",
     "baddbmm",
     "bernoulli",
     "binomial",
@@ -143,19 +323,50 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "block_diag",
     "bmm",
     "broadcast_shapes",
     "broadcast_tensors",
     "broadcast_to",
     "cat",
+    "ceil",
+    "ceil_",
     "chain_matmul",
     "chunk",
+    "clamp",
+    "clamp_",
+    "clamp_max",
+    "clamp_max_",
+    "clamp_min",
+    "clamp_min_",
+    "clip",
+    "clip_",
     "clone",
+    "complex",
     "concat",
     "concatenate",
+    "conj",
+    "conj_physical",
+    "conj_physical_",
+    "copysign",
+    "corrcoef",
+    "cos",
+    "cos_",
+    "cosh",
+    "cosh_",
+    "cov",
     "cross",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
+    "deg2rad",
+    "deg2rad_",
     "detach",
     "detach_",
+    "diag",
+    "diag_embed",
+    "diagflat",
     "diagonal",
     "dist",
     "div",
@@ -168,15 +379,35 @@ __all__ = [
     "empty_strided",
     "eq",
     "equal",
+    "exp",
+    "exp2",
+    "exp2_",
+    "exp_",
+    "expm1",
+    "expm1_",
     "eye",
     "fill_",
+    "fix",
+    "fix_",
     "flatten",
+    "flip",
+    "fliplr",
+    "flipud",
+    "float_power",
+    "floor",
+    "floor_",
     "floor_divide",
+    "fmax",
+    "fmin",
     "fmod",
+    "frac",
+    "frac_",
+    "frexp",
     "from_numpy",
     "frombuffer",
     "full",
     "full_like",
+    "gather",
     "ge",
     "ger",
     "get_default_device",
@@ -186,24 +417,56 @@ __all__ = [
     "greater",
     "greater_equal",
     "gt",
+    "heaviside",
+    "hypot",
+    "imag",
+    "index_add",
+    "index_copy",
+    "index_fill",
     "index_put",
     "index_put_",
+    "index_reduce",
+    "index_select",
     "inner",
     "is_complex",
+    "is_conj",
     "is_floating_point",
+    "is_neg",
     "is_nonzero",
     "is_same_size",
     "is_signed",
     "is_tensor",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "isneginf",
+    "isposinf",
+    "isreal",
     "kron",
+    "ldexp",
+    "ldexp_",
     "le",
     "less",
     "less_equal",
     "linspace",
+    "log",
+    "log10",
+    "log10_",
+    "log1p",
+    "log1p_",
+    "log2",
+    "log2_",
+    "log_",
+    "logaddexp",
+    "logaddexp2",
+    "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logit",
+    "logit_",
     "logspace",
     "lt",
     "masked_fill",
@@ -211,20 +474,28 @@ __all__ = [
     "matmul",
     "matrix_exp",
     "matrix_power",
+    "max",
+    "maximum",
     "mean",
+    "min",
+    "minimum",
     "mm",
     "moveaxis",
     "movedim",
+    "msort",
     "mul",
     "multinomial",
     "multiply",
     "mv",
+    "nan_to_num",
+    "nan_to_num_",
     "narrow",
     "ne",
     "neg",
     "neg_",
     "negative",
     "negative_",
+    "nextafter",
     "nonzero",
     "norm",
     "normal",
@@ -235,9 +506,13 @@ __all__ = [
     "outer",
     "permute",
     "poisson",
+    "polar",
     "positive",
     "pow",
     "prod",
+    "put",
+    "rad2deg",
+    "rad2deg_",
     "rand",
     "rand_like",
     "randint",
@@ -247,42 +522,92 @@ __all__ = [
     "randperm",
     "range",
     "ravel",
+    "real",
     "reciprocal",
     "reciprocal_",
     "remainder",
     "renorm",
+    "repeat_interleave",
     "reshape",
+    "resolve_conj",
+    "resolve_neg",
     "result_type",
+    "roll",
+    "rot90",
+    "round",
+    "round_",
+    "rsqrt",
+    "rsqrt_",
     "rsub",
     "scalar_tensor",
+    "scatter",
+    "scatter_add",
+    "scatter_reduce",
     "select",
     "set_default_device",
     "set_default_dtype",
     "set_float32_matmul_precision",
+    "sgn",
+    "sigmoid",
+    "sigmoid_",
+    "sign",
+    "signbit",
+    "sin",
+    "sin_",
+    "sinc",
+    "sinc_",
+    "sinh",
+    "sinh_",
+    "sort",
     "split",
     "split_with_sizes",
+    "sqrt",
+    "sqrt_",
     "square",
     "square_",
     "squeeze",
     "stack",
+    "std",
+    "std_mean",
     "sub",
     "subtract",
     "sum",
     "swapaxes",
     "swapdims",
     "t",
+    "take",
+    "take_along_dim",
+    "tan",
+    "tan_",
+    "tanh",
+    "tanh_",
     "tensor",
     "tensor_split",
     "tensordot",
+    "tile",
+    "topk",
+    "trace",
     "transpose",
+    "tril",
+    "tril_indices",
+    "triu",
+    "triu_indices",
     "true_divide",
+    "trunc",
+    "trunc_",
     "unbind",
     "unflatten",
+    "unique",
+    "unique_consecutive",
     "unsqueeze",
+    "var",
+    "var_mean",
     "vdot",
     "view_as_complex",
     "view_as_real",
     "where",
+    "xlogy",
+    "xlogy_",
     "zero_",
     "zeros",
     "zeros_like",

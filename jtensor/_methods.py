@@ -5,10 +5,17 @@ from jtensor._core.writing import inplace
 from jtensor._ops import arithmetic as _arithmetic
 from jtensor._ops import attributes as _attributes
 from jtensor._ops import bitwise as _bitwise
+from jtensor._ops import bounds as _bounds
+from jtensor._ops import classifying as _classifying
 from jtensor._ops import comparison as _comparison
+from jtensor._ops import complex_numbers as _complex_numbers
 from jtensor._ops import conversion as _conversion
 from jtensor._ops import creation as _creation
+from jtensor._ops import distinct as _distinct
+from jtensor._ops import exponentials as _exponentials
+from jtensor._ops import extremes as _extremes
 from jtensor._ops import from_data as _from_data
+from jtensor._ops import gathering as _gathering
 from jtensor._ops import gradients as _gradients
 from jtensor._ops import index_tensors as _index_tensors
 from jtensor._ops import indexing as _indexing
@@ -17,9 +24,17 @@ from jtensor._ops import masks as _masks
 from jtensor._ops import operators as _operators
 from jtensor._ops import parts as _parts
 from jtensor._ops import products as _products
+from jtensor._ops import rearranging as _rearranging
 from jtensor._ops import reductions as _reductions
 from jtensor._ops import reinterpreting as _reinterpreting
+from jtensor._ops import rounding as _rounding
 from jtensor._ops import sampling as _sampling
+from jtensor._ops import scans as _scans
+from jtensor._ops import scattering as _scattering
+from jtensor._ops import sorting as _sorting
+from jtensor._ops import spread as _spread
+from jtensor._ops import triangles as _triangles
+from jtensor._ops import trigonometry as _trigonometry
 from jtensor._ops import values as _values
 from jtensor._ops import views as _views
 from jtensor._ops.linalg import added_products as _linalg_added_products
@@ -106,6 +121,30 @@ class Methods(TensorBase):
     logical_xor = _bitwise.logical_xor
     logical_xor_ = inplace(_bitwise.logical_xor)
 
+    clamp = _bounds.clamp
+    clamp_ = inplace(_bounds.clamp)
+    clamp_max = _bounds.clamp_max
+    clamp_max_ = inplace(_bounds.clamp_max)
+    clamp_min = _bounds.clamp_min
+    clamp_min_ = inplace(_bounds.clamp_min)
+    clip = _bounds.clip
+    clip_ = inplace(_bounds.clip)
+    fmax = _bounds.fmax
+    fmin = _bounds.fmin
+    maximum = _bounds.maximum
+    minimum = _bounds.minimum
+
+    allclose = _classifying.allclose
+    isclose = _classifying.isclose
+    isfinite = _classifying.isfinite
+    isinf = _classifying.isinf
+    isnan = _classifying.isnan
+    isneginf = _classifying.isneginf
+    isposinf = _classifying.isposinf
+    isreal = _classifying.isreal
+    nan_to_num = _classifying.nan_to_num
+    nan_to_num_ = inplace(_classifying.nan_to_num)
+
     eq = _comparison.eq
     eq_ = inplace(_comparison.eq)
     equal = _comparison.equal
@@ -129,6 +168,16 @@ class Methods(TensorBase):
     ne_ = inplace(_comparison.ne)
     not_equal = _comparison.not_equal
     not_equal_ = inplace(_comparison.not_equal)
+
+    adjoint = _complex_numbers.adjoint
+    angle = _complex_numbers.angle
+    conj = _complex_numbers.conj
+    conj_physical = _complex_numbers.conj_physical
+    conj_physical_ = inplace(_complex_numbers.conj_physical)
+    is_conj = _complex_numbers.is_conj
+    is_neg = _complex_numbers.is_neg
+    resolve_conj = _complex_numbers.resolve_conj
+    resolve_neg = _complex_numbers.resolve_neg
 
     bfloat16 = _conversion.bfloat16_method
     bool = _conversion.bool_method
@@ -163,7 +212,55 @@ class Methods(TensorBase):
     new_ones = _creation.new_ones
     new_zeros = _creation.new_zeros
 
+    unique = _distinct.unique
+    unique_consecutive = _distinct.unique_consecutive
+
+    exp = _exponentials.exp
+    exp2 = _exponentials.exp2
+    exp2_ = inplace(_exponentials.exp2)
+    exp_ = inplace(_exponentials.exp)
+    expm1 = _exponentials.expm1
+    expm1_ = inplace(_exponentials.expm1)
+    float_power = _exponentials.float_power
+    float_power_ = _exponentials.float_power_
+    frexp = _exponentials.frexp
+    ldexp = _exponentials.ldexp
+    ldexp_ = inplace(_exponentials.ldexp)
+    log = _exponentials.log
+    log10 = _exponentials.log10
+    log10_ = inplace(_exponentials.log10)
+    log1p = _exponentials.log1p
+    log1p_ = inplace(_exponentials.log1p)
+    log2 = _exponentials.log2
+    log2_ = inplace(_exponentials.log2)
+    log_ = inplace(_exponentials.log)
+    logaddexp = _exponentials.logaddexp
+    logaddexp2 = _exponentials.logaddexp2
+    logit = _exponentials.logit
+    logit_ = inplace(_exponentials.logit)
+    rsqrt = _exponentials.rsqrt
+    rsqrt_ = inplace(_exponentials.rsqrt)
+    sigmoid = _exponentials.sigmoid
+    sigmoid_ = inplace(_exponentials.sigmoid)
+    sqrt = _exponentials.sqrt
+    sqrt_ = inplace(_exponentials.sqrt)
+    xlogy = _exponentials.xlogy
+    xlogy_ = inplace(_exponentials.xlogy)
+
+    amax = _extremes.amax
+    amin = _extremes.amin
+    aminmax = _extremes.aminmax
+    argmax = _extremes.argmax
+    argmin = _extremes.argmin
+    max = _extremes.max
+    min = _extremes.min
+
     new_tensor = _from_data.new_tensor
+
+    gather = _gathering.gather
+    index_select = _gathering.index_select
+    take = _gathering.take
+    take_along_dim = _gathering.take_along_dim
 
     backward = _gradients.backward
     detach = _gradients.detach
@@ -285,6 +382,15 @@ class Methods(TensorBase):
     mm = _products.mm
     mv = _products.mv
 
+    flip = _rearranging.flip
+    fliplr = _rearranging.fliplr
+    flipud = _rearranging.flipud
+    repeat = _rearranging.repeat
+    repeat_interleave = _rearranging.repeat_interleave
+    roll = _rearranging.roll
+    rot90 = _rearranging.rot90
+    tile = _rearranging.tile
+
     all = _reductions.all
     any = _reductions.any
     mean = _reductions.mean
@@ -293,6 +399,34 @@ class Methods(TensorBase):
 
     as_strided = _reinterpreting.as_strided
     as_strided_ = inplace(_reinterpreting.as_strided)
+
+    abs = _rounding.abs
+    abs_ = inplace(_rounding.abs)
+    absolute = _rounding.absolute
+    absolute_ = inplace(_rounding.absolute)
+    ceil = _rounding.ceil
+    ceil_ = inplace(_rounding.ceil)
+    copysign = _rounding.copysign
+    copysign_ = inplace(_rounding.copysign)
+    fix = _rounding.fix
+    fix_ = inplace(_rounding.fix)
+    floor = _rounding.floor
+    floor_ = inplace(_rounding.floor)
+    frac = _rounding.frac
+    frac_ = inplace(_rounding.frac)
+    heaviside = _rounding.heaviside
+    heaviside_ = inplace(_rounding.heaviside)
+    nextafter = _rounding.nextafter
+    nextafter_ = inplace(_rounding.nextafter)
+    round = _rounding.round
+    round_ = inplace(_rounding.round)
+    sgn = _rounding.sgn
+    sgn_ = inplace(_rounding.sgn)
+    sign = _rounding.sign
+    sign_ = inplace(_rounding.sign)
+    signbit = _rounding.signbit
+    trunc = _rounding.trunc
+    trunc_ = inplace(_rounding.trunc)
 
     bernoulli = _sampling.bernoulli
     bernoulli_ = _sampling.bernoulli_
@@ -304,6 +438,100 @@ class Methods(TensorBase):
     normal_ = _sampling.normal_
     random_ = _sampling.random_
     uniform_ = _sampling.uniform_
+
+    cummax = _scans.cummax
+    cummin = _scans.cummin
+    cumprod = _scans.cumprod
+    cumprod_ = inplace(_scans.cumprod)
+    cumsum = _scans.cumsum
+    cumsum_ = inplace(_scans.cumsum)
+    logcumsumexp = _scans.logcumsumexp
+
+    index_add = _scattering.index_add
+    index_add_ = inplace(_scattering.index_add)
+    index_copy = _scattering.index_copy
+    index_copy_ = inplace(_scattering.index_copy)
+    index_fill = _scattering.index_fill
+    index_fill_ = inplace(_scattering.index_fill)
+    index_reduce = _scattering.index_reduce
+    index_reduce_ = inplace(_scattering.index_reduce)
+    put = _scattering.put
+    put_ = inplace(_scattering.put)
+    scatter = _scattering.scatter
+    scatter_ = inplace(_scattering.scatter)
+    scatter_add = _scattering.scatter_add
+    scatter_add_ = inplace(_scattering.scatter_add)
+    scatter_reduce = _scattering.scatter_reduce
+    scatter_reduce_ = inplace(_scattering.scatter_reduce)
+
+    argsort = _sorting.argsort
+    msort = _sorting.msort
+    sort = _sorting.sort
+    topk = _sorting.topk
+
+    corrcoef = _spread.corrcoef
+    cov = _spread.cov
+    std = _spread.std
+    var = _spread.var
+
+    diag = _triangles.diag
+    diag_embed = _triangles.diag_embed
+    diagflat = _triangles.diagflat
+    fill_diagonal_ = _triangles.fill_diagonal_
+    trace = _triangles.trace
+    tril = _triangles.tril
+    tril_ = inplace(_triangles.tril)
+    triu = _triangles.triu
+    triu_ = inplace(_triangles.triu)
+
+    acos = _trigonometry.acos
+    acos_ = inplace(_trigonometry.acos)
+    acosh = _trigonometry.acosh
+    acosh_ = inplace(_trigonometry.acosh)
+    arccos = _trigonometry.arccos
+    arccos_ = inplace(_trigonometry.arccos)
+    arccosh = _trigonometry.arccosh
+    arccosh_ = inplace(_trigonometry.arccosh)
+    arcsin = _trigonometry.arcsin
+    arcsin_ = inplace(_trigonometry.arcsin)
+    arcsinh = _trigonometry.arcsinh
+    arcsinh_ = inplace(_trigonometry.arcsinh)
+    arctan = _trigonometry.arctan
+    arctan2 = _trigonometry.arctan2
+    arctan2_ = inplace(_trigonometry.arctan2)
+    arctan_ = inplace(_trigonometry.arctan)
+    arctanh = _trigonometry.arctanh
+    arctanh_ = inplace(_trigonometry.arctanh)
+    asin = _trigonometry.asin
+    asin_ = inplace(_trigonometry.asin)
+    asinh = _trigonometry.asinh
+    asinh_ = inplace(_trigonometry.asinh)
+    atan = _trigonometry.atan
+    atan2 = _trigonometry.atan2
+    atan2_ = inplace(_trigonometry.atan2)
+    atan_ = inplace(_trigonometry.atan)
+    atanh = _trigonometry.atanh
+    atanh_ = inplace(_trigonometry.atanh)
+    cos = _trigonometry.cos
+    cos_ = inplace(_trigonometry.cos)
+    cosh = _trigonometry.cosh
+    cosh_ = inplace(_trigonometry.cosh)
+    deg2rad = _trigonometry.deg2rad
+    deg2rad_ = inplace(_trigonometry.deg2rad)
+    hypot = _trigonometry.hypot
+    hypot_ = inplace(_trigonometry.hypot)
+    rad2deg = _trigonometry.rad2deg
+    rad2deg_ = inplace(_trigonometry.rad2deg)
+    sin = _trigonometry.sin
+    sin_ = inplace(_trigonometry.sin)
+    sinc = _trigonometry.sinc
+    sinc_ = inplace(_trigonometry.sinc)
+    sinh = _trigonometry.sinh
+    sinh_ = inplace(_trigonometry.sinh)
+    tan = _trigonometry.tan
+    tan_ = inplace(_trigonometry.tan)
+    tanh = _trigonometry.tanh
+    tanh_ = inplace(_trigonometry.tanh)
 
     __array__ = _values.__array__
     __array_wrap__ = _values.__array_wrap__
