@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from jtensor._core.access import read
@@ -41,13 +41,13 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
             tensor._grad.add_(grad)
 
 
-def _in_order(roots: Sequence[Edge]) -> list[Entry]:
+def _in_order(roots: Sequence[Edge], ends: Container[Entry]) -> list[Entry]:
     """Return the entries behind the roots, latest first; a leaf's comes right after the last entry that feeds it."""
     rank: dict[Entry, float] = {entry: entry._sequence for entry, _ in roots}
     stack = list(rank)
     while stack:
         entry = stack.pop()
-        for edge in entry._edges:
+        for edge in () if entry in ends else entry._edges:
             if edge is None:
                 continue
             source = edge[0]
@@ -128,16 +128,18 @@ def run_backward(
     create_graph: bool,
     targets: Sequence[Edge] | None = None,
     into_leaves: bool = True,
+    stop: bool = False,
 ) -> list[Tensor | None]:
     """Propagate `seeds` from `roots`, and return the gradient at each of `targets`.
 
     With `targets`, only what leads to them runs. With `into_leaves`, leaves that are reached add to their `.grad`.
+    With `stop`, the pass is part of a larger one, which will run the targets' hooks and what lies behind them.
     """
     state = local.state
     outer_grad, state.grad = state.grad, create_graph
     _passes.callbacks.append([])
     try:
-        reached = _walk(roots, seeds, retain_graph, create_graph, targets, into_leaves)
+        reached = _walk(roots, seeds, retain_graph, create_graph, targets, into_leaves, stop)
         for callback in _passes.callbacks[-1]:
             callback()
     finally:
@@ -159,11 +161,13 @@ def _walk(
     create_graph: bool,
     targets: Sequence[Edge] | None,
     into_leaves: bool,
+    stop: bool,
 ) -> dict[Entry, list[Tensor | None]]:
     state = local.state
-    order = _in_order(roots)
     wanted = {entry for entry, _ in targets or ()}
-    needed = None if targets is None else _leading_to(wanted, order)
+    ends = wanted if stop else set()
+    order = _in_order(roots, ends)
+    needed = None if targets is None else _leading_to(wanted, order) - ends
     if needed is not None and into_leaves:
         needed.update(entry for entry in wanted if type(entry) is Accumulator)
     waiting: dict[Entry, list[Tensor | None]] = {}
@@ -174,7 +178,7 @@ def _walk(
         runs = needed is None or entry in needed
         if grads is not None and (runs or entry in wanted):
             hooks = entry._hooks
-            if hooks is not None:
+            if hooks is not None and entry not in ends:
                 _run_tensor_hooks(hooks, grads)
             if entry in wanted:
                 reached[entry] = grads

@@ -45,6 +45,10 @@ def _tracked_run(run: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Edge]]
     return result, outputs, list(boundary)
 
 
+def _specs_at(edges: Sequence[Edge | None]) -> list[Any]:
+    return [edge and [spec.shape for spec in edge[0]._specs] for edge in edges]
+
+
 class CheckpointBackward(Entry):
     """Stands for all the entries of a run, and makes them again when it is reached."""
 
@@ -57,7 +61,7 @@ class CheckpointBackward(Entry):
             check_unchanged(each, self)
         with enable_grad():
             _, outputs, boundary = _tracked_run(self._run)
-        if [each._spec for each in outputs] != self._specs or len(boundary) != len(self._edges):
+        if [each._spec for each in outputs] != self._specs or _specs_at(boundary) != _specs_at(self._edges):
             raise RuntimeError("a checkpointed function did something different when it was run again")
         roots, seeds = zip(*((output._edge, grad) for output, grad in zip(outputs, grads) if grad is not None))
         return run_backward(roots, seeds, create_graph, create_graph, boundary, into_leaves=False, stop=True)
@@ -101,6 +105,8 @@ def checkpoint(
     if not local.state.grad:
         return call()
     inputs = _tensors_in((args, kwargs))
+    for each in inputs:
+        edge_of(each)  # a stale view gets its new entry now, so that both runs start from it
     restored = _replay(inputs, preserve_rng_state)
 
     def again() -> Any:

@@ -1,0 +1,167 @@
+import importlib
+
+import pytest
+from oracle import agree, outcome
+
+import jtensor
+
+
+def leaf(torch, *shape):
+    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
+
+
+def test_grad_gives_higher_derivatives_and_leaves_grad_alone(mode):
+    def program(torch):
+        x, unused = leaf(torch, 3), leaf(torch, 2)
+        y = (x.sin() * x.exp()).sum() + (x[1:] ** 3).sum()
+        (first,) = torch.autograd.grad(y, x, create_graph=True)
+        (second,) = torch.autograd.grad(first.sum(), x, create_graph=True)
+        missing = outcome(lambda: torch.autograd.grad(second.sum(), unused, retain_graph=True))
+        return first, second, missing, torch.autograd.grad(second.sum(), [x, unused], allow_unused=True), x.grad
+
+    agree(program)
+
+
+def test_backward_into_chosen_inputs():
+    def program(torch):
+        x, w = leaf(torch, 2), leaf(torch, 2)
+        hidden = x * w
+        (hidden * hidden).sum().backward(inputs=[w, hidden])
+        return x.grad, w.grad, hidden.grad
+
+    agree(program)
+
+
+def test_function_with_setup_context_saved_result_and_second_derivative():
+    def program(torch):
+        class Exp(torch.autograd.Function):
+            @staticmethod
+            def forward(x, scale=2):
+                return (x * scale).exp(), x.argmax(), "label"
+
+            @staticmethod
+            def setup_context(ctx, inputs, output):
+                ctx.scale = inputs[1]
+                ctx.save_for_backward(output[0])
+
+            @staticmethod
+            def backward(ctx, grad, *unused):
+                return grad * ctx.saved_tensors[0] * ctx.scale, None
+
+        x = leaf(torch, 3)
+        y, index, label = Exp.apply(x)
+        (first,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        first.sum().backward()
+        return str(y), index.requires_grad, label, first, x.grad, outcome(y.sum().backward)
+
+    agree(program)
+
+
+def test_function_that_writes_to_a_view_of_its_input():
+    def program(torch):
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.mark_dirty(x.mul_(2))
+                return x
+
+            @staticmethod
+            def backward(ctx, grad):
+                return grad * 2
+
+        x = leaf(torch, 4)
+        y = x * 1
+        Double.apply(y[1:3])
+        (Double.apply(y) ** 2).sum().backward()
+        return x.grad, outcome(lambda: Double.apply(x))
+
+    agree(program)
+
+
+@pytest.mark.parametrize("returned", ["broadcast", "wrong shape", "too few", "other dtype"])
+def test_function_gradients_are_checked(returned):
+    def program(torch):
+        class Add(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x, y):
+                return x + y
+
+            @staticmethod
+            def backward(ctx, grad):
+                choices = {
+                    "broadcast": (grad, grad),
+                    "wrong shape": (grad[0], grad),
+                    "other dtype": (grad.float(), None),
+                }
+                return choices.get(returned, grad)
+
+        x, y = leaf(torch, 2, 3), leaf(torch, 3)
+        return outcome(lambda: (Add.apply(x, y).sum().backward(), x.grad, y.grad))
+
+    agree(program)
+
+
+def test_functional():
+    def program(torch):
+        f = torch.autograd.functional
+        inputs, vectors = (leaf(torch, 2), leaf(torch, 2, 2)), (leaf(torch, 2), leaf(torch, 2, 2))
+
+        def scalar(x, m):
+            return (m @ x).tanh().sum()
+
+        def pair(x, m):
+            return m @ x, m * m
+
+        products = f.vjp(pair, inputs, vectors), f.jvp(pair, inputs, vectors)
+        return (
+            products,
+            f.jacobian(pair, inputs),
+            f.hessian(scalar, inputs),
+            f.hvp(scalar, inputs, vectors),
+            f.vhp(scalar, inputs, vectors),
+        )
+
+    agree(program)
+
+
+def test_gradcheck_passes_right_gradients_and_fails_wrong_ones():
+    x = leaf(jtensor, 3)
+    z = jtensor.randn(2, dtype=jtensor.complex128, requires_grad=True)
+    assert jtensor.autograd.gradcheck(lambda x, z: (x.sin() * x, z * z.conj() + z), (x, z))
+    assert jtensor.autograd.gradgradcheck(lambda x: x.sigmoid() * x, x)
+    with pytest.raises(RuntimeError, match="Jacobian mismatch"):
+        jtensor.autograd.gradcheck(lambda x: x * x.detach(), x)
+
+
+def test_anomaly_detection_names_the_op():
+    x = jtensor.tensor([-1.0], requires_grad=True)
+    with jtensor.autograd.detect_anomaly(), pytest.raises(RuntimeError, match="SqrtBackward0"):
+        x.sqrt().backward()
+
+
+def test_checkpoint_reaches_closed_over_weights_and_runs_hooks_once():
+    def program(torch):
+        checkpoint = importlib.import_module(f"{torch.__name__}.utils.checkpoint").checkpoint
+        x, w, seen = leaf(torch, 3), leaf(torch, 3), []
+        w.register_hook(lambda grad: seen.append(grad.tolist()))
+        first = x * w
+        second = first.sin()
+        out = checkpoint(
+            lambda a, scale: {"y": (a * first * w * scale).view(1, 3), "same": a}, second, scale=2, use_reentrant=False
+        )
+        (out["y"].sum() + out["same"].sum()).backward()
+        return x.grad, w.grad, seen
+
+    agree(program)
+
+
+def test_assert_close():
+    def program(torch):
+        close, t = torch.testing.assert_close, torch.tensor
+        pairs = [
+            (t([1.0]), t([1.0 + 1e-6])), (t([1.0]), t([1.1])), (t([1]), t([1.0])), (t([1.0]), t([[1.0]])), (1, 1.0),
+            ({"a": [t(1)]}, {"a": [t(2)]}), (t(1.0), 1.0), (t(float("nan")), t(float("nan"))),
+        ]  # fmt: skip
+        return [outcome(lambda pair=pair: close(*pair)) for pair in pairs]
+
+    agree(program)
