@@ -44,8 +44,7 @@ def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Ten
         if isinstance(actual, np.ndarray):
             return tensor(actual, device="cpu"), tensor(expected, device="cpu")
     if isinstance(actual, (numbers.Number, np.bool_)) and isinstance(expected, (numbers.Number, np.bool_)):
-        first, second = tensor(np.array([actual, expected]), device="cpu")
-        return first, second
+        return tensor(np.array(actual), device="cpu"), tensor(np.array(expected), device="cpu")
     raise TypeError(f"No comparison is defined between {type(actual)} and {type(expected)}.")
 
 
