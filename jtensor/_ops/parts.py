@@ -195,6 +195,12 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     return viewing.view(input, "DiagonalBackward0", _diagonal, operator.index(offset), first, second)
 
 
+@op
+def linalg_diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Return a view of a diagonal, by default of the last two dimensions."""
+    return diagonal(A, offset, dim1, dim2)
+
+
 def _windows(shape: Shape, strides: Shape, axis: int, size: int, step: int) -> Placed:
     if not shape:
         return (size,), (1,), 0

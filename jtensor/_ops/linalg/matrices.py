@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.access import host_array
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
-from jtensor._core.kernel import Array, only_where
+from jtensor._core.kernel import Array, only_where, with_slopes
 from jtensor._types import dtypes, layout
 
 FULL_PRECISION = dtypes.INEXACT - dtypes.HALVES
@@ -42,14 +44,14 @@ def require_factorable(name: str, input: Tensor, square: bool = False) -> None:
         raise RuntimeError(f"{name}: {fault}. Got {dtype._label}")
 
 
-def require_success(name: str, info: Tensor, cause: Callable[[int], str]) -> None:
-    """Raise LinAlgError for the first matrix whose `info` is not zero."""
+def require_success(name: str, info: Tensor, cause: str) -> None:
+    """Raise LinAlgError for the first matrix whose `info` is not zero. `cause` may have a field for it."""
     codes = info.clone()  # on an accelerator the error is built later, and the caller may write to `info`
 
     def error() -> LinAlgError:
         flat = host_array(codes).reshape(-1)
         first = int(flat.nonzero()[0][0])
-        return LinAlgError(f"{name}: {f'(Batch element {first}): ' if codes.dim() else ''}{cause(int(flat[first]))}")
+        return LinAlgError(f"{name}: {f'(Batch element {first}): ' if codes.dim() else ''}{cause.format(flat[first])}")
 
     require(codes == 0, error)
 
@@ -89,3 +91,30 @@ def on_one_batch(*matrices: Array) -> list[Array]:
     """Broadcast all but the last two axes."""
     batch = layout.broadcast_shapes(each.shape[:-2] for each in matrices)
     return [jnp.broadcast_to(each, batch + each.shape[-2:]) for each in matrices]
+
+
+def or_one(x: Array) -> Array:
+    """Replace zeros, to make a safe divisor."""
+    return lax.select(x == 0, lax.full_like(x, 1), x)
+
+
+def hermitian_from(x: Array, upper: bool = False) -> Array:
+    """Mirror one triangle. As in PyTorch, the gradient is Hermitian, as if both triangles had been read."""
+
+    def mirrored(x: Array) -> Array:
+        return triangle(x, upper) + adjoint(triangle(x, upper, strict=True))
+
+    return with_slopes(lambda tangent, *_: (tangent + adjoint(tangent)) / 2)(mirrored)(x)
+
+
+def each_matrix(function: Callable[..., Any], *arrays: Array) -> Any:
+    """Map a function over the batch axes, which are those of the first array and lead all the others."""
+    for _ in arrays[0].shape[:-2]:
+        function = jax.vmap(function)
+    return function(*arrays)
+
+
+def over_gaps(x: Array, values: Array) -> Array:
+    """Divide element (i, j) by `values[j] - values[i]`, and zero the diagonal."""
+    off_diagonal = ~jnp.eye(values.shape[-1], dtype=bool)
+    return only_where(off_diagonal, x / jnp.where(off_diagonal, values[..., None, :] - values[..., None], 1))

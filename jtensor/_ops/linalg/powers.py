@@ -15,7 +15,9 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, convert, kernel
 from jtensor._ops.linalg.matrices import identity_like, require_matrices, times
+from jtensor._ops.linalg.solving import inv
 from jtensor._ops.products import matmul
+from jtensor._ops.reductions import accumulated
 from jtensor._types import dtypes
 
 __all__ = ["chain_matmul", "matrix_exp", "matrix_power"]
@@ -73,7 +75,7 @@ def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     n = operator.index(n)
     if n in (0, 1):
         return input.clone() if n else apply(_zeroth_power, input)
-    square, factors = input.inverse() if n < 0 else input, []
+    square, factors = inv(input) if n < 0 else input, []
     for position, bit in enumerate(reversed(f"{abs(n):b}")):
         square = matmul(square, square) if position else square
         factors += [square] * int(bit)
@@ -108,3 +110,19 @@ def matrix_exp(input: Tensor) -> Tensor:
     """Return the exponential of square matrices."""
     require_matrices("linalg.matrix_exp", input, square=True)
     return apply(_exponential, input)
+
+
+@kernel("Cat", accepts=dtypes.NUMBERS)
+def _powers(x: Array, *, count: int) -> Array:
+    repeated = jnp.broadcast_to(x[..., None], (*x.shape, count - 1))
+    return jnp.concatenate([jnp.ones_like(x)[..., None], lax.cumprod(repeated, x.ndim)], -1)
+
+
+@op
+def vander(x: Tensor, *, N: int | None = None) -> Tensor:
+    """Return the powers 0 to `N - 1` of each element, along a new last dimension."""
+    x = x if x.dim() else x.unsqueeze(0)
+    count = x.shape[-1] if N is None else operator.index(N)
+    if count <= 1:
+        raise RuntimeError("N must be greater than 1.")
+    return apply(_powers, accumulated(x, None), count=count)

@@ -13,6 +13,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, convert, divide, kernel, only_where, with_slopes
 from jtensor._core.tape import named
+from jtensor._ops.linalg.matrices import or_one
 from jtensor._types import dtypes, promotion
 from jtensor._types.layout import Shape
 
@@ -27,10 +28,6 @@ def split_order(order: float) -> tuple[float | None, float | None]:
     if isinstance(order, complex):
         raise RuntimeError("Expected a non-complex scalar as the order of norm.")
     return (None, float(order)) if order in _OWN_KERNELS else (float(order), None)
-
-
-def _or_one(x: Array) -> Array:
-    return lax.select(x == 0, lax.full_like(x, 1), x)
 
 
 def norm_of(x: Array, p: Array | None, order: float | None, axes: Shape) -> Array:
@@ -52,15 +49,15 @@ def norm_of(x: Array, p: Array | None, order: float | None, axes: Shape) -> Arra
 
     def slope(tangent: Array, result: Array, x: Array, *p: Array) -> Array:
         if order == 2:
-            return only_where(result != 0, total((x.conj() * tangent).real) / _or_one(result))
+            return only_where(result != 0, total((x.conj() * tangent).real) / or_one(result))
         sizes, norms = lax.abs(x), lax.expand_dims(result, axes)
-        outward = ((x.conj() / _or_one(sizes) if jnp.iscomplexobj(x) else lax.sign(x)) * tangent).real
+        outward = ((x.conj() / or_one(sizes) if jnp.iscomplexobj(x) else lax.sign(x)) * tangent).real
         if order is None:
-            weights = (_or_one(sizes) / _or_one(norms)) ** (p[0] - 1)
+            weights = (or_one(sizes) / or_one(norms)) ** (p[0] - 1)
             return only_where(result != 0, total(outward * weights))
         if math.isinf(order):
             chosen = convert((sizes == norms) | jnp.isnan(sizes), sizes.dtype)
-            return total(only_where(chosen != 0, outward)) / _or_one(total(chosen))
+            return total(only_where(chosen != 0, outward)) / or_one(total(chosen))
         return total(outward)
 
     if order == 0:

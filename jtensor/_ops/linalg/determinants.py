@@ -1,0 +1,102 @@
+"""Determinants and their logarithms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.apply import apply, apply_many
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, kernel, with_slopes
+from jtensor._core.named_results import named_results
+from jtensor._ops.linalg.lu import factor, solve_factored
+from jtensor._ops.linalg.matrices import diagonal_of, identity_like, or_one, require_factorable
+
+__all__ = ["det", "logdet", "slogdet"]
+
+_Slogdet, _LinalgSlogdet = (named_results(name, "sign", "logabsdet") for name in ("slogdet", "linalg_slogdet"))
+
+
+def _parity(swaps: Array, like: Array) -> Array:
+    moved = swaps != jnp.arange(swaps.shape[-1], dtype=swaps.dtype)
+    return (1 - 2 * (moved.sum(-1, jnp.int32) & 1)).astype(like.dtype)
+
+
+def _trace_of_quotient(packed: Array, order: Array, tangent: Array) -> Array:
+    return (solve_factored(packed, order, identity_like(packed)).mT * tangent).sum((-2, -1))
+
+
+def _det_slope(tangent: Array, result: Array, x: Array) -> Array:
+    # The adjugate is continuous, so at a singular matrix it is taken a rounding error away.
+    packed, swaps, order = factor(x)
+    nudge = jnp.finfo(x.dtype).eps * or_one(lax.abs(lax.stop_gradient(x)).max((-2, -1), keepdims=True, initial=0))
+    packed += identity_like(packed) * (packed == 0) * nudge
+    return _parity(swaps, x) * diagonal_of(packed).prod(-1) * _trace_of_quotient(packed, order, tangent)
+
+
+@kernel("LinalgDet", autocast="float32")
+@with_slopes(_det_slope)
+def _det(x: Array) -> Array:
+    packed, swaps, _ = factor(x)
+    return _parity(swaps, x) * diagonal_of(packed).prod(-1)
+
+
+@jax.custom_jvp
+def _sign_and_log(x: Array) -> tuple[Array, Array]:
+    packed, swaps, _ = factor(x)
+    pivots = diagonal_of(packed)
+    return _parity(swaps, x) * lax.sign(pivots).prod(-1), lax.log(lax.abs(pivots)).sum(-1)
+
+
+@_sign_and_log.defjvp
+def _(primals: Any, tangents: Any) -> Any:
+    sign, log = _sign_and_log(*primals)
+    packed, _, order = factor(*primals)
+    trace = _trace_of_quotient(packed, order, *tangents)
+    return (sign, log), (1j * trace.imag * sign if jnp.iscomplexobj(sign) else jnp.zeros_like(sign), trace.real)
+
+
+_slogdet = kernel("LinalgSlogdet", autocast="float32")(_sign_and_log)
+
+
+@kernel("Where", autocast="float32")
+def _logdet(x: Array) -> Array:
+    sign, log = _sign_and_log(x)
+    return lax.log(sign) + log if jnp.iscomplexobj(x) else jnp.where(sign < 0, jnp.nan, log)
+
+
+@op
+def linalg_det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the determinants of square matrices."""
+    require_factorable("linalg.det", A, square=True)
+    return apply(_det, A)
+
+
+@op
+def det(input: Tensor) -> Tensor:
+    """Return the determinants of square matrices."""
+    return linalg_det(input)
+
+
+@op
+def linalg_slogdet(A: Tensor, *, out: Any = None) -> Any:
+    """Return the determinant's sign, and the logarithm of its absolute value."""
+    require_factorable("linalg.slogdet", A, square=True)
+    return _LinalgSlogdet(apply_many(_slogdet, A))
+
+
+@op
+def slogdet(input: Tensor, *, out: Any = None) -> Any:
+    """Return the determinant's sign, and the logarithm of its absolute value."""
+    return _Slogdet(linalg_slogdet(input))
+
+
+@op
+def logdet(input: Tensor) -> Tensor:
+    """Return the determinant's logarithm, which is NaN for a negative one."""
+    require_factorable("logdet", input, square=True)
+    return apply(_logdet, input)

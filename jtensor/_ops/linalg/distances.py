@@ -1,0 +1,57 @@
+"""Distances between all pairs of points."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.apply import apply
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, kernel, only_where, with_slopes
+from jtensor._ops.linalg.matrices import or_one
+from jtensor._ops.linalg.vector_norms import norm_of, split_order
+from jtensor._ops.products import product
+from jtensor._types import dtypes
+
+__all__ = ["cdist"]
+
+# The number of points, on either side, above which Euclidean distances come from a matrix product.
+_PRODUCT_ABOVE = {"use_mm_for_euclid_dist_if_necessary": 25, "use_mm_for_euclid_dist": -1, "donot_use_mm_for_euclid_dist": float("inf")}
+
+
+@kernel("Cdist", accepts=dtypes.FLOATS, keep=(2,), autocast="float32")
+def _by_differences(x: Array, y: Array, p: Array | None, *, order: float | None) -> Array:
+    differences = x[..., :, None, :] - y[..., None, :, :]
+    return norm_of(differences, p, order, (differences.ndim - 1,))
+
+
+@with_slopes(lambda tangent, root, square: only_where(root != 0, tangent / (2 * or_one(root))))
+def _root(square: Array) -> Array:
+    return lax.sqrt(jnp.maximum(square, 0))
+
+
+@kernel("View", accepts=dtypes.FLOATS, autocast="float32")
+def _by_product(x: Array, y: Array) -> Array:
+    # Two more columns make the product add both squared lengths, which saves two passes over the result.
+    x_squared, y_squared = ((each * each).sum(-1, keepdims=True) for each in (x, y))
+    left = jnp.concatenate([-2 * x, x_squared, jnp.ones_like(x_squared)], -1)
+    right = jnp.concatenate([y, jnp.ones_like(y_squared), y_squared], -1)
+    return _root(product(left, right.mT))
+
+
+@op
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
+    """Return the `p`-norm distance from each row of `x1` to each row of `x2`."""
+    if compute_mode not in _PRODUCT_ABOVE:
+        raise ValueError(f"{compute_mode} is not a valid value for compute_mode")
+    if x1.dim() < 2 or x2.dim() < 2:
+        raise RuntimeError(f"cdist only supports at least 2D tensors, but got {x1.dim()}D and {x2.dim()}D")
+    if x1.shape[-1] != x2.shape[-1]:
+        raise RuntimeError(f"X1 and X2 must have the same number of columns. X1: {x1.shape[-1]} X2: {x2.shape[-1]}")
+    if p < 0:
+        raise RuntimeError("cdist only supports non-negative p values")
+    if p == 2 and max(x1.shape[-2], x2.shape[-2]) > _PRODUCT_ABOVE[compute_mode]:
+        return apply(_by_product, x1, x2)
+    operand, order = split_order(p)
+    return apply(_by_differences, x1, x2, operand, order=order)

@@ -1,0 +1,80 @@
+"""Eigenvalues and eigenvectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.apply import apply_many
+from jtensor._core.base import Tensor
+from jtensor._core.checks import require
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, kernel
+from jtensor._core.named_results import named_results
+from jtensor._ops.linalg.matrices import diagonal_of, hermitian_from, over_gaps, require_factorable, times
+from jtensor._ops.linalg.solving import solved
+
+_Eig, _Eigh = (named_results(name, "eigenvalues", "eigenvectors") for name in ("linalg_eig", "linalg_eigh"))
+
+
+def hermitian_eigen(x: Array, *, upper: bool = False) -> tuple[Array, Array]:
+    """Return the eigenvalues in ascending order, and the eigenvectors."""
+    if not x.size:
+        return diagonal_of(x).real, x
+    vectors, values = lax.linalg.eigh(hermitian_from(x, upper), lower=not upper, symmetrize_input=False)
+    return values, vectors
+
+
+_eigh = kernel("LinalgEigh", autocast="float32")(hermitian_eigen)
+
+
+@op
+def eigh(input: Tensor, UPLO: str = "L", *, out: Any = None) -> Any:
+    """Return the ascending eigenvalues and the eigenvectors of Hermitian matrices, of which one triangle is read."""
+    require_factorable("linalg.eigh", input, square=True)
+    if UPLO.upper() not in ("L", "U"):
+        raise RuntimeError(f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
+    return _Eigh(apply_many(_eigh, input, upper=UPLO.upper() == "U"))
+
+
+@op
+def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
+    """Return the ascending eigenvalues of Hermitian matrices, of which one triangle is read."""
+    return eigh(input, UPLO).eigenvalues
+
+
+@jax.custom_jvp
+def _general_eigen(x: Array) -> tuple[Array, Array]:
+    if not x.size:
+        return diagonal_of(x) * 1j, x * 1j
+    values, vectors = lax.linalg.eig(x, compute_left_eigenvectors=False)
+    return values, vectors
+
+
+@_general_eigen.defjvp
+def _(primals: Any, tangents: Any) -> Any:
+    values, vectors = _general_eigen(*primals)
+    in_basis, _ = solved(vectors, times(tangents[0].astype(vectors.dtype), vectors))
+    moved = times(vectors, over_gaps(in_basis, values))
+    stretch = (vectors.conj() * moved).real.sum(-2, keepdims=True)  # taken out, as eigenvectors keep length 1
+    return (values, vectors), (diagonal_of(in_basis), moved - vectors * stretch)
+
+
+_eig = kernel("LinalgEig", autocast="float32")(_general_eigen)
+
+
+@op
+def eig(input: Tensor, *, out: Any = None) -> Any:
+    """Return the complex eigenvalues and the right eigenvectors of square matrices."""
+    require_factorable("linalg.eig", input, square=True)
+    require(input.detach() * 0 == 0, lambda: RuntimeError("linalg.eig: input tensor should not contain infs or NaNs."))
+    return _Eig(apply_many(_eig, input))
+
+
+@op
+def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the complex eigenvalues of square matrices."""
+    return eig(input).eigenvalues

@@ -1,0 +1,125 @@
+"""The QR factorization, and products of Householder reflectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.apply import apply, apply_many
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, kernel
+from jtensor._core.named_results import named_results
+from jtensor._ops.linalg.matrices import adjoint, identity_like, require_factorable, require_matrices, times, triangle
+
+__all__ = ["geqrf", "orgqr", "ormqr", "qr"]
+
+_Qr, _LinalgQr = (named_results(name, "Q", "R") for name in ("qr", "linalg_qr"))
+_Geqrf = named_results("geqrf", "a", "tau")
+
+
+@kernel("LinalgQr", autocast="float32")
+def _qr(x: Array, *, mode: str) -> tuple[Array, Array]:
+    *batch, rows, columns = x.shape
+    kept = rows if mode == "complete" else min(rows, columns)
+    if not x.size:
+        q, r = identity_like(jnp.zeros((*batch, rows, kept), x.dtype)), x[..., :kept, :]
+    elif rows >= columns:
+        q, r = lax.linalg.qr(x, full_matrices=kept > columns)
+    else:  # JAX has no slope for a wide matrix
+        q, r = lax.linalg.qr(x[..., :rows], full_matrices=False)
+        r = jnp.concatenate([r, times(adjoint(q), x[..., rows:])], -1)
+    return jnp.zeros(0, x.dtype) if mode == "r" else q, r
+
+
+@op
+def linalg_qr(A: Tensor, mode: str = "reduced", *, out: Any = None) -> Any:
+    """Return Q with orthonormal columns and upper triangular R. Q is square if "complete", and empty if "r"."""
+    require_factorable("linalg.qr", A)
+    if mode not in ("reduced", "complete", "r"):
+        raise RuntimeError(f"qr received unrecognized mode '{mode}' but expected 'reduced' (default), 'r' or 'complete'")
+    return _LinalgQr(apply_many(_qr, A, mode=mode))
+
+
+@op
+def qr(input: Tensor, some: bool = True, *, out: Any = None) -> Any:
+    """Return the reduced QR factorization, or without `some` the complete one."""
+    return _Qr(linalg_qr(input, "reduced" if some else "complete"))
+
+
+@kernel("Geqrf", autocast="float32")
+def _geqrf(x: Array) -> tuple[Array, Array]:
+    if not x.size:
+        return x, jnp.zeros((*x.shape[:-2], min(x.shape[-2:])), x.dtype)
+    transposed, scales = jnp.linalg.qr(x, "raw")
+    return transposed.mT, scales
+
+
+@op
+def geqrf(input: Tensor, *, out: Any = None) -> Any:
+    """Return R with the reflectors that make Q below it, and the reflectors' scales."""
+    require_factorable("geqrf", input)
+    return _Geqrf(apply_many(_geqrf, input))
+
+
+def _reflected(packed: Array, scales: Array, other: Array, by_adjoint: bool) -> Array:
+    """Return `Q @ other`, or `Q.mH @ other`."""
+    vectors = packed[..., : scales.shape[-1]]
+    vectors = triangle(vectors, upper=False, strict=True) + identity_like(vectors)
+
+    def reflect(x: Array, reflector: tuple[Array, Array]) -> tuple[Array, None]:
+        column, scale = reflector[0][..., None], reflector[1][..., None, None]
+        return x - (scale.conj() if by_adjoint else scale) * column * times(adjoint(column), x), None
+
+    reflectors = jnp.moveaxis(vectors, -1, 0), jnp.moveaxis(scales, -1, 0)
+    return lax.scan(reflect, other, reflectors, reverse=not by_adjoint)[0]
+
+
+def _require_reflectors(name: str, input: Tensor, tau: Tensor) -> None:
+    require_factorable(name, input)
+    if tau.dim() != input.dim() - 1 or tau.shape[:-1] != input.shape[:-2] or tau.shape[-1] > min(input.shape[-2:]):
+        raise RuntimeError(
+            f"{name}: tau must have the batch dimensions of input and at most one entry for each diagonal element, "
+            f"but got shapes {list(tau.shape)} and {list(input.shape)}"
+        )
+
+
+@kernel("LinalgHouseholderProduct", autocast="float32")
+def _householder_product(packed: Array, scales: Array) -> Array:
+    return _reflected(packed, scales, identity_like(packed), False)
+
+
+@op
+def householder_product(input: Tensor, tau: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the first columns of the product of the reflectors that `geqrf` gives."""
+    _require_reflectors("linalg.householder_product", input, tau)
+    if input.shape[-2] < input.shape[-1]:
+        raise RuntimeError("linalg.householder_product: input.shape[-2] must be at least input.shape[-1]")
+    return apply(_householder_product, input, tau)
+
+
+@op
+def orgqr(input: Tensor, input2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the first columns of the product of the reflectors that `geqrf` gives."""
+    return householder_product(input, input2)
+
+
+@kernel("Ormqr", autocast="float32")
+def _ormqr(packed: Array, scales: Array, other: Array, *, left: bool, transpose: bool) -> Array:
+    if left:
+        return _reflected(packed, scales, other, transpose)
+    return adjoint(_reflected(packed, scales, adjoint(other), not transpose))
+
+
+@op
+def ormqr(
+    input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False, *, out: Tensor | None = None
+) -> Tensor:
+    """Multiply `input3` by the Q of `geqrf`'s two results, or by its conjugate transpose."""
+    _require_reflectors("ormqr", input, input2)
+    require_matrices("ormqr", input3, argument="other")
+    if input3.shape[:-2] != input.shape[:-2] or input3.shape[-2 if left else -1] != input.shape[-2]:
+        raise RuntimeError(f"ormqr: other of shape {list(input3.shape)} does not fit input of shape {list(input.shape)}")
+    return apply(_ormqr, input, input2, input3, left=left, transpose=transpose)

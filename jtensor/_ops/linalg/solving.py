@@ -1,0 +1,122 @@
+"""Square systems and inverses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from jtensor._core.apply import apply_many
+from jtensor._core.arguments import wrap_dims
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, kernel, with_slopes
+from jtensor._core.named_results import named_results
+from jtensor._ops.linalg.lu import factor, first_zero_pivot, solve_factored
+from jtensor._ops.linalg.matrices import identity_like, require_factorable, require_success, times
+from jtensor._ops.linalg.triangular import require_system
+
+__all__ = ["inverse"]
+
+_SolveEx = named_results("linalg_solve_ex", "result", "info")
+_InvEx = named_results("linalg_inv_ex", "inverse", "info")
+
+
+# The factors are passed in, so that the tangent reuses them; it reaches the result through `a` alone.
+@with_slopes(
+    lambda tangent, x, a, b, *factors: -solve_factored(*factors, times(tangent, x)),
+    lambda tangent, x, a, b, *factors: solve_factored(*factors, tangent),
+)
+def _solution(a: Array, b: Array, packed: Array, order: Array) -> Array:
+    return solve_factored(packed, order, b)
+
+
+def solved(a: Array, b: Array) -> tuple[Array, Array]:
+    """Return the solution of AX = B, and the position of the first zero pivot."""
+    packed, _, order = factor(a)
+    return _solution(a, b, packed, order), first_zero_pivot(packed)
+
+
+@kernel("LinalgSolveEx", autocast="float32")
+def _solve(a: Array, b: Array, *, left: bool) -> tuple[Array, Array]:
+    x, info = solved(a, b) if left else solved(a.mT, b.mT)
+    return x if left else x.mT, info
+
+
+def holds_vectors(A: Tensor, B: Tensor) -> bool:
+    """Return whether a right-hand side is one vector for each matrix."""
+    return B.dim() == 1 or B.shape == A.shape[:-1]
+
+
+@op
+def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False, out: Any = None) -> Any:
+    """Solve AX = B, or XA = B; also return the position of the first zero pivot, or 0."""
+    require_factorable("linalg.solve", A, square=True)
+    vectors = holds_vectors(A, B)
+    columns = B.unsqueeze(-1) if vectors else B
+    require_system("linalg.solve", A, columns, left)
+    x, info = apply_many(_solve, A, columns, left=left)
+    if check_errors:
+        require_success("torch.linalg.solve", info, "The solver failed because the input matrix is singular.")
+    return _SolveEx((x.squeeze(-1) if vectors else x, info))
+
+
+@op
+def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None) -> Tensor:
+    """Solve AX = B, or XA = B."""
+    return solve_ex(A, B, left=left, check_errors=True).result
+
+
+@kernel("LinalgInvEx", autocast="float32")
+def _inverse(a: Array) -> tuple[Array, Array]:
+    return solved(a, identity_like(a))
+
+
+@op
+def inv_ex(A: Tensor, *, check_errors: bool = False, out: Any = None) -> Any:
+    """Return the inverse, and the position of the first zero pivot, or 0."""
+    require_factorable("linalg.inv", A, square=True)
+    results = apply_many(_inverse, A)
+    if check_errors:
+        cause = ("The diagonal element {} is zero, the inversion could not be completed because the input matrix is "
+ "singular.")
+        require_success("linalg.inv", results[1], cause)
+    return _InvEx(results)
+
+
+@op
+def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse of square matrices."""
+    return inv_ex(A, check_errors=True).inverse
+
+
+@op
+def inverse(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse of square matrices."""
+    return inv(input)
+
+
+def _as_square(name: str, input: Tensor, split: int) -> Tensor:
+    rows, columns = math.prod(input.shape[:split]), math.prod(input.shape[split:])
+    if rows != columns:
+        raise RuntimeError(
+            f"{name}: the first {split} dimensions must hold as many elements as the rest, but got {rows} != {columns}"
+        )
+    return input.reshape(rows, columns)
+
+
+@op
+def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse with respect to `tensordot` over `ind` dimensions."""
+    if ind <= 0:
+        raise RuntimeError(f"Expected a strictly positive integer for 'ind', but got {ind}")
+    return inv(_as_square("linalg.tensorinv", input, ind)).reshape(input.shape[ind:] + input.shape[:ind])
+
+
+@op
+def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Return the X with `tensordot(input, X, X.ndim) == other`, after moving `dims` of `input` to the end."""
+    if dims is not None:
+        input = input.movedim(wrap_dims(dims, input.dim()), tuple(range(-len(dims), 0)))
+    matrix = _as_square("linalg.tensorsolve", input, other.dim())
+    return solve(matrix, other.flatten()).reshape(input.shape[other.dim() :])
