@@ -97,10 +97,18 @@ from jtensor._ops.gradients import detach, detach_
 from jtensor._ops.index_tensors import index_put
 from jtensor._ops.joining import cat, concat, concatenate, stack
 from jtensor._ops.linalg.added_products import addbmm, addmm, addmv, addr, baddbmm
+from jtensor._ops.linalg.determinants import det, logdet, slogdet
+from jtensor._ops.linalg.distances import cdist
 from jtensor._ops.linalg.einsum import einsum
-from jtensor._ops.linalg.norms import norm
+from jtensor._ops.linalg.least_squares import pinverse
+from jtensor._ops.linalg.lu import lu, lu_solve, lu_unpack
+from jtensor._ops.linalg.norms import frobenius_norm, norm, nuclear_norm
 from jtensor._ops.linalg.powers import chain_matmul, matrix_exp, matrix_power
+from jtensor._ops.linalg.qr import geqrf, orgqr, ormqr, qr
+from jtensor._ops.linalg.solving import inverse
+from jtensor._ops.linalg.svd import pca_lowrank, svd, svd_lowrank
 from jtensor._ops.linalg.tensor_products import cross, ger, inner, kron, outer, tensordot, vdot
+from jtensor._ops.linalg.triangular import cholesky, cholesky_inverse, cholesky_solve, triangular_solve
 from jtensor._ops.linalg.vector_norms import dist, renorm
 from jtensor._ops.masks import argwhere, masked_fill, masked_select, nonzero, where
 from jtensor._ops.parts import chunk, diagonal, narrow, select, split, split_with_sizes, tensor_split, unbind
@@ -158,6 +166,14 @@ from jtensor._ops.settings import (
     set_float32_matmul_precision,
 )
 from jtensor._ops.sorting import argsort, msort, sort, topk
+from jtensor._ops.spectral.periodic_windows import (
+    bartlett_window,
+    blackman_window,
+    hamming_window,
+    hann_window,
+    kaiser_window,
+)
+from jtensor._ops.spectral.short_time import istft, stft
 from jtensor._ops.spread import corrcoef, cov, std, std_mean, var, var_mean
 from jtensor._ops.triangles import block_diag, diag, diag_embed, diagflat, trace, tril, tril_indices, triu, triu_indices
 from jtensor._ops.trigonometry import (
@@ -315,6 +331,7 @@ __all__ = [
     "atanh",
     "atanh_",
     "baddbmm",
+    "bartlett_window",
     "bernoulli",
     "binomial",
     "bitwise_and",
@@ -323,15 +340,20 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "blackman_window",
     "block_diag",
     "bmm",
     "broadcast_shapes",
     "broadcast_tensors",
     "broadcast_to",
     "cat",
+    "cdist",
     "ceil",
     "ceil_",
     "chain_matmul",
+    "cholesky",
+    "cholesky_inverse",
+    "cholesky_solve",
     "chunk",
     "clamp",
     "clamp_",
@@ -362,6 +384,7 @@ __all__ = [
     "cumsum",
     "deg2rad",
     "deg2rad_",
+    "det",
     "detach",
     "detach_",
     "diag",
@@ -403,12 +426,14 @@ __all__ = [
     "frac",
     "frac_",
     "frexp",
+    "frobenius_norm",
     "from_numpy",
     "frombuffer",
     "full",
     "full_like",
     "gather",
     "ge",
+    "geqrf",
     "ger",
     "get_default_device",
     "get_default_dtype",
@@ -417,6 +442,8 @@ __all__ = [
     "greater",
     "greater_equal",
     "gt",
+    "hamming_window",
+    "hann_window",
     "heaviside",
     "hypot",
     "imag",
@@ -428,6 +455,7 @@ __all__ = [
     "index_reduce",
     "index_select",
     "inner",
+    "inverse",
     "is_complex",
     "is_conj",
     "is_floating_point",
@@ -443,6 +471,8 @@ __all__ = [
     "isneginf",
     "isposinf",
     "isreal",
+    "istft",
+    "kaiser_window",
     "kron",
     "ldexp",
     "ldexp_",
@@ -461,6 +491,7 @@ __all__ = [
     "logaddexp",
     "logaddexp2",
     "logcumsumexp",
+    "logdet",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -469,6 +500,9 @@ __all__ = [
     "logit_",
     "logspace",
     "lt",
+    "lu",
+    "lu_solve",
+    "lu_unpack",
     "masked_fill",
     "masked_select",
     "matmul",
@@ -500,17 +534,23 @@ __all__ = [
     "norm",
     "normal",
     "not_equal",
+    "nuclear_norm",
     "numel",
     "ones",
     "ones_like",
+    "orgqr",
+    "ormqr",
     "outer",
+    "pca_lowrank",
     "permute",
+    "pinverse",
     "poisson",
     "polar",
     "positive",
     "pow",
     "prod",
     "put",
+    "qr",
     "rad2deg",
     "rad2deg_",
     "rand",
@@ -558,6 +598,7 @@ __all__ = [
     "sinc_",
     "sinh",
     "sinh_",
+    "slogdet",
     "sort",
     "split",
     "split_with_sizes",
@@ -569,9 +610,12 @@ __all__ = [
     "stack",
     "std",
     "std_mean",
+    "stft",
     "sub",
     "subtract",
     "sum",
+    "svd",
+    "svd_lowrank",
     "swapaxes",
     "swapdims",
     "t",
@@ -588,6 +632,7 @@ __all__ = [
     "topk",
     "trace",
     "transpose",
+    "triangular_solve",
     "tril",
     "tril_indices",
     "triu",

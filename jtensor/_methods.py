@@ -38,10 +38,18 @@ from jtensor._ops import trigonometry as _trigonometry
 from jtensor._ops import values as _values
 from jtensor._ops import views as _views
 from jtensor._ops.linalg import added_products as _linalg_added_products
+from jtensor._ops.linalg import determinants as _linalg_determinants
+from jtensor._ops.linalg import least_squares as _linalg_least_squares
+from jtensor._ops.linalg import lu as _linalg_lu
 from jtensor._ops.linalg import norms as _linalg_norms
 from jtensor._ops.linalg import powers as _linalg_powers
+from jtensor._ops.linalg import qr as _linalg_qr
+from jtensor._ops.linalg import solving as _linalg_solving
+from jtensor._ops.linalg import svd as _linalg_svd
 from jtensor._ops.linalg import tensor_products as _linalg_tensor_products
+from jtensor._ops.linalg import triangular as _linalg_triangular
 from jtensor._ops.linalg import vector_norms as _linalg_vector_norms
+from jtensor._ops.spectral import short_time as _spectral_short_time
 
 
 class Methods(TensorBase):
@@ -289,10 +297,28 @@ class Methods(TensorBase):
     baddbmm = _linalg_added_products.baddbmm
     baddbmm_ = inplace(_linalg_added_products.baddbmm)
 
-    norm = _linalg_norms.norm
+    det = _linalg_determinants.det
+    logdet = _linalg_determinants.logdet
+    slogdet = _linalg_determinants.slogdet
+
+    pinverse = _linalg_least_squares.pinverse
+
+    lu = _linalg_lu.lu
+    lu_solve = _linalg_lu.lu_solve
+
+    norm = _linalg_norms.norm_method
 
     matrix_exp = _linalg_powers.matrix_exp
     matrix_power = _linalg_powers.matrix_power
+
+    geqrf = _linalg_qr.geqrf
+    orgqr = _linalg_qr.orgqr
+    ormqr = _linalg_qr.ormqr
+    qr = _linalg_qr.qr
+
+    inverse = _linalg_solving.inverse
+
+    svd = _linalg_svd.svd
 
     cross = _linalg_tensor_products.cross
     ger = _linalg_tensor_products.ger
@@ -300,6 +326,11 @@ class Methods(TensorBase):
     kron = _linalg_tensor_products.kron
     outer = _linalg_tensor_products.outer
     vdot = _linalg_tensor_products.vdot
+
+    cholesky = _linalg_triangular.cholesky
+    cholesky_inverse = _linalg_triangular.cholesky_inverse
+    cholesky_solve = _linalg_triangular.cholesky_solve
+    triangular_solve = _linalg_triangular.triangular_solve
 
     dist = _linalg_vector_norms.dist
     renorm = _linalg_vector_norms.renorm
@@ -468,6 +499,9 @@ class Methods(TensorBase):
     msort = _sorting.msort
     sort = _sorting.sort
     topk = _sorting.topk
+
+    istft = _spectral_short_time.istft
+    stft = _spectral_short_time.stft
 
     corrcoef = _spread.corrcoef
     cov = _spread.cov

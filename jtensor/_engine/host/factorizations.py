@@ -10,7 +10,7 @@ import numpy as np
 
 from jtensor._engine.host.rule import Function, Rule, Types, size
 
-LOOP_ELEMENTS = 10_000  # additions that take as long as one turn of the Python loop over a batch
+LARGEST_BATCH = 256  # past this, compiling soon costs less than a Python loop over the matrices
 
 
 def _routine(name: str, inputs: Types) -> Any:
@@ -105,7 +105,9 @@ def _on_matrices(build: Callable[..., Function | None], passes: int) -> Rule:
     """`build` gives the function for one matrix. `passes` scales its count of flops."""
 
     def batched(inputs: Types, outputs: Types, **params: Any) -> Function | None:
-        function = None if params.get("subset_by_index") else build(inputs, **params)
+        if math.prod(inputs[0].shape[:-2]) > LARGEST_BATCH or params.get("subset_by_index"):
+            return None
+        function = build(inputs, **params)
         return function and _batched(function, inputs[0].shape[:-2], outputs)
 
     def elements(inputs: Types, outputs: Types, **_: Any) -> int:

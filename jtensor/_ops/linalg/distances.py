@@ -17,7 +17,11 @@ from jtensor._types import dtypes
 __all__ = ["cdist"]
 
 # The number of points, on either side, above which Euclidean distances come from a matrix product.
-_PRODUCT_ABOVE = {"use_mm_for_euclid_dist_if_necessary": 25, "use_mm_for_euclid_dist": -1, "donot_use_mm_for_euclid_dist": float("inf")}
+_PRODUCT_ABOVE = {
+    "use_mm_for_euclid_dist_if_necessary": 25,
+    "use_mm_for_euclid_dist": -1,
+    "donot_use_mm_for_euclid_dist": float("inf"),
+}
 
 
 @kernel("Cdist", accepts=dtypes.FLOATS, keep=(2,), autocast="float32")

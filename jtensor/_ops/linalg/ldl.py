@@ -15,7 +15,13 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel, only_where
 from jtensor._core.named_results import named_results
 from jtensor._ops.linalg.matrices import (
-    FULL_PRECISION, each_matrix, or_one, require_factorable, require_success, times, triangle,
+    FULL_PRECISION,
+    each_matrix,
+    or_one,
+    require_factorable,
+    require_success,
+    times,
+    triangle,
 )
 from jtensor._ops.linalg.solving import solved
 from jtensor._ops.linalg.triangular import require_system

@@ -40,7 +40,12 @@ def _rank(values: Array, atol: Array | None, rtol: Array | None, *, longest: int
 
 @op
 def matrix_rank(
-    input: Tensor, tol: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None,
+    input: Tensor,
+    tol: Tolerance = None,
+    hermitian: bool = False,
+    *,
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """Count the singular values over both `atol` and `rtol` times the largest."""
@@ -78,7 +83,12 @@ def _pinv(x: Array, atol: Array | None, rtol: Array | None, *, hermitian: bool) 
 
 @op
 def pinv(
-    input: Tensor, rcond: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None,
+    input: Tensor,
+    rcond: Tolerance = None,
+    hermitian: bool = False,
+    *,
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the pseudoinverse, treating as zero the singular values that `matrix_rank` would not count."""
@@ -118,9 +128,11 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
     residuals = values.new_empty(0)
     if rows > columns and (driver == "gels" or (driver != "gelsy" and (rank == columns).all())):
         residuals = vector_norm(input @ solution - targets, dim=-2).square()
-    return _Lstsq((
-        solution.squeeze(-1) if vectors else solution,
-        residuals,
-        rank.new_empty(0) if driver == "gels" else rank,
-        values if driver in ("gelsd", "gelss") else values.new_empty(0),
-    ))
+    return _Lstsq(
+        (
+            solution.squeeze(-1) if vectors else solution,
+            residuals,
+            rank.new_empty(0) if driver == "gels" else rank,
+            values if driver in ("gelsd", "gelss") else values.new_empty(0),
+        )
+    )

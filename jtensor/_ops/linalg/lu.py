@@ -14,8 +14,16 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel
 from jtensor._core.named_results import named_results
 from jtensor._ops.linalg.matrices import (
-    FULL_PRECISION, adjoint, diagonal_of, first_flagged, identity_like, on_one_batch, require_factorable,
-    require_matrices, require_success, triangle,
+    FULL_PRECISION,
+    adjoint,
+    diagonal_of,
+    first_flagged,
+    identity_like,
+    on_one_batch,
+    require_factorable,
+    require_matrices,
+    require_success,
+    triangle,
 )
 from jtensor._ops.linalg.triangular import require_system, substitute
 from jtensor._types import dtypes

@@ -21,8 +21,13 @@ Order = float | str | None
 
 @op
 def matrix_norm(
-    input: Tensor, ord: float | str = "fro", dim: Sequence[int] = (-2, -1), keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
+    input: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return a norm of the matrices in two dimensions: "fro", "nuc", or 1, 2 or inf with either sign."""
     require_matrices("linalg.matrix_norm", input)
@@ -47,8 +52,13 @@ def matrix_norm(
 
 @op
 def linalg_norm(
-    input: Tensor, ord: Order = None, dim: Dims = None, keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
+    input: Tensor,
+    ord: Order = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return a vector norm over one dimension, or a matrix norm over two. By default, the 2-norm of all elements."""
     axes = range(input.dim()) if dim is None else wrap_dims(dim, input.dim())
@@ -61,7 +71,11 @@ def linalg_norm(
 
 @op
 def norm(
-    input: Tensor, p: Order = "fro", dim: Dims = None, keepdim: bool = False, out: Tensor | None = None,
+    input: Tensor,
+    p: Order = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    out: Tensor | None = None,
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
     """Return the `p`-norm of the elements along `dim`, or with "nuc" the sum of a matrix's singular values."""
@@ -71,7 +85,11 @@ def norm(
 
 
 def norm_method(
-    input: Tensor, p: Order = "fro", dim: Dims = None, keepdim: bool = False, dtype: dtypes.dtype | None = None,
+    input: Tensor,
+    p: Order = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    dtype: dtypes.dtype | None = None,
 ) -> Tensor:
     """Return the `p`-norm of the elements along `dim`, or with "nuc" the sum of a matrix's singular values."""
     return norm(input, p, dim, keepdim, dtype=dtype)

@@ -39,7 +39,9 @@ def linalg_qr(A: Tensor, mode: str = "reduced", *, out: Any = None) -> Any:
     """Return Q with orthonormal columns and upper triangular R. Q is square if "complete", and empty if "r"."""
     require_factorable("linalg.qr", A)
     if mode not in ("reduced", "complete", "r"):
-        raise RuntimeError(f"qr received unrecognized mode '{mode}' but expected 'reduced' (default), 'r' or 'complete'")
+        raise RuntimeError(
+            f"qr received unrecognized mode '{mode}' but expected 'reduced' (default), 'r' or 'complete'"
+        )
     return _LinalgQr(apply_many(_qr, A, mode=mode))
 
 
@@ -115,11 +117,19 @@ def _ormqr(packed: Array, scales: Array, other: Array, *, left: bool, transpose:
 
 @op
 def ormqr(
-    input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False, *, out: Tensor | None = None
+    input: Tensor,
+    input2: Tensor,
+    input3: Tensor,
+    left: bool = True,
+    transpose: bool = False,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Multiply `input3` by the Q of `geqrf`'s two results, or by its conjugate transpose."""
     _require_reflectors("ormqr", input, input2)
     require_matrices("ormqr", input3, argument="other")
     if input3.shape[:-2] != input.shape[:-2] or input3.shape[-2 if left else -1] != input.shape[-2]:
-        raise RuntimeError(f"ormqr: other of shape {list(input3.shape)} does not fit input of shape {list(input.shape)}")
+        raise RuntimeError(
+            f"ormqr: other of shape {list(input3.shape)} does not fit input of shape {list(input.shape)}"
+        )
     return apply(_ormqr, input, input2, input3, left=left, transpose=transpose)

@@ -78,8 +78,10 @@ def inv_ex(A: Tensor, *, check_errors: bool = False, out: Any = None) -> Any:
     require_factorable("linalg.inv", A, square=True)
     results = apply_many(_inverse, A)
     if check_errors:
-        cause = ("The diagonal element {} is zero, the inversion could not be completed because the input matrix is "
- "singular.")
+        cause = (
+            "The diagonal element {} is zero, the inversion could not be completed because the input matrix is "
+            "singular."
+        )
         require_success("linalg.inv", results[1], cause)
     return _InvEx(results)
 
@@ -114,7 +116,9 @@ def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tens
 
 
 @op
-def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None) -> Tensor:
+def tensorsolve(
+    input: Tensor, other: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None
+) -> Tensor:
     """Return the X with `tensordot(input, X, X.ndim) == other`, after moving `dims` of `input` to the end."""
     if dims is not None:
         input = input.movedim(wrap_dims(dims, input.dim()), tuple(range(-len(dims), 0)))

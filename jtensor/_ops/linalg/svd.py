@@ -15,7 +15,14 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel
 from jtensor._core.named_results import named_results
 from jtensor._ops.linalg.matrices import (
-    adjoint, diagonal_of, identity_like, or_one, over_gaps, require_factorable, require_success, times,
+    adjoint,
+    diagonal_of,
+    identity_like,
+    or_one,
+    over_gaps,
+    require_factorable,
+    require_success,
+    times,
 )
 from jtensor._ops.linalg.qr import linalg_qr
 

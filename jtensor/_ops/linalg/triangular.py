@@ -13,8 +13,18 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel, with_slopes
 from jtensor._core.named_results import named_results
 from jtensor._ops.linalg.matrices import (
-    FULL_PRECISION, adjoint, diagonal_of, first_flagged, hermitian_from, identity_like, on_one_batch,
-    require_factorable, require_matrices, require_success, times, triangle,
+    FULL_PRECISION,
+    adjoint,
+    diagonal_of,
+    first_flagged,
+    hermitian_from,
+    identity_like,
+    on_one_batch,
+    require_factorable,
+    require_matrices,
+    require_success,
+    times,
+    triangle,
 )
 
 __all__ = ["cholesky", "cholesky_inverse", "cholesky_solve", "triangular_solve"]
@@ -56,7 +66,13 @@ def solve_triangular(
 
 @op
 def triangular_solve(
-    input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False, *, out: Any = None
+    input: Tensor,
+    A: Tensor,
+    upper: bool = True,
+    transpose: bool = False,
+    unitriangular: bool = False,
+    *,
+    out: Any = None,
 ) -> Any:
     """Solve AX = `input` for a triangular A; also return a copy of A."""
     solution = solve_triangular(A.mT if transpose else A, input, upper=upper != transpose, unitriangular=unitriangular)

@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from jtensor.signal import windows
+
+__all__ = ["windows"]

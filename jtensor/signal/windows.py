@@ -1,0 +1,16 @@
+"""Window functions, as SciPy defines them."""
+
+# ruff: noqa: F401
+from jtensor._ops.spectral.symmetric_windows import (
+    bartlett,
+    blackman,
+    cosine,
+    exponential,
+    gaussian,
+    general_cosine,
+    general_hamming,
+    hamming,
+    hann,
+    kaiser,
+    nuttall,
+)
