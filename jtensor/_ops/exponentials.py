@@ -180,7 +180,7 @@ def logaddexp2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Te
     return apply(_LOGADDEXP2, input, as_operand(other))
 
 
-def weighted_log(name: str, logarithm: Function, shift: int) -> Kernel:
+def _weighted_log(name: str, logarithm: Function, shift: int) -> Kernel:
     """Return the kernel for `x * logarithm(y)`, where the logarithm is that of `y + shift`."""
 
     @with_slopes(
@@ -193,7 +193,7 @@ def weighted_log(name: str, logarithm: Function, shift: int) -> Kernel:
     return elementwise(function, name, TO_FLOAT, accepts=dtypes.FLOATS)
 
 
-_XLOGY = weighted_log("Xlogy", lax.log, 0)
+_XLOGY = _weighted_log("Xlogy", lax.log, 0)
 
 
 @op
@@ -246,3 +246,24 @@ def frexp(input: Tensor, *, out: Sequence[Tensor] | None = None) -> Any:
     if input._spec.dtype not in dtypes.FLOATS:
         raise RuntimeError("torch.frexp() only supports floating-point dtypes")
     return _FREXP(apply_many(_frexp, input))
+
+
+_XLOG1PY = _weighted_log("SpecialXlog1PyBackward0", lax.log1p, 1)
+
+
+@op
+def xlog1py(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `input * log1p(other)`, which is zero where `input` is."""
+    return apply(_XLOG1PY, input, other)
+
+
+@pointwise("SpecialEntr", TO_FLOAT, accepts=dtypes.FLOATS)
+@with_slopes(lambda t, result, x: t * -(1 + lax.log(x)))
+def _entropy(x: Array) -> Array:
+    return lax.select(x < 0, lax.full_like(x, -math.inf), only_where(x != 0, -x * lax.log(x)))
+
+
+@op
+def entr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `-input * log(input)`: zero at zero, and minus infinity below."""
+    return apply(_entropy, input)

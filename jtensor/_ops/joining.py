@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from jax import lax
 
@@ -13,7 +14,10 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import NOTHING, PROMOTE, Array, kernel
 from jtensor._core.signature import mixed_devices
 
-__all__ = ["cat", "concat", "concatenate", "stack"]
+__all__ = [
+    "atleast_1d", "atleast_2d", "atleast_3d", "cat", "column_stack", "concat", "concatenate", "dstack", "hstack",
+    "row_stack", "stack", "vstack",
+]  # fmt: skip
 
 
 @kernel("Cat", PROMOTE, widen=False, saves=NOTHING, like_input=True)
@@ -73,3 +77,67 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None)
         if each._spec.device is not first.device:
             raise mixed_devices(first.device, each._spec.device)
     return apply(_stack, *tensors, axis=wrap_dim(dim, len(first.shape) + 1))
+
+
+def _raised(tensor: Tensor, rank: int) -> Tensor:
+    while tensor.dim() < rank:
+        tensor = tensor.unsqueeze(2 if tensor.dim() == 2 else 0)
+    return tensor
+
+
+def _at_least(tensors: Sequence[Any], rank: int) -> Any:
+    if len(tensors) == 1 and isinstance(tensors[0], Tensor):
+        return _raised(tensors[0], rank)
+    return tuple([_raised(each, rank) for each in as_tensors(tensors[0] if len(tensors) == 1 else tensors)])
+
+
+@op
+def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """Return a view of each tensor with at least one dimension."""
+    return _at_least(tensors, 1)
+
+
+@op
+def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """Return a view of each tensor with at least two dimensions; a vector becomes a row."""
+    return _at_least(tensors, 2)
+
+
+@op
+def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """Return a view of each tensor with at least three dimensions; a matrix gains the last."""
+    return _at_least(tensors, 3)
+
+
+def _all_raised(tensors: Sequence[Tensor], rank: int) -> list[Tensor]:
+    if not as_tensors(tensors):
+        raise RuntimeError("expected a non-empty TensorList")
+    return [_raised(each, rank) for each in tensors]
+
+
+@op
+def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along the second dimension, or vectors end to end."""
+    raised = _all_raised(tensors, 1)
+    return cat(raised, 0 if raised[0].dim() == 1 else 1)
+
+
+@op
+def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along the first dimension, taking vectors as rows."""
+    return cat(_all_raised(tensors, 2))
+
+
+@op
+def dstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along the third dimension, after `atleast_3d`."""
+    return cat(_all_raised(tensors, 3), 2)
+
+
+@op
+def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along the second dimension, taking vectors as columns."""
+    return cat([each.unsqueeze(1) if each.dim() == 1 else each for each in _all_raised(tensors, 1)], 1)
+
+
+row_stack = vstack

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -11,14 +12,17 @@ from jtensor._core.access import from_host, host_array
 from jtensor._core.apply import apply
 from jtensor._core.arguments import Number, fit
 from jtensor._core.base import Tensor
+from jtensor._core.checks import require
 from jtensor._core.declare import op
-from jtensor._core.kernel import Array, convert, pointwise
+from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel, pointwise
 from jtensor._core.tape import named
 from jtensor._ops.views import broadcast_tensors
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 
-__all__ = ["argwhere", "masked_fill", "masked_select", "nonzero", "where", "where_method"]
+__all__ = [
+    "argwhere", "masked_fill", "masked_scatter", "masked_select", "nonzero", "nonzero_static", "where", "where_method",
+]  # fmt: skip
 
 
 @pointwise("Where", keep=(0,), widen=False)
@@ -99,3 +103,38 @@ def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None)
 def argwhere(input: Tensor) -> Tensor:
     """Return the positions of the nonzero elements, one to a row."""
     return nonzero(input)
+
+
+@kernel("Nonzero", AS_GIVEN)
+def _first_nonzero(x: Array, fill_value: Array, *, size: int) -> Array:
+    if not x.size or not x.ndim or not size:
+        return jnp.broadcast_to(fill_value, (size, x.ndim))
+    found = convert(x, bool)
+    return jnp.where(jnp.arange(size)[:, None] < found.sum(), jnp.argwhere(found, size=size), fill_value)
+
+
+@op
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1, out: Tensor | None = None) -> Tensor:
+    """Like `nonzero`, cut or padded to `size` rows, so that no value need be read."""
+    if size < 0:
+        raise RuntimeError("nonzero_static: 'size' must be an non-negative integer")
+    return apply(_first_nonzero, input, fit(fill_value, dtypes.int64), size=size)
+
+
+@kernel("MaskedScatter", keep=(1,), widen=False)
+def _masked_scatter(x: Array, mask: Array, source: Array) -> Array:
+    if not x.size or not source.size:
+        return x
+    positions = lax.cumsum(convert(mask.reshape(-1), jnp.int64)) - 1
+    return lax.select(mask, jnp.take(source, positions, mode="clip").reshape(x.shape), x)
+
+
+@op
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """Return the tensor with the elements of `source`, in order, where the mask is true."""
+    _require_mask(mask, "masked_scatter")
+    input, mask = broadcast_tensors(input, mask)
+    if source._spec.numel < mask._spec.numel:
+        enough = mask.sum() <= source._spec.numel
+        require(enough, lambda: RuntimeError("Number of elements of source < number of ones in mask"))
+    return apply(_masked_scatter, input, mask, source)

@@ -9,7 +9,7 @@ from typing import Any
 
 from jtensor._core import viewing
 from jtensor._core.arguments import as_ints, wrap_dim
-from jtensor._core.base import Tensor
+from jtensor._core.base import Counter, Tensor
 from jtensor._core.declare import op
 from jtensor._core.tape import RuleEntry, entry_class
 from jtensor._core.tracking import edge_of
@@ -19,8 +19,9 @@ from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 
 __all__ = [
-    "__iter__", "chunk", "diagonal", "narrow", "select", "split", "split_method", "split_with_sizes", "tensor_split",
-    "unbind", "unfold",
+    "__iter__", "chunk", "diagonal", "dsplit", "hsplit", "narrow", "select", "split", "split_method",
+    "split_with_sizes", "tensor_split", "unbind", "unfold", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes",
+    "vsplit",
 ]  # fmt: skip
 
 
@@ -222,3 +223,55 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     if step <= 0:
         raise RuntimeError(f"step is {step} but must be > 0")
     return viewing.view(input, "UnfoldBackward0", _windows, axis, *as_ints((size, step)))
+
+
+def _evenly(input: Tensor, given: Any, axis: int, rank: int, name: str) -> tuple[Tensor, ...]:
+    if input.dim() < rank:
+        raise RuntimeError(f"torch.{name} requires a tensor with at least {rank} dimensions, but got {input.dim()}")
+    if given is None:
+        raise TypeError(f"{name}() takes a number of sections or a list of indices")
+    if not isinstance(given, (tuple, list)) and (not operator.index(given) or input.size(axis) % given):
+        raise RuntimeError(f"torch.{name}: a dimension of size {input.size(axis)} is not divisible by {given}")
+    return tensor_split(input, given, axis)
+
+
+@op
+def hsplit(input: Tensor, sections: Any = None, *, indices: Any = None) -> tuple[Tensor, ...]:
+    """Cut the second dimension, or a vector, into equal pieces or at these positions."""
+    return _evenly(input, sections if indices is None else indices, int(input.dim() > 1), 1, "hsplit")
+
+
+@op
+def vsplit(input: Tensor, sections: Any = None, *, indices: Any = None) -> tuple[Tensor, ...]:
+    """Cut the first dimension into equal pieces or at these positions."""
+    return _evenly(input, sections if indices is None else indices, 0, 2, "vsplit")
+
+
+@op
+def dsplit(input: Tensor, sections: Any = None, *, indices: Any = None) -> tuple[Tensor, ...]:
+    """Cut the third dimension into equal pieces or at these positions."""
+    return _evenly(input, sections if indices is None else indices, 2, 3, "dsplit")
+
+
+def _unguarded(pieces: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    for piece in pieces:
+        piece._origin, piece._counter = None, Counter.starting_at(0)
+    return pieces
+
+
+@op
+def unsafe_split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Like `split_with_sizes`, giving pieces that autograd does not know to be views."""
+    return _unguarded(split_with_sizes(input, split_sizes, dim))
+
+
+@op
+def unsafe_split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Like `split`, giving pieces that autograd does not know to be views."""
+    return _unguarded(split(input, split_size, dim))
+
+
+@op
+def unsafe_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Like `chunk`, giving pieces that autograd does not know to be views."""
+    return _unguarded(chunk(input, chunks, dim))

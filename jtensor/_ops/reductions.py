@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import builtins
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.apply import apply
-from jtensor._core.arguments import Dims, reduced_axes
+from jtensor._core.arguments import Dims, as_ints, reduced_axes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
-from jtensor._core.kernel import NOTHING, Array, Kernel, convert, divide, kernel
+from jtensor._core.kernel import NOTHING, Array, Kernel, convert, divide, kernel, only_where
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 
-__all__ = ["all", "any", "mean", "prod", "sum"]
+__all__ = ["all", "any", "count_nonzero", "mean", "nanmean", "nansum", "prod", "sum", "sum_to_size"]
 
 
 def reduce(reducer: Kernel, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -118,3 +120,61 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor |
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return whether some element is nonzero."""
     return _truth_over(input, dim, keepdim, False)
+
+
+_NANSUM = Kernel(lambda x, **options: _total(only_where(x == x, x), **options), "Nansum")
+
+
+@op
+def nansum(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Like `sum`, passing over NaN."""
+    if dtype is not None and dtypes.as_dtype(dtype) not in dtypes.INEXACT:
+        input = input.nan_to_num(0.0, math.inf, -math.inf)
+    return reduce(_NANSUM, accumulated(input, dtype), dim, keepdim)
+
+
+@kernel("Div", accepts=dtypes.INEXACT)
+def _nanmean(x: Array, **options: Any) -> Array:
+    return divide(_total(only_where(x == x, x), **options), _total(convert(x == x, x.dtype), **options))
+
+
+@op
+def nanmean(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Like `mean`, passing over NaN."""
+    return reduce(_nanmean, input.to(dtypes.as_dtype(dtype, input._spec.dtype)), dim, keepdim)
+
+
+_COUNT = Kernel(lambda x, **options: _total(convert(convert(x, builtins.bool), jnp.int64), **options), "CountNonzero")
+
+
+@op
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """Return how many elements are not zero, over `dim` or over everything."""
+    return reduce(_COUNT, input, dim, False)
+
+
+@op
+def sum_to_size(input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
+    """Sum over the dimensions along which a tensor of that size would be broadcast to this one's."""
+    shape, target = input._spec.shape, as_ints(sizes, size)
+    padded = (1,) * (len(shape) - len(target)) + target
+    if len(target) > len(shape) or builtins.any(wanted not in (1, own) for wanted, own in zip(padded, shape)):
+        raise RuntimeError(f"size {list(target)} is not expandable to size {list(shape)}.")
+    if target == shape:
+        return input
+    axes = [axis for axis, own in enumerate(shape) if padded[axis] != own or axis < len(shape) - len(target)]
+    return sum(input, axes, True).view(target)

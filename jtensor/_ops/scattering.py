@@ -74,7 +74,7 @@ def _(numbers: Numbers, operands: Sequence[Array], tangents: Sequence[Array]) ->
 def _neutral(how: str, dtype: Any) -> Any:
     if how not in ("amax", "amin"):
         return how == "prod"
-    if dtype == bool:
+    if dtype == jnp.bool_:
         return how == "amin"
     low, high = (
         (-math.inf, math.inf) if jnp.issubdtype(dtype, jnp.floating) else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -1,0 +1,80 @@
+"""Grids of coordinates, and combinations of elements."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jtensor._core.access import from_host
+from jtensor._core.arguments import (
+    as_ints,
+    as_tensors,
+)
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._ops.gathering import take
+from jtensor._ops.joining import stack
+from jtensor._types import dtypes, layout
+
+__all__ = ["cartesian_prod", "combinations", "meshgrid", "unravel_index"]
+
+
+@op
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Return views that repeat each vector over the grid of all; with "xy", the first two dimensions are swapped."""
+    rows = as_tensors(tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (tuple, list)) else tensors)
+    if not rows or any(each.dim() > 1 for each in rows):
+        raise RuntimeError("torch.meshgrid: Expected one or more 0D or 1D tensors")
+    if any(each.dtype is not rows[0].dtype or each.device != rows[0].device for each in rows):
+        raise RuntimeError("meshgrid expects all tensors to have the same dtype and device")
+    if indexing is None:
+        warnings.warn("torch.meshgrid: PyTorch is going to require the indexing argument.", stacklevel=3)
+    elif indexing not in ("ij", "xy"):
+        raise RuntimeError(f'torch.meshgrid: indexing must be one of "xy" or "ij", but received: {indexing}')
+    axes = list(range(len(rows)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [rows[axis]._spec.numel for axis in axes]
+    return tuple(
+        [
+            row.view([size if at == axis else 1 for at, size in enumerate(shape)]).expand(shape)
+            for row, axis in zip(rows, axes)
+        ]
+    )
+
+
+@op
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """Return a row for each way to take one element from every vector."""
+    if any(each.dim() != 1 for each in as_tensors(tensors)):
+        raise RuntimeError("Expect a 1D vector for each argument")
+    if len(tensors) == 1:
+        return tensors[0]
+    return stack([each.flatten() for each in meshgrid(*tensors, indexing="ij")], 1)
+
+
+@op
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """Return a row for each way to choose `r` elements of a vector."""
+    if input.dim() != 1 or r < 0:
+        raise RuntimeError(f"Expect a 1D vector and a non-negative number, but got shape {list(input.shape)} and {r}")
+    if not r:
+        return input.new_empty(0)
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    positions = np.fromiter(itertools.chain.from_iterable(choose(range(len(input)), r)), np.int64)
+    return take(input, from_host(positions.reshape(-1, r), input._spec.device))
+
+
+@op
+def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """Return the coordinates, in a tensor of this shape, of positions in its flattened form."""
+    if indices._spec.dtype not in dtypes.INTEGERS:
+        raise TypeError(f"expected 'indices' to be integer dtype, but got {indices.dtype}")
+    sizes = as_ints((shape,))
+    if min(sizes, default=0) < 0:
+        raise ValueError(f"'shape' cannot have negative values, but got {sizes}")
+    return tuple([indices.long() // stride % size for stride, size in zip(layout.contiguous_strides(sizes), sizes)])
