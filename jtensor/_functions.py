@@ -22,6 +22,7 @@ from jtensor._ops.arithmetic import (
     true_divide,
 )
 from jtensor._ops.attributes import get_device, is_complex, is_floating_point, is_same_size, is_signed, is_tensor, numel
+from jtensor._ops.bessel import i0
 from jtensor._ops.bitwise import (
     bitwise_and,
     bitwise_left_shift,
@@ -34,6 +35,7 @@ from jtensor._ops.bitwise import (
     logical_or,
     logical_xor,
 )
+from jtensor._ops.blending import addcdiv, addcmul, lerp
 from jtensor._ops.bounds import clamp, clamp_max, clamp_min, clip, fmax, fmin, maximum, minimum
 from jtensor._ops.classifying import allclose, isclose, isfinite, isinf, isnan, isneginf, isposinf, isreal, nan_to_num
 from jtensor._ops.comparison import eq, equal, ge, greater, greater_equal, gt, le, less, less_equal, lt, ne, not_equal
@@ -52,6 +54,33 @@ from jtensor._ops.complex_numbers import (
     resolve_neg,
 )
 from jtensor._ops.conversion import clone, fill_, zero_
+from jtensor._ops.copies import (
+    alias_copy,
+    as_strided_copy,
+    as_strided_scatter,
+    detach_copy,
+    diagonal_copy,
+    diagonal_scatter,
+    expand_copy,
+    fill,
+    narrow_copy,
+    permute_copy,
+    select_copy,
+    select_scatter,
+    slice_copy,
+    slice_scatter,
+    split_copy,
+    split_with_sizes_copy,
+    squeeze_copy,
+    t_copy,
+    transpose_copy,
+    unbind_copy,
+    unfold_copy,
+    unsqueeze_copy,
+    view_as_complex_copy,
+    view_as_real_copy,
+    view_copy,
+)
 from jtensor._ops.creation import (
     arange,
     empty,
@@ -70,7 +99,10 @@ from jtensor._ops.creation import (
     zeros,
     zeros_like,
 )
+from jtensor._ops.differences import cumulative_trapezoid, diff, gradient, trapezoid, trapz
 from jtensor._ops.distinct import unique, unique_consecutive
+from jtensor._ops.divisors import gcd, lcm
+from jtensor._ops.error_functions import erf, erfc, erfinv
 from jtensor._ops.exponentials import (
     exp,
     exp2,
@@ -92,10 +124,26 @@ from jtensor._ops.exponentials import (
 )
 from jtensor._ops.extremes import amax, amin, aminmax, argmax, argmin, max, min
 from jtensor._ops.from_data import as_tensor, asarray, from_numpy, frombuffer, tensor
+from jtensor._ops.gamma_functions import digamma, igamma, igammac, lgamma, mvlgamma, polygamma
 from jtensor._ops.gathering import gather, index_select, take, take_along_dim
 from jtensor._ops.gradients import detach, detach_
+from jtensor._ops.grids import cartesian_prod, combinations, meshgrid, unravel_index
+from jtensor._ops.histograms import bincount, histc, histogram, histogramdd
 from jtensor._ops.index_tensors import index_put
-from jtensor._ops.joining import cat, concat, concatenate, stack
+from jtensor._ops.joining import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    cat,
+    column_stack,
+    concat,
+    concatenate,
+    dstack,
+    hstack,
+    row_stack,
+    stack,
+    vstack,
+)
 from jtensor._ops.linalg.added_products import addbmm, addmm, addmv, addr, baddbmm
 from jtensor._ops.linalg.determinants import det, logdet, slogdet
 from jtensor._ops.linalg.distances import cdist
@@ -110,13 +158,31 @@ from jtensor._ops.linalg.svd import pca_lowrank, svd, svd_lowrank
 from jtensor._ops.linalg.tensor_products import cross, ger, inner, kron, outer, tensordot, vdot
 from jtensor._ops.linalg.triangular import cholesky, cholesky_inverse, cholesky_solve, triangular_solve
 from jtensor._ops.linalg.vector_norms import dist, renorm
-from jtensor._ops.masks import argwhere, masked_fill, masked_select, nonzero, where
-from jtensor._ops.parts import chunk, diagonal, narrow, select, split, split_with_sizes, tensor_split, unbind
+from jtensor._ops.log_sums import logsumexp
+from jtensor._ops.masks import argwhere, masked_fill, masked_scatter, masked_select, nonzero, nonzero_static, where
+from jtensor._ops.parts import (
+    chunk,
+    diagonal,
+    dsplit,
+    hsplit,
+    narrow,
+    select,
+    split,
+    split_with_sizes,
+    tensor_split,
+    unbind,
+    unsafe_chunk,
+    unsafe_split,
+    unsafe_split_with_sizes,
+    vsplit,
+)
 from jtensor._ops.products import bmm, dot, matmul, mm, mv
+from jtensor._ops.ranks import kthvalue, median, mode, nanmedian, nanquantile, quantile
 from jtensor._ops.rearranging import flip, fliplr, flipud, repeat_interleave, roll, rot90, tile
-from jtensor._ops.reductions import all, any, mean, prod, sum
+from jtensor._ops.reductions import all, any, count_nonzero, mean, nanmean, nansum, prod, sum
 from jtensor._ops.reinterpreting import as_strided, view_as_complex, view_as_real
 from jtensor._ops.rejection_sampling import _standard_gamma, binomial, poisson
+from jtensor._ops.relayout import as_strided_, resize_as_
 from jtensor._ops.rounding import (
     abs,
     absolute,
@@ -156,6 +222,7 @@ from jtensor._ops.scattering import (
     scatter_add,
     scatter_reduce,
 )
+from jtensor._ops.searching import bucketize, isin, searchsorted
 from jtensor._ops.settings import (
     get_default_device,
     get_default_dtype,
@@ -232,7 +299,6 @@ arcsin_ = Methods.arcsin_
 arcsinh_ = Methods.arcsinh_
 arctan_ = Methods.arctan_
 arctanh_ = Methods.arctanh_
-as_strided_ = Methods.as_strided_
 asin_ = Methods.asin_
 asinh_ = Methods.asinh_
 atan_ = Methods.atan_
@@ -246,13 +312,18 @@ conj_physical_ = Methods.conj_physical_
 cos_ = Methods.cos_
 cosh_ = Methods.cosh_
 deg2rad_ = Methods.deg2rad_
+erf_ = Methods.erf_
+erfc_ = Methods.erfc_
 exp2_ = Methods.exp2_
 exp_ = Methods.exp_
 expm1_ = Methods.expm1_
 fix_ = Methods.fix_
 floor_ = Methods.floor_
 frac_ = Methods.frac_
+gcd_ = Methods.gcd_
+i0_ = Methods.i0_
 index_put_ = Methods.index_put_
+lcm_ = Methods.lcm_
 ldexp_ = Methods.ldexp_
 log10_ = Methods.log10_
 log1p_ = Methods.log1p_
@@ -287,11 +358,14 @@ __all__ = [
     "acosh_",
     "add",
     "addbmm",
+    "addcdiv",
+    "addcmul",
     "addmm",
     "addmv",
     "addmv_",
     "addr",
     "adjoint",
+    "alias_copy",
     "all",
     "allclose",
     "amax",
@@ -319,6 +393,8 @@ __all__ = [
     "argwhere",
     "as_strided",
     "as_strided_",
+    "as_strided_copy",
+    "as_strided_scatter",
     "as_tensor",
     "asarray",
     "asin",
@@ -330,9 +406,13 @@ __all__ = [
     "atan_",
     "atanh",
     "atanh_",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
     "baddbmm",
     "bartlett_window",
     "bernoulli",
+    "bincount",
     "binomial",
     "bitwise_and",
     "bitwise_left_shift",
@@ -346,6 +426,8 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_tensors",
     "broadcast_to",
+    "bucketize",
+    "cartesian_prod",
     "cat",
     "cdist",
     "ceil",
@@ -364,6 +446,8 @@ __all__ = [
     "clip",
     "clip_",
     "clone",
+    "column_stack",
+    "combinations",
     "complex",
     "concat",
     "concatenate",
@@ -376,25 +460,34 @@ __all__ = [
     "cos_",
     "cosh",
     "cosh_",
+    "count_nonzero",
     "cov",
     "cross",
     "cummax",
     "cummin",
     "cumprod",
     "cumsum",
+    "cumulative_trapezoid",
     "deg2rad",
     "deg2rad_",
     "det",
     "detach",
     "detach_",
+    "detach_copy",
     "diag",
     "diag_embed",
     "diagflat",
     "diagonal",
+    "diagonal_copy",
+    "diagonal_scatter",
+    "diff",
+    "digamma",
     "dist",
     "div",
     "divide",
     "dot",
+    "dsplit",
+    "dstack",
     "einsum",
     "empty",
     "empty_like",
@@ -402,13 +495,20 @@ __all__ = [
     "empty_strided",
     "eq",
     "equal",
+    "erf",
+    "erf_",
+    "erfc",
+    "erfc_",
+    "erfinv",
     "exp",
     "exp2",
     "exp2_",
     "exp_",
+    "expand_copy",
     "expm1",
     "expm1_",
     "eye",
+    "fill",
     "fill_",
     "fix",
     "fix_",
@@ -432,6 +532,8 @@ __all__ = [
     "full",
     "full_like",
     "gather",
+    "gcd",
+    "gcd_",
     "ge",
     "geqrf",
     "ger",
@@ -439,13 +541,23 @@ __all__ = [
     "get_default_dtype",
     "get_device",
     "get_float32_matmul_precision",
+    "gradient",
     "greater",
     "greater_equal",
     "gt",
     "hamming_window",
     "hann_window",
     "heaviside",
+    "histc",
+    "histogram",
+    "histogramdd",
+    "hsplit",
+    "hstack",
     "hypot",
+    "i0",
+    "i0_",
+    "igamma",
+    "igammac",
     "imag",
     "index_add",
     "index_copy",
@@ -466,6 +578,7 @@ __all__ = [
     "is_tensor",
     "isclose",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "isneginf",
@@ -474,11 +587,16 @@ __all__ = [
     "istft",
     "kaiser_window",
     "kron",
+    "kthvalue",
+    "lcm",
+    "lcm_",
     "ldexp",
     "ldexp_",
     "le",
+    "lerp",
     "less",
     "less_equal",
+    "lgamma",
     "linspace",
     "log",
     "log10",
@@ -499,11 +617,13 @@ __all__ = [
     "logit",
     "logit_",
     "logspace",
+    "logsumexp",
     "lt",
     "lu",
     "lu_solve",
     "lu_unpack",
     "masked_fill",
+    "masked_scatter",
     "masked_select",
     "matmul",
     "matrix_exp",
@@ -511,9 +631,12 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "median",
+    "meshgrid",
     "min",
     "minimum",
     "mm",
+    "mode",
     "moveaxis",
     "movedim",
     "msort",
@@ -521,9 +644,15 @@ __all__ = [
     "multinomial",
     "multiply",
     "mv",
+    "mvlgamma",
     "nan_to_num",
     "nan_to_num_",
+    "nanmean",
+    "nanmedian",
+    "nanquantile",
+    "nansum",
     "narrow",
+    "narrow_copy",
     "ne",
     "neg",
     "neg_",
@@ -531,6 +660,7 @@ __all__ = [
     "negative_",
     "nextafter",
     "nonzero",
+    "nonzero_static",
     "norm",
     "normal",
     "not_equal",
@@ -543,14 +673,17 @@ __all__ = [
     "outer",
     "pca_lowrank",
     "permute",
+    "permute_copy",
     "pinverse",
     "poisson",
     "polar",
+    "polygamma",
     "positive",
     "pow",
     "prod",
     "put",
     "qr",
+    "quantile",
     "rad2deg",
     "rad2deg_",
     "rand",
@@ -569,6 +702,7 @@ __all__ = [
     "renorm",
     "repeat_interleave",
     "reshape",
+    "resize_as_",
     "resolve_conj",
     "resolve_neg",
     "result_type",
@@ -576,6 +710,7 @@ __all__ = [
     "rot90",
     "round",
     "round_",
+    "row_stack",
     "rsqrt",
     "rsqrt_",
     "rsub",
@@ -583,7 +718,10 @@ __all__ = [
     "scatter",
     "scatter_add",
     "scatter_reduce",
+    "searchsorted",
     "select",
+    "select_copy",
+    "select_scatter",
     "set_default_device",
     "set_default_dtype",
     "set_float32_matmul_precision",
@@ -598,15 +736,20 @@ __all__ = [
     "sinc_",
     "sinh",
     "sinh_",
+    "slice_copy",
+    "slice_scatter",
     "slogdet",
     "sort",
     "split",
+    "split_copy",
     "split_with_sizes",
+    "split_with_sizes_copy",
     "sqrt",
     "sqrt_",
     "square",
     "square_",
     "squeeze",
+    "squeeze_copy",
     "stack",
     "std",
     "std_mean",
@@ -619,6 +762,7 @@ __all__ = [
     "swapaxes",
     "swapdims",
     "t",
+    "t_copy",
     "take",
     "take_along_dim",
     "tan",
@@ -632,6 +776,9 @@ __all__ = [
     "topk",
     "trace",
     "transpose",
+    "transpose_copy",
+    "trapezoid",
+    "trapz",
     "triangular_solve",
     "tril",
     "tril_indices",
@@ -641,15 +788,27 @@ __all__ = [
     "trunc",
     "trunc_",
     "unbind",
+    "unbind_copy",
     "unflatten",
+    "unfold_copy",
     "unique",
     "unique_consecutive",
+    "unravel_index",
+    "unsafe_chunk",
+    "unsafe_split",
+    "unsafe_split_with_sizes",
     "unsqueeze",
+    "unsqueeze_copy",
     "var",
     "var_mean",
     "vdot",
     "view_as_complex",
+    "view_as_complex_copy",
     "view_as_real",
+    "view_as_real_copy",
+    "view_copy",
+    "vsplit",
+    "vstack",
     "where",
     "xlogy",
     "xlogy_",

@@ -4,29 +4,41 @@ from jtensor._core.base import TensorBase
 from jtensor._core.writing import inplace
 from jtensor._ops import arithmetic as _arithmetic
 from jtensor._ops import attributes as _attributes
+from jtensor._ops import bessel as _bessel
 from jtensor._ops import bitwise as _bitwise
+from jtensor._ops import blending as _blending
 from jtensor._ops import bounds as _bounds
+from jtensor._ops import callbacks as _callbacks
 from jtensor._ops import classifying as _classifying
 from jtensor._ops import comparison as _comparison
 from jtensor._ops import complex_numbers as _complex_numbers
 from jtensor._ops import conversion as _conversion
+from jtensor._ops import copies as _copies
 from jtensor._ops import creation as _creation
+from jtensor._ops import differences as _differences
 from jtensor._ops import distinct as _distinct
+from jtensor._ops import divisors as _divisors
+from jtensor._ops import error_functions as _error_functions
 from jtensor._ops import exponentials as _exponentials
 from jtensor._ops import extremes as _extremes
 from jtensor._ops import from_data as _from_data
+from jtensor._ops import gamma_functions as _gamma_functions
 from jtensor._ops import gathering as _gathering
 from jtensor._ops import gradients as _gradients
+from jtensor._ops import histograms as _histograms
 from jtensor._ops import index_tensors as _index_tensors
 from jtensor._ops import indexing as _indexing
 from jtensor._ops import legacy as _legacy
+from jtensor._ops import log_sums as _log_sums
 from jtensor._ops import masks as _masks
 from jtensor._ops import operators as _operators
 from jtensor._ops import parts as _parts
 from jtensor._ops import products as _products
+from jtensor._ops import ranks as _ranks
 from jtensor._ops import rearranging as _rearranging
 from jtensor._ops import reductions as _reductions
 from jtensor._ops import reinterpreting as _reinterpreting
+from jtensor._ops import relayout as _relayout
 from jtensor._ops import rounding as _rounding
 from jtensor._ops import sampling as _sampling
 from jtensor._ops import scans as _scans
@@ -108,6 +120,9 @@ class Methods(TensorBase):
     storage_offset = _attributes.storage_offset
     stride = _attributes.stride
 
+    i0 = _bessel.i0
+    i0_ = inplace(_bessel.i0)
+
     bitwise_and = _bitwise.bitwise_and
     bitwise_and_ = inplace(_bitwise.bitwise_and)
     bitwise_left_shift = _bitwise.bitwise_left_shift
@@ -129,6 +144,13 @@ class Methods(TensorBase):
     logical_xor = _bitwise.logical_xor
     logical_xor_ = inplace(_bitwise.logical_xor)
 
+    addcdiv = _blending.addcdiv
+    addcdiv_ = inplace(_blending.addcdiv)
+    addcmul = _blending.addcmul
+    addcmul_ = inplace(_blending.addcmul)
+    lerp = _blending.lerp
+    lerp_ = inplace(_blending.lerp)
+
     clamp = _bounds.clamp
     clamp_ = inplace(_bounds.clamp)
     clamp_max = _bounds.clamp_max
@@ -141,6 +163,10 @@ class Methods(TensorBase):
     fmin = _bounds.fmin
     maximum = _bounds.maximum
     minimum = _bounds.minimum
+
+    apply_ = _callbacks.apply_
+    map2_ = _callbacks.map2_
+    map_ = _callbacks.map_
 
     allclose = _classifying.allclose
     isclose = _classifying.isclose
@@ -214,14 +240,34 @@ class Methods(TensorBase):
     type_as = _conversion.type_as
     zero_ = _conversion.zero_
 
+    as_strided_scatter = _copies.as_strided_scatter
+    diagonal_scatter = _copies.diagonal_scatter
+    narrow_copy = _copies.narrow_copy
+    select_scatter = _copies.select_scatter
+    slice_scatter = _copies.slice_scatter
+
     new_empty = _creation.new_empty
     new_empty_strided = _creation.new_empty_strided
     new_full = _creation.new_full
     new_ones = _creation.new_ones
     new_zeros = _creation.new_zeros
 
+    diff = _differences.diff
+
     unique = _distinct.unique
     unique_consecutive = _distinct.unique_consecutive
+
+    gcd = _divisors.gcd
+    gcd_ = inplace(_divisors.gcd)
+    lcm = _divisors.lcm
+    lcm_ = inplace(_divisors.lcm)
+
+    erf = _error_functions.erf
+    erf_ = inplace(_error_functions.erf)
+    erfc = _error_functions.erfc
+    erfc_ = inplace(_error_functions.erfc)
+    erfinv = _error_functions.erfinv
+    erfinv_ = inplace(_error_functions.erfinv)
 
     exp = _exponentials.exp
     exp2 = _exponentials.exp2
@@ -265,6 +311,19 @@ class Methods(TensorBase):
 
     new_tensor = _from_data.new_tensor
 
+    digamma = _gamma_functions.digamma
+    digamma_ = inplace(_gamma_functions.digamma)
+    igamma = _gamma_functions.igamma
+    igamma_ = inplace(_gamma_functions.igamma)
+    igammac = _gamma_functions.igammac
+    igammac_ = inplace(_gamma_functions.igammac)
+    lgamma = _gamma_functions.lgamma
+    lgamma_ = inplace(_gamma_functions.lgamma)
+    mvlgamma = _gamma_functions.mvlgamma
+    mvlgamma_ = inplace(_gamma_functions.mvlgamma)
+    polygamma = _gamma_functions.polygamma_method
+    polygamma_ = inplace(_gamma_functions.polygamma_method)
+
     gather = _gathering.gather
     index_select = _gathering.index_select
     take = _gathering.take
@@ -277,6 +336,10 @@ class Methods(TensorBase):
     register_post_accumulate_grad_hook = _gradients.register_post_accumulate_grad_hook
     requires_grad_ = _gradients.requires_grad_
     retain_grad = _gradients.retain_grad
+
+    bincount = _histograms.bincount
+    histc = _histograms.histc
+    histogram = _histograms.histogram
 
     index_put = _index_tensors.index_put
     index_put_ = inplace(_index_tensors.index_put)
@@ -336,11 +399,16 @@ class Methods(TensorBase):
     renorm = _linalg_vector_norms.renorm
     renorm_ = inplace(_linalg_vector_norms.renorm)
 
+    logsumexp = _log_sums.logsumexp
+
     argwhere = _masks.argwhere
     masked_fill = _masks.masked_fill
     masked_fill_ = inplace(_masks.masked_fill)
+    masked_scatter = _masks.masked_scatter
+    masked_scatter_ = inplace(_masks.masked_scatter)
     masked_select = _masks.masked_select
     nonzero = _masks.nonzero
+    nonzero_static = _masks.nonzero_static
     where = _masks.where_method
 
     __abs__ = _operators.__abs__
@@ -399,6 +467,8 @@ class Methods(TensorBase):
     __iter__ = _parts.__iter__
     chunk = _parts.chunk
     diagonal = _parts.diagonal
+    dsplit = _parts.dsplit
+    hsplit = _parts.hsplit
     narrow = _parts.narrow
     select = _parts.select
     split = _parts.split_method
@@ -406,12 +476,23 @@ class Methods(TensorBase):
     tensor_split = _parts.tensor_split
     unbind = _parts.unbind
     unfold = _parts.unfold
+    unsafe_chunk = _parts.unsafe_chunk
+    unsafe_split = _parts.unsafe_split
+    unsafe_split_with_sizes = _parts.unsafe_split_with_sizes
+    vsplit = _parts.vsplit
 
     bmm = _products.bmm
     dot = _products.dot
     matmul = _products.matmul
     mm = _products.mm
     mv = _products.mv
+
+    kthvalue = _ranks.kthvalue
+    median = _ranks.median
+    mode = _ranks.mode
+    nanmedian = _ranks.nanmedian
+    nanquantile = _ranks.nanquantile
+    quantile = _ranks.quantile
 
     flip = _rearranging.flip
     fliplr = _rearranging.fliplr
@@ -424,12 +505,26 @@ class Methods(TensorBase):
 
     all = _reductions.all
     any = _reductions.any
+    count_nonzero = _reductions.count_nonzero
     mean = _reductions.mean
+    nanmean = _reductions.nanmean
+    nansum = _reductions.nansum
     prod = _reductions.prod
     sum = _reductions.sum
+    sum_to_size = _reductions.sum_to_size
 
     as_strided = _reinterpreting.as_strided
-    as_strided_ = inplace(_reinterpreting.as_strided)
+
+    as_strided_ = _relayout.as_strided_
+    resize_ = _relayout.resize_
+    resize_as_ = _relayout.resize_as_
+    set_ = _relayout.set_
+    squeeze_ = _relayout.squeeze_
+    swapaxes_ = _relayout.swapaxes_
+    swapdims_ = _relayout.swapdims_
+    t_ = _relayout.t_
+    transpose_ = _relayout.transpose_
+    unsqueeze_ = _relayout.unsqueeze_
 
     abs = _rounding.abs
     abs_ = inplace(_rounding.abs)
@@ -592,17 +687,11 @@ class Methods(TensorBase):
     reshape = _views.reshape
     reshape_as = _views.reshape_as
     squeeze = _views.squeeze
-    squeeze_ = inplace(_views.squeeze)
     swapaxes = _views.swapaxes
-    swapaxes_ = inplace(_views.swapaxes)
     swapdims = _views.swapdims
-    swapdims_ = inplace(_views.swapdims)
     t = _views.t
-    t_ = inplace(_views.t)
     transpose = _views.transpose
-    transpose_ = inplace(_views.transpose)
     unflatten = _views.unflatten
     unsqueeze = _views.unsqueeze
-    unsqueeze_ = inplace(_views.unsqueeze)
     view = _views.view
     view_as = _views.view_as
