@@ -64,7 +64,26 @@ from jtensor._types.size import Size
 from jtensor.compiler import compile
 
 if _typing.TYPE_CHECKING:
-    from jtensor import amp, autograd, distributions, nn, optim, random, return_types, runtime, testing, utils
+    from jtensor import (
+        accelerator,
+        amp,
+        autograd,
+        backends,
+        cpu,
+        cuda,
+        distributions,
+        jit,
+        mps,
+        nn,
+        optim,
+        random,
+        return_types,
+        runtime,
+        testing,
+        utils,
+        version,
+        xpu,
+    )
 
 __version__ = "0.1.0"
 

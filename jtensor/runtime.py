@@ -1,13 +1,14 @@
-"""How jtensor runs your code: statistics and modes."""
+"""How jtensor runs your code: statistics, modes and emulated devices."""
 
 from __future__ import annotations
 
 import dataclasses as _dataclasses
 
 from jtensor._engine import evaluation as _evaluation
+from jtensor._engine import platforms as _platforms
 from jtensor._engine import state as _state
 
-__all__ = ["flush", "get_mode", "set_mode", "stats"]
+__all__ = ["emulate", "flush", "get_mode", "set_mode", "stats"]
 
 
 def stats() -> dict[str, float]:
@@ -33,3 +34,8 @@ def set_mode(mode: str) -> None:
 def flush() -> None:
     """Compute everything that this thread has recorded."""
     _evaluation.flush()
+
+
+def emulate(devices: str) -> None:
+    """Back accelerators, as in "mps,cuda:2", with separate XLA CPU devices. Call it before JAX starts."""
+    _platforms.emulate(devices)

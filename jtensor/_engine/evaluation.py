@@ -137,8 +137,7 @@ def synchronize(place: device) -> None:
     """Wait until all work sent to `place` is done."""
     flush()
     if place is not CPU:
-        sharding = platforms.sharding(place)
-        jax.block_until_ready(jax.live_arrays(next(iter(sharding.device_set)).platform))
+        jax.block_until_ready(platforms.live_arrays(place))
     verify_checks()
 
 

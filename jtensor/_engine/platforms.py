@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import threading
 from typing import Any
 
@@ -14,7 +15,7 @@ from jtensor._types.device import CPU, META, defaults, device
 
 _JAX_PLATFORMS = {"cpu": ("cpu",), "cuda": ("cuda",), "mps": ("mps", "mtl", "metal", "METAL", "mlx")}
 INSTALL_HINTS = {
-    "cuda": "install JAX's NVIDIA plugin with `pip install 'jax[cuda13]'` (or 'jax[cuda12]' for drivers before 580)",
+    "cuda": "install JAX's NVIDIA plugin with `pip install 'jax[cuda13]'` ('jax[cuda12]' for drivers before 580)",
     "mps": "on an Apple-silicon Mac, install a Metal plugin for JAX with `pip install jax-mps`",
 }
 
@@ -25,6 +26,7 @@ class _Current(threading.local):
 
 current_cuda = _Current()
 _unique: dict[tuple[str, int], device] = {}
+_emulated: dict[str, range] = {}  # which of XLA's CPU devices stand in for each type of accelerator
 _forked = False
 
 
@@ -45,10 +47,43 @@ def refuse_if_forked() -> None:
         )
 
 
+def emulate(devices: str) -> None:
+    """Back accelerators, as in "mps,cuda:2", with separate XLA CPU devices."""
+    wanted, taken = {}, 1
+    for item in devices.replace(" ", "").split(","):
+        match = re.fullmatch(r"(mps)(?::1)?|cuda(?::([1-9]\d?))?", item)
+        if match is None:
+            raise ValueError(f"the devices to emulate (JTENSOR_EMULATE) are written as 'mps,cuda:2', not {devices!r}")
+        wanted[match[1] or "cuda"] = range(taken, taken := taken + int(match[2] or 1))
+    if wanted == _emulated:
+        return
+    if compat.backends_started():
+        raise RuntimeError(
+            "devices can be emulated only before JAX starts: call emulate() first, or set JTENSOR_EMULATE"
+        )
+    jax.config.update("jax_num_cpu_devices", taken)
+    _emulated.clear()
+    _emulated.update(wanted)
+
+
+def is_emulated(device_type: str) -> bool:
+    return device_type in _emulated
+
+
+@functools.cache
+def spare_gpu_memory() -> None:
+    """JAX takes 75% of a GPU when it starts, and tracing can start it. Ask it not to, unless the user has chosen."""
+    if not any(name.startswith(("XLA_PYTHON_CLIENT_", "XLA_CLIENT_MEM_")) for name in os.environ):
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+
 @functools.cache
 def jax_devices(device_type: str) -> tuple[Any, ...]:
     """Return this process's JAX devices of a type. The first call starts JAX's backends."""
     refuse_if_forked()
+    spare_gpu_memory()
+    if device_type in _emulated:
+        return tuple(jax_devices("cpu")[index] for index in _emulated[device_type])
     for platform in _JAX_PLATFORMS.get(device_type, ()):
         try:
             return tuple(jax.local_devices(backend=platform))
@@ -82,12 +117,29 @@ def resolve(name: Any, fallback: device | None = None) -> device:
     return _unique.setdefault((named.type, index), device(named.type, index))
 
 
+def jax_device(place: device) -> Any:
+    return jax_devices(place.type)[place.index or 0]
+
+
+def name_of(place: device) -> str:
+    return f"{place} emulated on the CPU" if place.type in _emulated else jax_device(place).device_kind
+
+
+def live_arrays(place: device) -> list[jax.Array]:
+    own = jax_device(place)
+    return [array for array in jax.live_arrays(own.platform) if own in array.devices()]
+
+
 @functools.cache
 def sharding(place: device) -> jax.sharding.Sharding:
-    return compat.sharding_on(jax_devices(place.type)[place.index or 0])
+    return compat.sharding_on(jax_device(place))
 
 
 @functools.cache
 def host_memory() -> int:
     """Return the bytes of physical memory: no tensor on the CPU may be larger."""
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
+
+
+if os.environ.get("JTENSOR_EMULATE"):
+    emulate(os.environ["JTENSOR_EMULATE"])

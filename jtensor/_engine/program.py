@@ -18,6 +18,7 @@ import numpy as np
 
 from jtensor._engine import compat, platforms
 from jtensor._engine.graph import Plan
+from jtensor._engine.narrowing import without_float64
 from jtensor._engine.node import HOST_TYPES, Node, Step, owns_value
 from jtensor._engine.state import counters, quiet
 from jtensor._types.device import CPU, device
@@ -50,6 +51,8 @@ def _compile(function: Callable[..., Any], arguments: list[Any], place: device, 
     sharding = platforms.sharding(place)
     types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
     start = time.perf_counter()
+    if place.type == "mps":
+        function = without_float64(function)
     jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
     with compat.enable_x64(), warnings.catch_warnings():
         # Plugins that cannot take donations, Metal's among them, would warn at every compilation.

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jtensor._engine import compat
+from jtensor._engine import compat, platforms
 from jtensor._engine.node import ArrayType
 
 # Primitives that only wrap a jaxpr, and the parameter that holds it.
-_WRAPPERS = {
+WRAPPERS = {
     "jit": "jaxpr",
     "pjit": "jaxpr",
     "closed_call": "call_jaxpr",
@@ -66,7 +66,7 @@ class Trace:
 
         for equation in jaxpr.eqns:
             name, inputs = equation.primitive.name, [number_of(var) for var in equation.invars]
-            inner = equation.params.get(_WRAPPERS.get(name, ""))
+            inner = equation.params.get(WRAPPERS.get(name, ""))
             if inner is not None:
                 outputs = self._inline(inner, inputs, equations)
             elif name == "optimization_barrier":
@@ -97,6 +97,7 @@ def trace(
     function: Callable[..., Any], inputs: Sequence[ArrayType], scalar_types: Sequence[np.dtype[Any]] = ()
 ) -> tuple[Trace, bool]:
     """Trace `function`; also return whether it gives a tuple."""
+    platforms.spare_gpu_memory()
     several = False
     errors: list[Exception] = []
 

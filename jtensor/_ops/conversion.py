@@ -27,7 +27,7 @@ from jtensor._types.spec import Spec, strided_spec
 __all__ = [
     "bfloat16_method", "bool_method", "byte", "cdouble_method", "cfloat_method", "char", "clone", "contiguous", "copy_",
     "cpu_method", "cuda_method", "double_method", "fill_", "float_method", "half_method", "int_method", "is_pinned",
-    "is_shared", "long_method", "pin_memory", "share_memory_", "short_method", "to", "type_as", "type_method", "zero_",
+    "is_shared", "long_method", "pin_memory", "record_stream", "share_memory_", "short_method", "to", "type_as", "type_method", "zero_",
 ]  # fmt: skip
 
 Format = formats.memory_format
@@ -195,6 +195,10 @@ def pin_memory(input: Tensor, device: Any = None) -> Tensor:
 def is_pinned(input: Tensor, device: Any = None) -> builtins.bool:
     """Return False: jtensor does not pin memory."""
     return False
+
+
+def record_stream(input: Tensor, stream: Any) -> None:
+    """Do nothing: memory is never reused while an op still needs it."""
 
 
 def share_memory_(input: Tensor) -> Tensor:

@@ -17,8 +17,8 @@ from jtensor._core.declare import op
 from jtensor._core.generator import Generator, stream_for
 from jtensor._core.mersenne import Mersenne
 from jtensor._core.tracking import edge_of, rule_edge
-from jtensor._engine.state import local
 from jtensor._core.writing import check_overlap, write
+from jtensor._engine.state import local
 from jtensor._ops import draws
 from jtensor._ops.conversion import Format
 from jtensor._ops.creation import DType, Layout, Sizes, filled, holding, leaf, like_spec, new_spec, required_size

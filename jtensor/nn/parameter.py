@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from jtensor._core.printing import format_tensor
-
 import jtensor
 from jtensor import Tensor
+from jtensor._core.printing import format_tensor
 
 
 class Parameter(Tensor):

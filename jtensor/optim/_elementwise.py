@@ -12,10 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from jax import Array
-from jtensor._core.updates import update_in_place
 
 import jtensor
 from jtensor import Tensor
+from jtensor._core.updates import update_in_place
 from jtensor.optim.optimizer import Optimizer, ParamsT
 
 Group: TypeAlias = dict[str, Any]

@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from jtensor.nn import Module
-from jtensor.nn.modules.batchnorm import _BatchNorm
-
 import jtensor
 from jtensor import Tensor
+from jtensor.nn import Module
+from jtensor.nn.modules.batchnorm import _BatchNorm
 from jtensor.optim._schedulers.base import LRScheduler, Rates, per_group
 from jtensor.optim.optimizer import Optimizer
 

@@ -147,8 +147,8 @@ def case_matrix_products(torch):
 def case_unary_and_binary_methods(torch):
     """The whole list of mathematical and comparing methods."""
     t, other = torch.tensor([0.25, 1.0, 3.0]), torch.tensor([0.5, 1.0, 2.0])
-    unary = "neg abs log exp sqrt square sin cos tan sigmoid relu sign reciprocal".split()
-    binary = "add sub mul div pow lt gt le ge eq ne".split()
+    unary = ["neg", "abs", "log", "exp", "sqrt", "square", "sin", "cos", "tan", "sigmoid", "relu", "sign", "reciprocal"]
+    binary = ["add", "sub", "mul", "div", "pow", "lt", "gt", "le", "ge", "eq", "ne"]
     gaps = torch.tensor([float("nan"), float("inf"), 1.0])
     return (
         [str(getattr(t, name)()) for name in unary]
@@ -191,7 +191,7 @@ def case_python_values(torch):
         t[1].item(),
         t.tolist(),
         torch.tensor(3).tolist(),
-        "{} at {}".format(t.amax(0), t.argmax(0)),
+        f"{t.amax(0)} at {t.argmax(0)}",
         f"{t.sum():.3f}",
         error_of(t.item),
     )

@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jtensor.autograd import Function
-
 from jtensor import Tensor
+from jtensor.autograd import Function
 
 Gradients = tuple[Tensor | None, ...]
 

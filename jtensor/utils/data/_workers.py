@@ -13,10 +13,10 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
-from jtensor._core.generator import thread_default_generator
-from jtensor._engine.evaluation import flush
 
 from jtensor import Tensor
+from jtensor._core.generator import thread_default_generator
+from jtensor._engine.evaluation import flush
 from jtensor.utils.data._fetch import FetchPlan
 from jtensor.utils.data.dataset import ChainDataset, ConcatDataset, Subset
 

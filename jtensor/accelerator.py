@@ -1,0 +1,79 @@
+"""Whichever kind of accelerator there is: CUDA, or else Apple's GPU."""
+
+from __future__ import annotations
+
+import contextlib as _contextlib
+from typing import Any
+
+from jtensor import cuda as _cuda
+from jtensor._devices import memory as _memory
+from jtensor._devices import of_type as _of_type
+from jtensor._engine import evaluation as _evaluation
+from jtensor._engine import platforms as _platforms
+from jtensor._types.device import device as _device
+
+
+def current_accelerator(check_available: bool = False) -> _device | None:
+    """Return the type of accelerator as a device, or None if there is none."""
+    return next((_device(kind) for kind in ("cuda", "mps") if _platforms.jax_devices(kind)), None)
+
+
+def _place(device: Any = None) -> _device:
+    kind = current_accelerator()
+    if kind is None:
+        raise RuntimeError(f"no accelerator is available: {'; or, '.join(_platforms.INSTALL_HINTS.values())}")
+    return _of_type(kind.type, device)
+
+
+def is_available() -> bool:
+    """Return whether there is an accelerator."""
+    return current_accelerator() is not None
+
+
+def device_count() -> int:
+    """Return the number of accelerators."""
+    return len(_platforms.jax_devices(_place().type)) if is_available() else 0
+
+
+def current_device_index() -> int:
+    """Return the index of this thread's current accelerator."""
+    return _place().index or 0
+
+
+def set_device_index(device: Any, /) -> None:
+    """Set this thread's current accelerator. A negative index changes nothing."""
+    if not (isinstance(device, int) and device < 0) and _place(device).type == "cuda":
+        _cuda.set_device(device)
+
+
+def device_index(device: int | None, /) -> _contextlib.AbstractContextManager[None]:
+    """Set the current accelerator for a block."""
+    return _cuda.device(device if device is not None and _place(device).type == "cuda" else None)
+
+
+def synchronize(device: Any = None, /) -> None:
+    """Wait until an accelerator has done all its work."""
+    _evaluation.synchronize(_place(device))
+
+
+def memory_allocated(device_index: Any = None, /) -> int:
+    """Return the bytes that tensors occupy."""
+    return _memory.allocated(_place(device_index))
+
+
+def max_memory_allocated(device_index: Any = None, /) -> int:
+    """Return the most bytes that tensors have occupied."""
+    return _memory.peak_allocated(_place(device_index))
+
+
+def memory_reserved(device_index: Any = None, /) -> int:
+    """Return the bytes that the allocator holds."""
+    return _memory.reserved(_place(device_index))
+
+
+def reset_peak_memory_stats(device_index: Any = None, /) -> None:
+    """Start `max_memory_allocated` again from the present."""
+    _memory.reset_peak(_place(device_index))
+
+
+empty_cache = _cuda.empty_cache

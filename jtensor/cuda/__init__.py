@@ -1,0 +1,142 @@
+"""NVIDIA GPUs, through JAX's CUDA plugin."""
+
+from __future__ import annotations
+
+import contextlib as _contextlib
+import dataclasses as _dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from jtensor._devices import memory as _memory
+from jtensor._devices import of_type as _of_type
+from jtensor._devices.streams import Event, Stream
+from jtensor._engine import evaluation as _evaluation
+from jtensor._engine import platforms as _platforms
+from jtensor._engine.program import OutOfMemoryError
+from jtensor._ops.legacy import tensor_type as _tensor_type
+from jtensor._types import dtypes as _dtypes
+from jtensor.cuda import amp
+from jtensor.cuda.memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    memory_summary,
+    reset_max_memory_allocated,
+    reset_peak_memory_stats,
+)
+from jtensor.cuda.random import (
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+
+# ruff: noqa: F401
+BoolTensor, ByteTensor = _tensor_type(_dtypes.bool_, True), _tensor_type(_dtypes.uint8, True)
+CharTensor, ShortTensor = _tensor_type(_dtypes.int8, True), _tensor_type(_dtypes.int16, True)
+IntTensor, LongTensor = _tensor_type(_dtypes.int32, True), _tensor_type(_dtypes.int64, True)
+HalfTensor, BFloat16Tensor = _tensor_type(_dtypes.float16, True), _tensor_type(_dtypes.bfloat16, True)
+FloatTensor, DoubleTensor = _tensor_type(_dtypes.float32, True), _tensor_type(_dtypes.float64, True)
+
+
+def device_count() -> int:
+    """Return the number of CUDA devices."""
+    return len(_platforms.jax_devices("cuda"))
+
+
+def is_available() -> bool:
+    """Return whether there is a CUDA device."""
+    return device_count() > 0
+
+
+def is_initialized() -> bool:
+    """Return whether JAX has started with a CUDA device."""
+    return _platforms.compat.backends_started() and is_available()
+
+
+def init() -> None:
+    """Start JAX, and raise if it finds no CUDA device."""
+    _of_type("cuda")
+
+
+def current_device() -> int:
+    """Return the index that "cuda" stands for in this thread."""
+    return _of_type("cuda").index or 0
+
+
+def set_device(device: Any) -> None:
+    """Set the index that "cuda" stands for in this thread. A negative one changes nothing."""
+    if not (isinstance(device, int) and device < 0):
+        _platforms.current_cuda.index = _of_type("cuda", device).index or 0
+
+
+@_contextlib.contextmanager
+def device(device: Any) -> Iterator[None]:
+    """Set the current device for a block."""
+    outer = _platforms.current_cuda.index
+    set_device(-1 if device is None else device)
+    try:
+        yield
+    finally:
+        _platforms.current_cuda.index = outer
+
+
+def synchronize(device: Any = None) -> None:
+    """Wait until the device has done all its work."""
+    _evaluation.synchronize(_of_type("cuda", device))
+
+
+def get_device_name(device: Any = None) -> str:
+    """Return the device's name, which says so if it is emulated."""
+    return _platforms.name_of(_of_type("cuda", device))
+
+
+def get_device_capability(device: Any = None) -> tuple[int, int]:
+    """Return the major and minor compute capability; (0, 0) for an emulated device."""
+    major, minor = getattr(_platforms.jax_device(_of_type("cuda", device)), "compute_capability", "0.0").split(".")
+    return int(major), int(minor)
+
+
+@_dataclasses.dataclass(frozen=True)
+class _CudaDeviceProperties:
+    name: str
+    major: int
+    minor: int
+    total_memory: int
+    multi_processor_count: int
+
+
+def get_device_properties(device: Any = None) -> _CudaDeviceProperties:
+    """Return the device's name, capability, multiprocessors, and the memory that JAX may use."""
+    place = _of_type("cuda", device)
+    processors = getattr(_platforms.jax_device(place), "core_count", 0)
+    return _CudaDeviceProperties(
+        get_device_name(place), *get_device_capability(place), _memory.limit(place), processors
+    )
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Return whether bfloat16 works on the current device. XLA computes it in float32 before capability 8."""
+    return is_available() and (including_emulation or get_device_capability() >= (8, 0))
+
+
+def current_stream(device: Any = None) -> Stream:
+    """Return the device's one stream."""
+    return Stream(device)
+
+
+default_stream = current_stream
+
+
+def stream(stream: Stream | None) -> _contextlib.AbstractContextManager[None]:
+    """Make the stream's device the current one for a block."""
+    return device(stream and stream.device)

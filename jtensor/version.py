@@ -1,0 +1,10 @@
+"""Versions."""
+
+import importlib.metadata as _metadata
+
+jtensor = "0.1.0"
+hip = xpu = None
+debug = False
+
+# The CUDA release that JAX's installed plugin is built for, as in "13.0"; None without a plugin.
+cuda = next((f"{major}.0" for major in (13, 12) if any(_metadata.distributions(name=f"jax-cuda{major}-plugin"))), None)
