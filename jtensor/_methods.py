@@ -233,6 +233,7 @@ class Methods(TensorBase):
     is_shared = _conversion.is_shared
     long = _conversion.long_method
     pin_memory = _conversion.pin_memory
+    record_stream = _conversion.record_stream
     share_memory_ = _conversion.share_memory_
     short = _conversion.short_method
     to = _conversion.to
