@@ -1,0 +1,334 @@
+"""Activations that work on each element alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from jax import lax
+
+from jtensor._core.apply import apply
+from jtensor._core.arguments import as_number, fit, wrap_dim
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import (
+    SAME,
+    TO_FLOAT,
+    Array,
+    Function,
+    Kernel,
+    divide,
+    elementwise,
+    kernel,
+    only_where,
+    pointwise,
+    with_slopes,
+)
+from jtensor._core.writing import inplace as in_place_form
+from jtensor._ops.nn.arrays import along, constant, log_sigmoid, magnitude, spread
+from jtensor._types import dtypes
+
+__all__ = ["celu", "celu_", "hardshrink", "prelu", "rrelu", "rrelu_", "selu", "selu_", "threshold", "threshold_"]
+
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_REALS = dtypes.INTEGERS | dtypes.FLOATS
+_apply_in_place = in_place_form(lambda input, activation, *numbers: apply(activation, input, *numbers))
+
+
+def activate(activation: Kernel, input: Tensor, inplace: bool, *operands: Any) -> Tensor:
+    return _apply_in_place(input, activation, *operands) if inplace else apply(activation, input, *operands)
+
+
+def _activation(name: str, accepts: frozenset[dtypes.dtype] = dtypes.FLOATS) -> Callable[[Function], Kernel]:
+    return pointwise(name, SAME, accepts=accepts)
+
+
+def _rectified_slope(tangent: Array, result: Array) -> Array:
+    return lax.select(lax.le(result, constant(result, 0)), lax.full_like(tangent, 0), tangent)
+
+
+@pointwise("Relu", SAME, accepts=_REALS, widen=False, slope=_rectified_slope)
+def _relu(x: Array) -> Array:
+    return lax.max(x, constant(x, 0))
+
+
+@op
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return each element, or zero in place of a negative one."""
+    return _apply_in_place(input, _relu) if inplace else apply(_relu, input)
+
+
+def relu_(input: Tensor) -> Tensor:
+    """In-place form of `relu`."""
+    return relu(input, True)
+
+
+@_activation("Threshold", _REALS)
+def _threshold(x: Array, limit: Array, value: Array) -> Array:
+    return lax.select(x <= limit, value, x)
+
+
+@op
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """Return each element that is above `threshold`, and `value` in place of the others."""
+    kind = input._spec.dtype
+    return activate(_threshold, input, inplace, fit(threshold, kind), fit(value, kind))
+
+
+def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
+    """In-place form of `threshold`."""
+    return _thresholded(input, threshold, value, True)
+
+
+_thresholded = threshold  # the parameter of that name hides the function
+
+
+@_activation("Hardtanh", _REALS)
+def _hardtanh(x: Array, low: Array, high: Array) -> Array:
+    return lax.select(x <= low, low, lax.select(x >= high, high, x))
+
+
+@op
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """Return each element held between two bounds."""
+    if min_val > max_val:
+        raise ValueError("min_val cannot be greater than max_val")
+    if not input._spec.dtype.is_signed and min_val <= -1:
+        raise RuntimeError("cannot do hardtanh on an unsigned type with negative limits")
+    return activate(_hardtanh, input, inplace, as_number(min_val), as_number(max_val))
+
+
+def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """In-place form of `hardtanh`."""
+    return hardtanh(input, min_val, max_val, True)
+
+
+@op
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return each element held between 0 and 6."""
+    return activate(_hardtanh, input, inplace, 0, 6)
+
+
+def _leak(x: Array, slope: Array) -> Array:
+    return lax.select(lax.gt(x, constant(x, 0)), x, lax.mul(x, slope))
+
+
+_LEAKY_RELU, _RRELU = (_activation(name)(_leak) for name in ("LeakyRelu", "RreluWithNoise"))
+
+
+@op
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """Return each element, the negative ones multiplied by `negative_slope`."""
+    return activate(_LEAKY_RELU, input, inplace, as_number(negative_slope))
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """In-place form of `leaky_relu`."""
+    return leaky_relu(input, negative_slope, True)
+
+
+@op
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """Return `leaky_relu` with a slope drawn for each element in training, and with the middle slope otherwise."""
+    if lower > upper:
+        raise RuntimeError("Lower bound should be less than or equal to the upper bound")
+    if not training:
+        return activate(_RRELU, input, inplace, (lower + upper) / 2)
+    return activate(_RRELU, input, inplace, input.new_empty(input.shape).uniform_(lower, upper))
+
+
+def rrelu_(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Tensor:
+    """In-place form of `rrelu`."""
+    return rrelu(input, lower, upper, training, True)
+
+
+@kernel("PreluKernel", accepts=dtypes.FLOATS, like_input=True, autocast="lower")
+def _prelu(x: Array, weight: Array) -> Array:
+    if weight.ndim > 1:
+        raise RuntimeError(f"prelu: Expected `weight` to be a scalar or 1D tensor, but got: ndim = {weight.ndim}")
+    if weight.size == 1:
+        return _leak(x, spread(weight.reshape(()), x.shape))
+    channels = x.shape[1] if x.ndim > 1 else 1
+    if weight.size != channels:
+        raise RuntimeError(f"prelu got {weight.size} slopes for an input with {channels} channels")
+    return _leak(x, spread(along(weight, 1, x.ndim), x.shape))
+
+
+@op
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """Return `leaky_relu` with one learned slope, or one for each channel."""
+    return apply(_prelu, input, weight)
+
+
+def _exponential(x: Array, alpha: Any, steepness: Any = 1.0) -> Array:
+    return lax.select(x > 0, x, alpha * lax.expm1(only_where(~(x > 0), x) * steepness))
+
+
+_ELU = _activation("Elu")(_exponential)
+_CELU = _activation("Celu")(_exponential)
+_SELU = _activation("Elu")(lambda x: SELU_SCALE * _exponential(x, SELU_ALPHA))
+
+
+@op
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """Return each positive element, and `alpha * (exp(x) - 1)` for the others."""
+    return activate(_ELU, input, inplace, as_number(alpha))
+
+
+def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """In-place form of `elu`."""
+    return elu(input, alpha, True)
+
+
+@op
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """Return each positive element, and `alpha * (exp(x / alpha) - 1)` for the others."""
+    if alpha == 0:
+        raise RuntimeError("ZeroDivisionError: alpha cannot be 0 for CELU")
+    return activate(_CELU, input, inplace, as_number(alpha), 1 / as_number(alpha))
+
+
+def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """In-place form of `celu`."""
+    return celu(input, alpha, True)
+
+
+@op
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return `elu`, scaled so that it keeps a mean of zero and a variance of one."""
+    return activate(_SELU, input, inplace)
+
+
+def selu_(input: Tensor) -> Tensor:
+    """In-place form of `selu`."""
+    return selu(input, True)
+
+
+_GELUS = {
+    "none": _activation("Gelu")(lambda x: 0.5 * x * (1 + lax.erf(x * math.sqrt(0.5)))),
+    "tanh": _activation("Gelu")(lambda x: 0.5 * x * (1 + lax.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))),
+}
+
+
+@op
+def gelu(input: Tensor, *, approximate: str = "none", out: Tensor | None = None) -> Tensor:
+    """Return each element times the normal distribution function of it."""
+    if approximate not in _GELUS:
+        raise RuntimeError("approximate argument must be either none or tanh.")
+    return apply(_GELUS[approximate], input)
+
+
+_SILU = _activation("Silu", dtypes.INEXACT)(lambda x: x * lax.logistic(x))
+_MISH = _activation("Mish")(lambda x: x * lax.tanh(-log_sigmoid(-x)))
+_LOG_SIGMOID = _activation("LogSigmoid")(log_sigmoid)
+_SOFTSIGN = elementwise(lambda x: x / (1 + magnitude(x)), "Div", TO_FLOAT)
+_TANHSHRINK = elementwise(lambda x: x - lax.tanh(x), "Sub", TO_FLOAT)
+
+
+@op
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return each element times its sigmoid."""
+    return activate(_SILU, input, inplace)
+
+
+@op
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return `x * tanh(softplus(x))` for each element."""
+    return activate(_MISH, input, inplace)
+
+
+@op
+def logsigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of each element's sigmoid."""
+    return apply(_LOG_SIGMOID, input)
+
+
+@op
+def softsign(input: Tensor) -> Tensor:
+    """Return `x / (1 + |x|)` for each element."""
+    return apply(_SOFTSIGN, input)
+
+
+@op
+def tanhshrink(input: Tensor) -> Tensor:
+    """Return `x - tanh(x)` for each element."""
+    return apply(_TANHSHRINK, input)
+
+
+def tanh(input: Tensor) -> Tensor:
+    """Return the hyperbolic tangent of each element."""
+    return input.tanh()
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    """Return `1 / (1 + exp(-x))` for each element."""
+    return input.sigmoid()
+
+
+@_activation("Softplus")
+def _softplus(x: Array, beta: Array, limit: Array) -> Array:
+    return lax.select(x * beta > limit, x, -log_sigmoid(-x * beta) / beta)
+
+
+@op
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: Tensor | None = None) -> Tensor:
+    """Return `log(1 + exp(beta * x)) / beta`, or `x` itself once `beta * x` passes `threshold`."""
+    return apply(_softplus, input, as_number(beta), as_number(threshold))
+
+
+@with_slopes(lambda tangent, result, x: only_where((x > -3) & (x < 3), tangent / 6))
+def _ramp(x: Array) -> Array:
+    return divide(lax.clamp(constant(x, 0), x + 3, constant(x, 6)), constant(x, 6))
+
+
+_HARDSIGMOID = _activation("Hardsigmoid")(_ramp)
+_HARDSWISH = _activation("Hardswish")(lambda x: x * _ramp(x))
+
+
+@op
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return a straight ramp from 0 at -3 to 1 at 3."""
+    return activate(_HARDSIGMOID, input, inplace)
+
+
+@op
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return each element times its `hardsigmoid`."""
+    return activate(_HARDSWISH, input, inplace)
+
+
+_HARDSHRINK = _activation("Hardshrink")(lambda x, reach: only_where(~(lax.abs(x) <= reach), x))
+_SOFTSHRINK = _activation("Softshrink")(lambda x, reach: only_where(~(lax.abs(x) <= reach), x - lax.sign(x) * reach))
+
+
+@op
+def hardshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) -> Tensor:
+    """Return each element, or zero in place of one within `lambd` of zero."""
+    return apply(_HARDSHRINK, input, as_number(lambd))
+
+
+@op
+def softshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) -> Tensor:
+    """Return each element moved `lambd` towards zero, and no further."""
+    if not lambd >= 0:
+        raise RuntimeError(f"lambda must be greater or equal to 0, but found to be {lambd}.")
+    return apply(_SOFTSHRINK, input, fit(lambd, input._spec.dtype))
+
+
+@kernel("Glu", accepts=dtypes.FLOATS)
+def _glu(x: Array, *, axis: int) -> Array:
+    if not x.ndim:
+        raise RuntimeError("glu does not support scalars because halving size must be even")
+    half, odd = divmod(x.shape[axis], 2)
+    if odd:
+        raise RuntimeError(f"Halving dimension must be even, but dimension {axis} is size {x.shape[axis]}")
+    return lax.mul(lax.slice_in_dim(x, 0, half, 1, axis), lax.logistic(lax.slice_in_dim(x, half, None, 1, axis)))
+
+
+@op
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """Return the first half along `dim`, gated by the sigmoid of the second."""
+    return apply(_glu, input, axis=wrap_dim(dim, len(input._spec.shape)))

@@ -1,0 +1,91 @@
+"""Small steps that the kernels share. They use `lax`, which traces several times faster than `jax.numpy`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from jtensor._core.kernel import Array, convert, with_slopes
+from jtensor._types import dtypes
+
+
+def constant(like: Array, value: float) -> Any:
+    return np.array(value, like.dtype)
+
+
+def widened(x: Array) -> Array:
+    return convert(x, dtypes.widened(dtypes.from_numpy(x.dtype))._numpy)
+
+
+def label(x: Array) -> str:
+    return dtypes.from_numpy(x.dtype)._label
+
+
+def total(x: Array, axes: Sequence[int]) -> Array:
+    return lax.reduce(x, constant(x, 0), lax.add, tuple(axes))
+
+
+def kept_total(x: Array, axes: Sequence[int]) -> Array:
+    return lax.expand_dims(total(x, axes), axes)
+
+
+def kept_mean(x: Array, axes: Sequence[int]) -> Array:
+    return lax.div(kept_total(x, axes), constant(x, math.prod(x.shape[axis] for axis in axes)))
+
+
+def kept_peak(x: Array, axis: int) -> Array:
+    """Return the maximum along an axis, with no gradient: it is only for shifting exponents."""
+    return lax.expand_dims(lax.reduce(lax.stop_gradient(x), constant(x, -math.inf), lax.max, (axis,)), (axis,))
+
+
+def along(values: Any, axis: int, rank: int) -> Array:
+    """Reshape an array so that its axes start at `axis` of `rank`."""
+    return lax.reshape(values, (1,) * axis + values.shape + (1,) * (rank - axis - values.ndim))
+
+
+def spread(x: Array, shape: Sequence[int]) -> Array:
+    """Broadcast to a shape."""
+    if x.shape == tuple(shape):
+        return x
+    return lax.broadcast_in_dim(x, shape, range(len(shape) - x.ndim, len(shape)))
+
+
+def take(x: Array, positions: Any, axis: int) -> Array:
+    """Replace an axis by the axes of `positions`, which must be in range."""
+    rank = x.ndim - 1 + positions.ndim
+    numbers = lax.GatherDimensionNumbers((*range(axis), *range(axis + positions.ndim, rank)), (axis,), (axis,))
+    shape = (*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :])
+    if 0 in shape or not x.size:
+        return lax.full(shape, 0, x.dtype)
+    sizes = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    return lax.gather(x, lax.expand_dims(positions, (-1,)), numbers, sizes, mode="clip")
+
+
+def hinge(x: Array) -> Array:
+    """Return `max(x, 0)` with the slope that `clamp` has at zero, which is one."""
+    return lax.select(x < 0, lax.full_like(x, 0), x)
+
+
+@with_slopes(lambda tangent, result, x: tangent * lax.sign(x))
+def _real_magnitude(x: Array) -> Array:
+    return lax.abs(x)
+
+
+def magnitude(x: Array) -> Array:
+    """Return the absolute value, with no slope at zero."""
+    return _real_magnitude(x) if jax.dtypes.issubdtype(x.dtype, np.floating) else lax.abs(x)
+
+
+@with_slopes(lambda tangent, result, x: tangent * lax.logistic(-x))
+def log_sigmoid(x: Array) -> Array:
+    return lax.min(x, constant(x, 0)) - lax.log1p(lax.exp(-lax.abs(x)))
+
+
+@with_slopes(lambda tangent, result, x, factor: tangent * factor, None)
+def with_gradient_scaled(x: Array, factor: Array) -> Array:
+    return x

@@ -1,0 +1,119 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jtensor._core import precision
+from jtensor._core.apply import apply
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, Kernel, convert
+from jtensor._ops.nn.arrays import constant, kept_peak, kept_total, label, spread
+from jtensor._ops.nn.dropout import thinned
+from jtensor._ops.nn.softmax import softmax_slope
+from jtensor._ops.products import contract
+from jtensor._ops.sampling import bernoulli_mask
+from jtensor._types import dtypes, layout
+from jtensor._types.layout import Shape
+
+
+@jax.custom_jvp
+def _weights(scores: Array) -> Array:
+    """Return the softmax of each row, or zeros for a row that is masked throughout."""
+    if not scores.size:
+        return scores
+    axis = scores.ndim - 1
+    peak = lax.max(kept_peak(scores, axis), constant(scores, np.finfo(scores.dtype).min))
+    weights = lax.exp(lax.sub(scores, peak))
+    # Any row that is not masked throughout sums to one or more.
+    return lax.mul(weights, lax.div(constant(scores, 1), lax.max(kept_total(weights, (axis,)), constant(scores, 1))))
+
+
+_weights.defjvps(lambda tangent, result, scores: softmax_slope(tangent, result, axis=result.ndim - 1))
+
+
+def _shared_out(x: Array, heads: int) -> Array:
+    if x.ndim < 3 or not x.shape[-3] or heads % x.shape[-3]:
+        raise RuntimeError("Number of heads in key and value must divide the number of heads in query")
+    return x if x.shape[-3] == heads else jnp.repeat(x, heads // x.shape[-3], -3)
+
+
+def _masked(scores: Array, mask: Array) -> Array:
+    if layout.broadcast_shapes((scores.shape, mask.shape)) != scores.shape:
+        raise RuntimeError(f"a mask of shape {list(mask.shape)} does not fit scores of shape {list(scores.shape)}")
+    if mask.dtype == bool:
+        mask = lax.select(mask, *(lax.full(mask.shape, each, scores.dtype) for each in (0, -math.inf)))
+    return lax.add(scores, spread(convert(mask, scores.dtype), scores.shape))
+
+
+def _attend(
+    query: Array, key: Array, value: Array, mask: Any, scale: Any, kept: Any, gain: Any, *, causal: bool, grouped: bool
+) -> Array:
+    if min(query.ndim, key.ndim, value.ndim) < 2 or (query.shape[-1], value.shape[-2]) != (key.shape[-1], key.shape[-2]):
+        raise RuntimeError(f"query {query.shape}, key {key.shape} and value {value.shape} do not fit together")
+    if mask is not None and mask.dtype not in (bool, np.float32, query.dtype):
+        raise RuntimeError(f"Expected attn_mask dtype to be bool or float or to match query dtype, got {label(mask)}")
+    if grouped and query.ndim > 2:
+        key, value = _shared_out(key, query.shape[-3]), _shared_out(value, query.shape[-3])
+    batch = layout.broadcast_shapes(each.shape[:-2] for each in (query, key, value))
+    query, key, value = (spread(each, (*batch, *each.shape[-2:])) for each in (query, key, value))
+    rank, wide = len(batch), dtypes.widened(dtypes.from_numpy(query.dtype))._numpy
+    numbers: Any = ((rank + 1,), (rank + 1,)), (tuple(range(rank)),) * 2
+    scores = lax.dot_general(query, key, numbers, precision.of("matmul"), wide)
+    scores = lax.mul(scores, constant(scores, max(query.shape[-1], 1) ** -0.5) if scale is None else scale)
+    if causal:
+        rows, columns = (lax.broadcasted_iota(np.int32, scores.shape[-2:], axis) for axis in range(2))
+        scores = _masked(scores, lax.ge(rows, columns))
+    weights = _weights(scores if mask is None else _masked(scores, mask))
+    if kept is not None:
+        weights = thinned(weights, spread(kept, weights.shape), gain)
+    return contract(convert(weights, value.dtype), value, -1, -2, rank)
+
+
+def _attention(name: str, like_input: bool) -> Kernel:
+    return Kernel(
+        _attend, name, accepts=dtypes.FLOATS, keep=(3, 4, 5, 6), widen=False, like_input=like_input, autocast="lower"
+    )
+
+
+# PyTorch's fused kernel, which it uses for the usual shapes, has its own name and lays its result out as the query.
+_FUSED, _GENERAL = _attention("ScaledDotProductFlashAttentionForCpu", True), _attention("UnsafeView", False)
+
+
+def _weights_shape(query: Shape, key: Shape, grouped: bool) -> Shape:
+    if min(len(query), len(key)) < 2:
+        raise RuntimeError("Expected query, key, and value to all be at least 2 dimensional")
+    return (*layout.broadcast_shapes((query[:-2], (*key[:-3], 1) if grouped else key[:-2])), query[-2], key[-2])
+
+
+@op
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """Give each query a mean of the values, weighted by the softmax of its scaled products with the keys."""
+    spec, kept, gain = query._spec, None, None
+    fused = len(spec.shape) == 4 and not dropout_p and spec.shape[-1:] == value._spec.shape[-1:] and spec.strides[3] == 1
+    if is_causal and attn_mask is not None and not fused:
+        raise RuntimeError("_scaled_dot_product_attention: Explicit attn_mask should not be set when is_causal=True")
+    if dropout_p > 0:
+        if dropout_p > 1:
+            raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {dropout_p}")
+        kept = bernoulli_mask(_weights_shape(spec.shape, key._spec.shape, enable_gqa), 1 - dropout_p, spec.device)
+        gain = 1 / (1 - dropout_p) if dropout_p < 1 else 0.0
+    operands = query, key, value, attn_mask, None if scale is None else float(scale), kept, gain
+    return apply(_FUSED if fused else _GENERAL, *operands, causal=is_causal, grouped=enable_gqa)

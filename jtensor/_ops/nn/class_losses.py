@@ -1,0 +1,129 @@
+"""Losses on the log-probabilities of classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from jtensor._core.apply import apply
+from jtensor._core.base import Tensor
+from jtensor._core.checks import require_range
+from jtensor._core.declare import op
+from jtensor._core.kernel import PROMOTE, Array, Kernel, convert, kernel, only_where
+from jtensor._core.tape import named
+from jtensor._ops.nn.arrays import along, label, spread, take, total
+from jtensor._ops.nn.linear import linear
+from jtensor._ops.nn.loss_reduction import reduced, reduction_of
+from jtensor._ops.nn.softmax import log_probabilities
+from jtensor._types import dtypes
+
+
+def _class_axis(x: Array, weight: Array | None) -> int:
+    axis = int(x.ndim > 1)
+    if weight is not None and weight.shape != (x.shape[axis],):
+        raise RuntimeError(
+            f"weight tensor should be defined either for all {x.shape[axis]} classes or no classes "
+            f"but got weight tensor of shape: {list(weight.shape)}"
+        )
+    return axis
+
+
+def _weighted(x: Array, weight: Array | None, axis: int) -> Array:
+    return x if weight is None else lax.mul(x, along(weight, axis, x.ndim))
+
+
+def _of_indices(
+    x: Array, target: Array, weight: Array | None, smoothing: Any, *, logits: bool, ignored: int, reduction: str
+) -> Array:
+    axis = _class_axis(x, weight)
+    if target.dtype not in (np.int64, np.uint8):
+        raise RuntimeError(f"expected target dtype to be Long or Byte, but got {label(target)}")
+    places = x.shape[:axis] + x.shape[axis + 1 :]
+    if target.shape != places and (places or target.shape != (1,)):
+        raise RuntimeError(f"Expected target size {list(places)}, got {list(target.shape)}")
+    target = convert(lax.reshape(target, places), np.int64)
+    log_p = log_probabilities(x, axis=axis) if logits else x
+    counted = lax.ne(target, np.int64(ignored))
+    shares = convert(counted, x.dtype) if weight is None else only_where(counted, take(weight, target, 0))
+    # A comparison, unlike a gather, has a gradient that fuses with the softmax's.
+    chosen = lax.eq(lax.broadcasted_iota(np.int64, x.shape, axis), lax.expand_dims(target, (axis,)))
+    terms = lax.mul(total(lax.select(chosen, log_p, lax.full_like(x, 0)), (axis,)), shares)
+    if smoothing is not None:
+        terms = (1 - smoothing) * terms + smoothing / x.shape[axis] * total(_weighted(log_p, weight, axis), (axis,))
+    return reduced(lax.select(counted, lax.neg(terms), lax.full_like(terms, 0)), reduction, shares)
+
+
+_OF_INDICES, _OF_INDEX_MAPS = (
+    Kernel(_of_indices, name, accepts=dtypes.FLOATS, keep=(1,), autocast="float32") for name in ("NllLoss", "NllLoss2D")
+)
+
+
+@kernel("DivBackward1", PROMOTE, accepts=dtypes.FLOATS, autocast="float32")
+def _of_probabilities(x: Array, target: Array, weight: Array | None, smoothing: Any, *, reduction: str) -> Array:
+    axis = _class_axis(x, weight)
+    if smoothing is not None:
+        target = target * (1 - smoothing) + smoothing / x.shape[axis]
+    return reduced(-total(_weighted(log_probabilities(x, axis=axis) * target, weight, axis), (axis,)), reduction)
+
+
+def _index_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None, smoothing: Any, logits: bool, ignored: int, reduction: str
+) -> Tensor:
+    shape, given = input._spec.shape, target._spec.shape
+    if not shape:
+        raise (IndexError if logits else ValueError)("Expected 1 or more dimensions (got 0)")
+    if len(shape) > 1 and shape[:1] != given[:1]:
+        raise ValueError(f"Expected input batch_size ({shape[0]}) to match target batch_size ({(*given, 0)[0]}).")
+    if len(shape) == 1 and given not in ((), (1,)):
+        raise (ValueError if len(given) == 1 else RuntimeError)(f"For 1D input, target must have size 1, got {given}")
+    losses = _OF_INDICES if len(shape) < 3 else _OF_INDEX_MAPS
+    result = apply(losses, input, target, weight, smoothing, logits=logits, ignored=ignored, reduction=reduction)
+    classes = shape[len(shape) > 1]
+    require_range(target, 0, classes, lambda value: IndexError(f"Target {value} is out of bounds."), ignored)
+    if smoothing is not None:
+        return named(result, "AddBackward0")
+    return named(result, "ViewBackward0") if reduction == "none" and len(shape) not in (1, 2, 4) else result
+
+
+@op
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return minus the log-probability that `input` gives to each target class."""
+    return _index_loss(input, target, weight, None, False, ignore_index, reduction_of(reduction, size_average, reduce))
+
+
+@op
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """Return the cross entropy of logits against class indices, or against class probabilities."""
+    reduction = reduction_of(reduction, size_average, reduce)
+    if label_smoothing > 1:
+        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0. Got: {label_smoothing}")
+    smoothing = float(label_smoothing) if label_smoothing > 0 else None
+    if input._spec.shape != target._spec.shape or not input._spec.shape:
+        return _index_loss(input, target, weight, smoothing, True, ignore_index, reduction)
+    if not target._spec.dtype.is_floating_point:
+        raise RuntimeError(
+            f"Expected floating point type for target with class probabilities, got {target._spec.dtype._label}"
+        )
+    if ignore_index >= 0:
+        raise RuntimeError("ignore_index is not supported for floating point target")
+    result = apply(_of_probabilities, input, target, weight, smoothing, reduction=reduction)
+    return result if reduction == "mean" else named(result, "NegBackward0")

@@ -1,0 +1,59 @@
+"""Linear and bilinear maps."""
+
+from __future__ import annotations
+
+from jax import lax
+
+from jtensor._core.apply import apply
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, Kernel, kernel
+from jtensor._ops.nn.arrays import spread, total
+from jtensor._ops.products import contract
+from jtensor._types import dtypes
+
+__all__ = ["bilinear"]
+
+
+def affine(x: Array, weight: Array, bias: Array | None) -> Array:
+    """`linear` on arrays."""
+    if not x.ndim or weight.ndim not in (1, 2):
+        raise RuntimeError(f"linear needs an input of at least 1D and a 1D or 2D weight, got {x.ndim}D, {weight.ndim}D")
+    if x.shape[-1] != weight.shape[-1]:
+        rows, columns = x.size // max(x.shape[-1], 1), "x".join(map(str, weight.shape[::-1]))
+        raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({rows}x{x.shape[-1]} and {columns})")
+    result = contract(x, weight, -1, -1)
+    return result if bias is None else lax.add(result, spread(bias, result.shape))
+
+
+def _linear(name: str) -> Kernel:
+    return Kernel(affine, name, accepts=dtypes.NUMBERS, widen=False, autocast="lower")
+
+
+_BATCHED, _BATCHED_UNBIASED = _linear("View"), _linear("UnsafeView")
+_BY_RANK, _UNBIASED_BY_RANK = {2: _linear("Addmm")}, {1: _linear("SqueezeBackward4"), 2: _linear("Mm")}
+
+
+@op
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Return `input @ weight.T + bias`."""
+    rank = len(input._spec.shape)
+    if bias is None:
+        return apply(_UNBIASED_BY_RANK.get(rank, _BATCHED_UNBIASED), input, weight, None)
+    return apply(_BY_RANK.get(rank, _BATCHED), input, weight, bias)
+
+
+@kernel("Add", accepts=dtypes.NUMBERS)
+def _bilinear(x: Array, y: Array, weight: Array, bias: Array | None) -> Array:
+    if weight.ndim != 3 or (x.shape[:-1], x.shape[-1:] + y.shape[-1:]) != (y.shape[:-1], weight.shape[1:]):
+        raise RuntimeError(f"bilinear(): inputs {x.shape} and {y.shape} do not fit a weight of shape {weight.shape}")
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise RuntimeError(f"bilinear(): a bias of shape {bias.shape} does not fit {len(weight)} outputs")
+    result = total(contract(x, weight, -1, 1) * y[..., None, :], (x.ndim,))
+    return result if bias is None else result + bias
+
+
+@op
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""
+    return apply(_bilinear, input1, input2, weight, bias)

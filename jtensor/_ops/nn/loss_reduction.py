@@ -1,0 +1,56 @@
+"""What every loss does last: average its terms, sum them, or leave them."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from jtensor._core.kernel import PROMOTE, Array, Function, Kernel, Promotion, divide
+from jtensor._core.tape import named
+from jtensor._core.base import Tensor
+from jtensor._ops.nn.arrays import constant, total
+from jtensor._types import dtypes
+
+REDUCTIONS = ("none", "mean", "sum")
+
+
+def reduction_of(reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> str:
+    """Return the reduction that the arguments ask for, the two deprecated ones included."""
+    if size_average is not None or reduce is not None:
+        reduction = "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
+        warnings.warn(
+            f"size_average and reduce args will be deprecated, please use reduction='{reduction}' instead.", stacklevel=4
+        )
+    if reduction not in REDUCTIONS:
+        raise ValueError(f"{reduction} is not a valid value for reduction")
+    return reduction
+
+
+def reduced(terms: Array, reduction: str, weights: Array | None = None) -> Array:
+    """A mean divides by the sum of `weights`, or without them by the number of terms."""
+    if reduction == "none":
+        return terms
+    result = total(terms, range(terms.ndim))
+    if reduction == "sum":
+        return result
+    return divide(result, constant(terms, terms.size) if weights is None else total(weights, range(weights.ndim)))
+
+
+def loss(name: str, promotion: Promotion = PROMOTE, **rules: Any) -> Callable[[Function], Kernel]:
+    """Return a decorator that makes a kernel, with a `reduction` option, from a function that gives the terms."""
+
+    def declare(terms: Function) -> Kernel:
+        @functools.wraps(terms)
+        def function(*operands: Any, reduction: str, **options: Any) -> Array:
+            return reduced(terms(*operands, **options), reduction)
+
+        return Kernel(function, name, promotion, autocast="float32", **{"accepts": dtypes.FLOATS, **rules})
+
+    return declare
+
+
+def named_for(reduction: str, result: Tensor) -> Tensor:
+    """Name the `grad_fn` of a loss that PyTorch composes of other ops, and so names after its reduction."""
+    return result if reduction == "none" else named(result, f"{reduction.title()}Backward0")

@@ -1,0 +1,134 @@
+"""Taking the maximum of each window.
+
+A box's maximum is taken one axis at a time, the last first, which finds the first of equal maxima as PyTorch does.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jtensor._core.apply import apply
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, Kernel
+from jtensor._ops.nn.arrays import take
+from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides
+from jtensor._types import dtypes
+
+__all__ = ["max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d"]
+
+
+def _later_if_greater(best: Array, candidate: Array) -> Array:
+    return lax.select(lax.bitwise_or(lax.gt(candidate, best), lax.ne(candidate, candidate)), candidate, best)
+
+
+def _winners(windows: Array, axis: int) -> Array:
+    """Return the place of the first maximum along an axis, or of the last NaN."""
+    missing, windows = windows != windows, lax.stop_gradient(windows)
+    last_missing = windows.shape[axis] - 1 - jnp.argmax(lax.rev(missing, (axis,)), axis, keepdims=True)
+    return lax.select(missing.any(axis, keepdims=True), last_missing, jnp.argmax(windows, axis, keepdims=True))
+
+
+def _windows(x: Array, positions: Any, axis: int) -> Array:
+    if positions.ndim == 2:
+        return take(x, positions, axis)
+    *planes, steps, size = positions.shape
+    shape = (*planes, *(1,) * (axis - len(planes)), steps * size, *(1,) * (x.ndim - axis - 1))
+    flat = jnp.take_along_axis(x, positions.reshape(shape), axis, mode="clip")
+    return flat.reshape(*x.shape[:axis], steps, size, *x.shape[axis + 1 :])
+
+
+def located_maxima(x: Array, positions: Sequence[Any]) -> tuple[Array, Array]:
+    """Return each box's maximum and its flat position in the plane.
+
+    For each spatial axis, `positions` has a row for each window, or a table of such rows for each plane.
+    """
+    plane = x.shape[-len(positions) :]
+    places = jnp.broadcast_to(lax.iota(np.int64, math.prod(plane)).reshape(plane), x.shape)
+    for axis, rows in zip(reversed(range(x.ndim)), reversed(positions)):
+        windows = _windows(x, rows, axis), _windows(places, rows, axis)
+        winners = _winners(windows[0], axis + 1)
+        x, places = (jnp.take_along_axis(each, winners, axis + 1, mode="clip").squeeze(axis + 1) for each in windows)
+    return x, places
+
+
+def _inner_positions(slide: Slide) -> np.ndarray:
+    """Return the windows' positions, with those in the padding repeating the nearest that is not."""
+    positions = slide.positions()
+    inside = (positions >= 0) & (positions < slide.length)
+    first = np.where(inside, positions, slide.length - 1).min(1, keepdims=True)
+    return np.clip(positions, first, np.where(inside, positions, 0).max(1, keepdims=True))
+
+
+def _max_pool(x: Array, *, located: bool, **geometry: Any) -> Any:
+    slides = pooling_slides(x, "max_pool", **geometry)
+    if located or max(slide.size for slide in slides) > MOST_TAPS:
+        found = located_maxima(x, list(map(_inner_positions, slides)))
+        return found if located else found[0]
+    lowest = np.iinfo(x.dtype).min if jnp.issubdtype(x.dtype, np.integer) else -math.inf
+    for axis, slide in zip(reversed(range(x.ndim)), reversed(slides)):
+        x = functools.reduce(_later_if_greater, slide.taps(x, axis, lowest))
+    return x
+
+
+_MAX_POOLS = {
+    rank: Kernel(_max_pool, name, accepts=dtypes.INTEGERS | dtypes.FLOATS, widen=False, like_input=True, autocast=cast)
+    for rank, name, cast in ((1, "SqueezeBackward1", None), (2, "MaxPool2DWithIndices", None), (3, "MaxPool3DWithIndices", "float32"))
+}
+
+
+def _pooled(rank: int, input: Tensor, size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool, located: bool) -> Any:
+    size = per_axis(size, rank, "kernel_size")
+    return apply(
+        _MAX_POOLS[rank],
+        input,
+        located=located,
+        size=size,
+        stride=size if stride in (None, (), []) else per_axis(stride, rank, "stride"),
+        padding=per_axis(padding, rank, "padding"),
+        dilation=per_axis(dilation, rank, "dilation"),
+        ceil_mode=ceil_mode,
+    )
+
+
+def with_indices(pool: Callable[..., Any]) -> Callable[..., tuple[Tensor, Tensor]]:
+    """Return the form of a max pool that gives positions whatever `return_indices` says."""
+    signature = inspect.signature(pool)
+
+    @functools.wraps(pool)
+    def located(*args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        return pool(**signature.bind(*args, **kwargs).arguments | {"return_indices": True})
+
+    located.__name__ = located.__qualname__ = f"{pool.__name__}_with_indices"
+    return located
+
+
+@op
+def max_pool1d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+    """Return the maximum of each window of a sequence, and with `return_indices` also where it lies."""
+    return _pooled(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+@op
+def max_pool2d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+    """Return the maximum of each window of an image, and with `return_indices` also where it lies."""
+    return _pooled(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+@op
+def max_pool3d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+    """Return the maximum of each window of a volume, and with `return_indices` also where it lies."""
+    return _pooled(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+max_pool1d_with_indices = with_indices(max_pool1d)
+max_pool2d_with_indices = with_indices(max_pool2d)
+max_pool3d_with_indices = with_indices(max_pool3d)

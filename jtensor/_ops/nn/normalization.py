@@ -1,0 +1,249 @@
+"""Normalising by a mean and a variance."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.apply import apply, apply_many
+from jtensor._core.arguments import as_ints
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel
+from jtensor._core.tape import named
+from jtensor._core.writing import write
+from jtensor._ops.nn.arrays import along, constant, kept_mean, label, widened
+from jtensor._ops.nn.windows import Slide
+from jtensor._types import dtypes
+from jtensor._types.layout import Shape
+
+__all__ = ["rms_norm"]
+
+
+def _standard_scores(axes: Shape, x: Array, eps: Array) -> tuple[Array, Array, Array]:
+    mean = kept_mean(x, axes)
+    centered = lax.sub(x, mean)
+    variance = kept_mean(lax.mul(centered, centered), axes)
+    return lax.mul(centered, lax.rsqrt(lax.add(variance, eps))), mean, variance
+
+
+# Gives the scores, and for running statistics the mean and the variance, which have no gradient.
+_standardized = jax.custom_jvp(_standard_scores, nondiff_argnums=(0,))
+
+
+@_standardized.defjvp
+def _(axes: Shape, operands: Any, tangents: Any) -> Any:
+    scores, mean, variance = results = _standard_scores(axes, *operands)
+    tangent = tangents[0]
+    shared = lax.add(kept_mean(tangent, axes), lax.mul(scores, kept_mean(lax.mul(tangent, scores), axes)))
+    slope = lax.mul(lax.sub(tangent, shared), lax.rsqrt(lax.add(variance, operands[1])))
+    return results, (slope, lax.full_like(mean, 0), lax.full_like(mean, 0))
+
+
+def _checked(name: str, x: Array, shape: Shape, **parameters: Array | None) -> Array:
+    """Return the input in the dtype to compute in. Parameters may have that dtype, or the input's."""
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        raise NotImplementedError(f"\"{name}\" not implemented for '{label(x)}'")
+    wide = widened(x)
+    for role, each in parameters.items():
+        if each is not None and each.shape != shape:
+            raise RuntimeError(f"{name}: expected {role} to have shape {list(shape)}, but got {list(each.shape)}")
+        if each is not None and each.dtype not in (x.dtype, wide.dtype):
+            raise RuntimeError(f"{name}: expected {role} to have scalar type {label(x)}, but found {label(each)}")
+    return wide
+
+
+def _rescaled(scores: Array, weight: Array | None, bias: Array | None, axis: int, like: Array) -> Array:
+    if weight is not None:
+        scores = lax.mul(scores, along(convert(weight, scores.dtype), axis, scores.ndim))
+    if bias is not None:
+        scores = lax.add(scores, along(convert(bias, scores.dtype), axis, scores.ndim))
+    return convert(scores, like.dtype)
+
+
+def _trailing_axes(x: Array, shape: Shape) -> Shape:
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise RuntimeError(
+            f"Given normalized_shape={list(shape)}, expected input with shape [*, {', '.join(map(str, shape))}], "
+            f"but got input of size{list(x.shape)}"
+        )
+    return tuple(range(x.ndim - len(shape), x.ndim))
+
+
+@kernel("NativeLayerNorm", AS_GIVEN)
+def _layer_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, *, shape: Shape) -> Array:
+    axes = _trailing_axes(x, shape)
+    scores = _standardized(axes, _checked("layer_norm", x, shape, weight=weight, bias=bias), eps)[0]
+    return _rescaled(scores, weight, bias, axes[0], x)
+
+
+@op
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise over the last dimensions, then scale and shift."""
+    return apply(_layer_norm, input, weight, bias, float(eps), shape=as_ints((normalized_shape,)))
+
+
+@kernel("Mul", keep=(1,), accepts=dtypes.INEXACT)
+def _rms_norm(x: Array, weight: Array | None, eps: Array | None, *, shape: Shape) -> Array:
+    if weight is not None and weight.shape != shape:
+        raise RuntimeError(f"rms_norm: expected weight to have shape {list(shape)}, but got {list(weight.shape)}")
+    axes = _trailing_axes(x, shape)
+    floor = constant(x, jnp.finfo(x.dtype).eps) if eps is None else eps
+    return _rescaled(lax.mul(x, lax.rsqrt(lax.add(kept_mean(lax.mul(x, x), axes), floor))), weight, None, axes[0], x)
+
+
+@op
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divide by the root mean square over the last dimensions, then scale."""
+    shape = as_ints((normalized_shape,))
+    if len(input._spec.shape) < len(shape):
+        raise ValueError(f"Input tensor must have at least {len(shape)} dimensions, but got {input.dim()}")
+    return apply(_rms_norm, input, weight, eps, shape=shape)
+
+
+@kernel("NativeGroupNorm", AS_GIVEN, like_input=True)
+def _group_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, *, groups: int) -> Array:
+    if x.ndim < 2:
+        raise RuntimeError(f"Expected at least 2 dimensions for input tensor but received {x.ndim}")
+    if groups < 1 or x.shape[1] % groups:
+        raise RuntimeError(
+            "Expected number of channels in input to be divisible by num_groups, "
+            f"but got input of shape {list(x.shape)} and num_groups={groups}"
+        )
+    wide = _checked("group_norm", x, x.shape[1:2], weight=weight, bias=bias)
+    scores = _standardized((2,), wide.reshape(len(x), groups, math.prod(x.shape[1:]) // groups), eps)[0]
+    return _rescaled(scores.reshape(x.shape), weight, bias, 1, x)
+
+
+@op
+def group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Standardise each sample's groups of channels, then scale and shift each channel."""
+    return apply(_group_norm, input, weight, bias, float(eps), groups=num_groups)
+
+
+def _checked_channels(x: Array, weight: Any, bias: Any, mean: Any, variance: Any) -> Array:
+    if x.ndim < 2:
+        raise RuntimeError(f"expected an input with a batch and channels, but got shape {list(x.shape)}")
+    return _checked("batch_norm", x, x.shape[1:2], weight=weight, bias=bias, running_mean=mean, running_var=variance)
+
+
+@kernel("NativeBatchNorm", AS_GIVEN, like_input=True)
+def _by_running_statistics(x: Array, weight: Any, bias: Any, mean: Array, variance: Array, eps: Array) -> Array:
+    wide = _checked_channels(x, weight, bias, mean, variance)
+    mean, variance = (along(convert(lax.stop_gradient(each), wide.dtype), 1, x.ndim) for each in (mean, variance))
+    return _rescaled(lax.mul(lax.sub(wide, mean), lax.rsqrt(lax.add(variance, eps))), weight, bias, 1, x)
+
+
+@kernel("NativeBatchNorm", AS_GIVEN, like_input=True, differentiable=(0,))
+def _by_own_statistics(
+    x: Array, weight: Any, bias: Any, old_mean: Any, old_variance: Any, momentum: Array, eps: Array, *, across_batch: bool
+) -> tuple[Array, ...]:
+    axes = (0,) * across_batch + tuple(range(2, x.ndim))
+    scores, mean, variance = _standardized(axes, _checked_channels(x, weight, bias, old_mean, old_variance), eps)
+    result = _rescaled(scores, weight, bias, 1, x)
+    if old_mean is None or not x.size:
+        return (result,)
+
+    def blended(old: Array, new: Array) -> Array:
+        new = (new if across_batch else kept_mean(new, (0,))).reshape(old.shape)
+        return convert((1 - momentum) * convert(old, new.dtype) + momentum * new, old.dtype)
+
+    count = math.prod(x.shape[axis] for axis in axes)
+    return result, blended(old_mean, mean), blended(old_variance, variance * count / (count - 1))
+
+
+def channel_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    across_batch: bool,
+) -> Tensor:
+    """Standardise each channel, over the whole batch or within each sample, and update the running statistics."""
+    if not training:
+        if mean is None or variance is None:
+            raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
+        return apply(_by_running_statistics, input, weight, bias, mean, variance, float(eps))
+    if (mean is None) != (variance is None):
+        raise ValueError("running_mean and running_var must either both be None or neither be None")
+    result, *updates = apply_many(
+        _by_own_statistics, input, weight, bias, mean, variance, float(momentum), float(eps), across_batch=across_batch
+    )
+    for running, update in zip((mean, variance), updates):
+        write(running.data, update)  # type: ignore[union-attr]  # as in PyTorch, the version stays
+    return result
+
+
+@op
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each channel by the batch's statistics in training, and by the running ones otherwise."""
+    shape = input._spec.shape
+    if training and math.prod(shape[:1] + shape[2:]) == 1:
+        raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(f"batch_norm eps must be positive, but got {eps}")
+    return channel_norm(input, weight, bias, running_mean, running_var, training, momentum, eps, True)
+
+
+@op
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each channel of each sample, by its own statistics or by the running ones."""
+    if use_input_stats and math.prod(input._spec.shape[2:]) == 1:
+        raise ValueError(f"Expected more than 1 spatial element when training, got input size {input.shape}")
+    result = channel_norm(input, weight, bias, running_mean, running_var, use_input_stats, momentum, eps, False)
+    return named(result, "ViewBackward0")
+
+
+@kernel("Div", accepts=dtypes.FLOATS)
+def _local_response_norm(x: Array, alpha: Array, beta: Array, k: Array, *, size: int) -> Array:
+    taps = Slide(x.shape[1], size, 1, size // 2).taps(x * x, 1, 0)
+    energy = lax.slice_in_dim(functools.reduce(lax.add, taps), 0, x.shape[1], 1, 1)
+    return x / (k + alpha * energy / size) ** beta
+
+
+@op
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """Damp each element by the mean square of its `size` neighbouring channels."""
+    if input.dim() < 3:
+        raise ValueError(f"Expected 3D or higher dimensionality input (got {input.dim()} dimensions)")
+    if size < 1:
+        raise RuntimeError(f"size must be greater than zero, but got {size}")
+    return apply(_local_response_norm, input, alpha, beta, k, size=size) if input.numel() else input
