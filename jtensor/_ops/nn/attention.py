@@ -56,7 +56,10 @@ def _masked(scores: Array, mask: Array) -> Array:
 def _attend(
     query: Array, key: Array, value: Array, mask: Any, scale: Any, kept: Any, gain: Any, *, causal: bool, grouped: bool
 ) -> Array:
-    if min(query.ndim, key.ndim, value.ndim) < 2 or (query.shape[-1], value.shape[-2]) != (key.shape[-1], key.shape[-2]):
+    if min(query.ndim, key.ndim, value.ndim) < 2 or (query.shape[-1], value.shape[-2]) != (
+        key.shape[-1],
+        key.shape[-2],
+    ):
         raise RuntimeError(f"query {query.shape}, key {key.shape} and value {value.shape} do not fit together")
     if mask is not None and mask.dtype not in (bool, np.float32, query.dtype):
         raise RuntimeError(f"Expected attn_mask dtype to be bool or float or to match query dtype, got {label(mask)}")
@@ -107,7 +110,9 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """Give each query a mean of the values, weighted by the softmax of its scaled products with the keys."""
     spec, kept, gain = query._spec, None, None
-    fused = len(spec.shape) == 4 and not dropout_p and spec.shape[-1:] == value._spec.shape[-1:] and spec.strides[3] == 1
+    fused = (
+        len(spec.shape) == 4 and not dropout_p and spec.shape[-1:] == value._spec.shape[-1:] and spec.strides[3] == 1
+    )
     if is_causal and attn_mask is not None and not fused:
         raise RuntimeError("_scaled_dot_product_attention: Explicit attn_mask should not be set when is_causal=True")
     if dropout_p > 0:

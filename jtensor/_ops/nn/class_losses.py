@@ -13,8 +13,7 @@ from jtensor._core.checks import require_range
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, Kernel, convert, kernel, only_where
 from jtensor._core.tape import named
-from jtensor._ops.nn.arrays import along, label, spread, take, total
-from jtensor._ops.nn.linear import linear
+from jtensor._ops.nn.arrays import along, label, take, total
 from jtensor._ops.nn.loss_reduction import reduced, reduction_of
 from jtensor._ops.nn.softmax import log_probabilities
 from jtensor._types import dtypes

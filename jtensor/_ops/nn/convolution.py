@@ -172,50 +172,119 @@ def _transposed(rank: int, input: Tensor, weight: Tensor, bias: Tensor | None, g
 
 
 @op
-def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1) -> Tensor:
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
     """Slide each filter of `weight`, laid out (out, in / groups, *kernel), over a sequence."""
     return _forward(1, input, weight, bias, stride, padding, dilation, groups)
 
 
 @op
-def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1) -> Tensor:
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
     """Slide each filter of `weight`, laid out (out, in / groups, *kernel), over an image."""
     return _forward(2, input, weight, bias, stride, padding, dilation, groups)
 
 
 @op
-def conv3d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1) -> Tensor:
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
     """Slide each filter of `weight`, laid out (out, in / groups, *kernel), over a volume."""
     return _forward(3, input, weight, bias, stride, padding, dilation, groups)
 
 
 @op
-def conv_transpose1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1) -> Tensor:
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
     """Apply the transpose of `conv1d`; `weight` is laid out (in, out / groups, *kernel)."""
-    return _transposed(1, input, weight, bias, groups, stride=stride, padding=padding, extra=output_padding, dilation=dilation)
+    return _transposed(
+        1, input, weight, bias, groups, stride=stride, padding=padding, extra=output_padding, dilation=dilation
+    )
 
 
 @op
-def conv_transpose2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1) -> Tensor:
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
     """Apply the transpose of `conv2d`; `weight` is laid out (in, out / groups, *kernel)."""
-    return _transposed(2, input, weight, bias, groups, stride=stride, padding=padding, extra=output_padding, dilation=dilation)
+    return _transposed(
+        2, input, weight, bias, groups, stride=stride, padding=padding, extra=output_padding, dilation=dilation
+    )
 
 
 @op
-def conv_transpose3d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1) -> Tensor:
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
     """Apply the transpose of `conv3d`; `weight` is laid out (in, out / groups, *kernel)."""
-    return _transposed(3, input, weight, bias, groups, stride=stride, padding=padding, extra=output_padding, dilation=dilation)
+    return _transposed(
+        3, input, weight, bias, groups, stride=stride, padding=padding, extra=output_padding, dilation=dilation
+    )
 
 
 @op
-def convolution(input: Tensor, weight: Tensor, bias: Tensor | None, stride: Sizes, padding: Sizes, dilation: Sizes, transposed: bool, output_padding: Sizes, groups: int) -> Tensor:
+def convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    transposed: bool,
+    output_padding: Sizes,
+    groups: int,
+) -> Tensor:
     """Apply a convolution, or its transpose, with as many spatial dimensions as `weight` has."""
     rank = weight.dim() - 2
     if rank < 1:
         raise RuntimeError("weight should have at least three dimensions")
     if not transposed:
         return _forward(rank, input, weight, bias, stride, padding, dilation, groups)
-    return _transposed(rank, input, weight, bias, groups, stride=stride, padding=padding, extra=output_padding, dilation=dilation)
+    return _transposed(
+        rank, input, weight, bias, groups, stride=stride, padding=padding, extra=output_padding, dilation=dilation
+    )
 
 
 @op

@@ -19,7 +19,9 @@ _SATURATION = -SELU_ALPHA * SELU_SCALE
 
 def thinned(x: Array, kept: Array, scale: Array) -> Array:
     # A product, so that a dropped NaN or infinity gives NaN, as in PyTorch.
-    return lax.mul(x, lax.select(kept, lax.broadcast(scale, kept.shape[scale.ndim :]), lax.full(kept.shape, 0, x.dtype)))
+    return lax.mul(
+        x, lax.select(kept, lax.broadcast(scale, kept.shape[scale.ndim :]), lax.full(kept.shape, 0, x.dtype))
+    )
 
 
 _THINNED = pointwise("Mul", SAME, keep=(1,), accepts=dtypes.INEXACT)(thinned)
@@ -80,7 +82,9 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero whole channels of a batch of images."""
     if input.dim() != 4:
-        warnings.warn(f"dropout2d: Received a {input.dim()}D input, and reads it as (batch, channel, ...)", stacklevel=3)
+        warnings.warn(
+            f"dropout2d: Received a {input.dim()}D input, and reads it as (batch, channel, ...)", stacklevel=3
+        )
     return _drop_channels(input, p, training, inplace, True)
 
 

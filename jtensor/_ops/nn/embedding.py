@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,7 +13,7 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel
 from jtensor._core.writing import write
 from jtensor._engine.state import local
-from jtensor._ops.nn.arrays import magnitude, take, widened, with_gradient_scaled
+from jtensor._ops.nn.arrays import take, widened, with_gradient_scaled
 from jtensor._types import dtypes
 
 
@@ -107,6 +105,8 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
         input,
         0,
         classes,
-        lambda value: RuntimeError(f"Class values must be {'non-negative' if value < 0 else 'smaller than num_classes'}."),
+        lambda value: RuntimeError(
+            f"Class values must be {'non-negative' if value < 0 else 'smaller than num_classes'}."
+        ),
     )
     return apply(_one_hot, input, classes=classes)

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from jtensor._core.base import Tensor
 from jtensor._core.kernel import PROMOTE, Array, Function, Kernel, Promotion, divide
 from jtensor._core.tape import named
-from jtensor._core.base import Tensor
 from jtensor._ops.nn.arrays import constant, total
 from jtensor._types import dtypes
 
@@ -21,7 +21,8 @@ def reduction_of(reduction: str, size_average: bool | None = None, reduce: bool 
     if size_average is not None or reduce is not None:
         reduction = "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
         warnings.warn(
-            f"size_average and reduce args will be deprecated, please use reduction='{reduction}' instead.", stacklevel=4
+            f"size_average and reduce args will be deprecated, please use reduction='{reduction}' instead.",
+            stacklevel=4,
         )
     if reduction not in REDUCTIONS:
         raise ValueError(f"{reduction} is not a valid value for reduction")

@@ -20,7 +20,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel
 from jtensor._ops.nn.arrays import take
-from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides
+from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides, stride_of
 from jtensor._types import dtypes
 
 __all__ = ["max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d"]
@@ -81,18 +81,31 @@ def _max_pool(x: Array, *, located: bool, **geometry: Any) -> Any:
 
 _MAX_POOLS = {
     rank: Kernel(_max_pool, name, accepts=dtypes.INTEGERS | dtypes.FLOATS, widen=False, like_input=True, autocast=cast)
-    for rank, name, cast in ((1, "SqueezeBackward1", None), (2, "MaxPool2DWithIndices", None), (3, "MaxPool3DWithIndices", "float32"))
+    for rank, name, cast in (
+        (1, "SqueezeBackward1", None),
+        (2, "MaxPool2DWithIndices", None),
+        (3, "MaxPool3DWithIndices", "float32"),
+    )
 }
 
 
-def _pooled(rank: int, input: Tensor, size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool, located: bool) -> Any:
+def _pooled(
+    rank: int,
+    input: Tensor,
+    size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    dilation: Sizes,
+    ceil_mode: bool,
+    located: bool,
+) -> Any:
     size = per_axis(size, rank, "kernel_size")
     return apply(
         _MAX_POOLS[rank],
         input,
         located=located,
         size=size,
-        stride=size if stride in (None, (), []) else per_axis(stride, rank, "stride"),
+        stride=stride_of(stride, size),
         padding=per_axis(padding, rank, "padding"),
         dilation=per_axis(dilation, rank, "dilation"),
         ceil_mode=ceil_mode,
@@ -112,19 +125,43 @@ def with_indices(pool: Callable[..., Any]) -> Callable[..., tuple[Tensor, Tensor
 
 
 @op
-def max_pool1d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+def max_pool1d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
     """Return the maximum of each window of a sequence, and with `return_indices` also where it lies."""
     return _pooled(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 @op
-def max_pool2d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
     """Return the maximum of each window of an image, and with `return_indices` also where it lies."""
     return _pooled(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 @op
-def max_pool3d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+def max_pool3d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
     """Return the maximum of each window of a volume, and with `return_indices` also where it lies."""
     return _pooled(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 

@@ -152,7 +152,15 @@ def _by_running_statistics(x: Array, weight: Any, bias: Any, mean: Array, varian
 
 @kernel("NativeBatchNorm", AS_GIVEN, like_input=True, differentiable=(0,))
 def _by_own_statistics(
-    x: Array, weight: Any, bias: Any, old_mean: Any, old_variance: Any, momentum: Array, eps: Array, *, across_batch: bool
+    x: Array,
+    weight: Any,
+    bias: Any,
+    old_mean: Any,
+    old_variance: Any,
+    momentum: Array,
+    eps: Array,
+    *,
+    across_batch: bool,
 ) -> tuple[Array, ...]:
     axes = (0,) * across_batch + tuple(range(2, x.ndim))
     scores, mean, variance = _standardized(axes, _checked_channels(x, weight, bias, old_mean, old_variance), eps)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import warnings
-from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
@@ -15,8 +14,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, SAME, TO_FLOAT, Array, Kernel, convert, only_where, with_slopes
-from jtensor._core.tape import named
-from jtensor._ops.nn.arrays import hinge, log_sigmoid, magnitude, spread
+from jtensor._ops.nn.arrays import log_sigmoid, magnitude, spread
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduced, reduction_of
 from jtensor._types import dtypes, layout
 

@@ -30,6 +30,11 @@ def per_axis(value: Any, rank: int, name: str) -> Shape:
     return sizes * rank
 
 
+def stride_of(stride: Any, size: Shape) -> Shape:
+    """Read a pool's stride, which by default sets its windows side by side."""
+    return size if stride in (None, (), []) else per_axis(stride, len(size), "stride")
+
+
 def check_spatial(x: Array, rank: int, name: str) -> None:
     """Refuse anything but channels with `rank` spatial axes, alone or in a batch. Only the batch may be empty."""
     if x.ndim not in (rank + 1, rank + 2) or 0 in x.shape[-rank - 1 :]:
