@@ -160,6 +160,35 @@ from jtensor._ops.linalg.triangular import cholesky, cholesky_inverse, cholesky_
 from jtensor._ops.linalg.vector_norms import dist, renorm
 from jtensor._ops.log_sums import logsumexp
 from jtensor._ops.masks import argwhere, masked_fill, masked_scatter, masked_select, nonzero, nonzero_static, where
+from jtensor._ops.nn.activations import (
+    celu,
+    celu_,
+    hardshrink,
+    prelu,
+    rrelu,
+    rrelu_,
+    selu,
+    selu_,
+    threshold,
+    threshold_,
+)
+from jtensor._ops.nn.adaptive_pooling import adaptive_avg_pool1d
+from jtensor._ops.nn.average_pooling import avg_pool1d
+from jtensor._ops.nn.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_tbc,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+    convolution,
+)
+from jtensor._ops.nn.linear import bilinear
+from jtensor._ops.nn.max_pooling import max_pool1d, max_pool1d_with_indices, max_pool2d, max_pool3d
+from jtensor._ops.nn.normalization import rms_norm
+from jtensor._ops.nn.softmax import log_softmax, softmax
+from jtensor._ops.nn.twins import relu
 from jtensor._ops.parts import (
     chunk,
     diagonal,
@@ -335,6 +364,7 @@ neg_ = Methods.neg_
 negative_ = Methods.negative_
 rad2deg_ = Methods.rad2deg_
 reciprocal_ = Methods.reciprocal_
+relu_ = Methods.relu_
 round_ = Methods.round_
 rsqrt_ = Methods.rsqrt_
 sigmoid_ = Methods.sigmoid_
@@ -356,6 +386,7 @@ __all__ = [
     "acos_",
     "acosh",
     "acosh_",
+    "adaptive_avg_pool1d",
     "add",
     "addbmm",
     "addcdiv",
@@ -409,9 +440,11 @@ __all__ = [
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
+    "avg_pool1d",
     "baddbmm",
     "bartlett_window",
     "bernoulli",
+    "bilinear",
     "bincount",
     "binomial",
     "bitwise_and",
@@ -432,6 +465,8 @@ __all__ = [
     "cdist",
     "ceil",
     "ceil_",
+    "celu",
+    "celu_",
     "chain_matmul",
     "cholesky",
     "cholesky_inverse",
@@ -454,6 +489,14 @@ __all__ = [
     "conj",
     "conj_physical",
     "conj_physical_",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_tbc",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "convolution",
     "copysign",
     "corrcoef",
     "cos",
@@ -547,6 +590,7 @@ __all__ = [
     "gt",
     "hamming_window",
     "hann_window",
+    "hardshrink",
     "heaviside",
     "histc",
     "histogram",
@@ -606,6 +650,7 @@ __all__ = [
     "log2",
     "log2_",
     "log_",
+    "log_softmax",
     "logaddexp",
     "logaddexp2",
     "logcumsumexp",
@@ -629,6 +674,10 @@ __all__ = [
     "matrix_exp",
     "matrix_power",
     "max",
+    "max_pool1d",
+    "max_pool1d_with_indices",
+    "max_pool2d",
+    "max_pool3d",
     "maximum",
     "mean",
     "median",
@@ -680,6 +729,7 @@ __all__ = [
     "polygamma",
     "positive",
     "pow",
+    "prelu",
     "prod",
     "put",
     "qr",
@@ -698,6 +748,8 @@ __all__ = [
     "real",
     "reciprocal",
     "reciprocal_",
+    "relu",
+    "relu_",
     "remainder",
     "renorm",
     "repeat_interleave",
@@ -706,11 +758,14 @@ __all__ = [
     "resolve_conj",
     "resolve_neg",
     "result_type",
+    "rms_norm",
     "roll",
     "rot90",
     "round",
     "round_",
     "row_stack",
+    "rrelu",
+    "rrelu_",
     "rsqrt",
     "rsqrt_",
     "rsub",
@@ -722,6 +777,8 @@ __all__ = [
     "select",
     "select_copy",
     "select_scatter",
+    "selu",
+    "selu_",
     "set_default_device",
     "set_default_dtype",
     "set_float32_matmul_precision",
@@ -739,6 +796,7 @@ __all__ = [
     "slice_copy",
     "slice_scatter",
     "slogdet",
+    "softmax",
     "sort",
     "split",
     "split_copy",
@@ -772,6 +830,8 @@ __all__ = [
     "tensor",
     "tensor_split",
     "tensordot",
+    "threshold",
+    "threshold_",
     "tile",
     "topk",
     "trace",

@@ -61,6 +61,9 @@ from jtensor._ops.linalg import svd as _linalg_svd
 from jtensor._ops.linalg import tensor_products as _linalg_tensor_products
 from jtensor._ops.linalg import triangular as _linalg_triangular
 from jtensor._ops.linalg import vector_norms as _linalg_vector_norms
+from jtensor._ops.nn import activations as _nn_activations
+from jtensor._ops.nn import softmax as _nn_softmax
+from jtensor._ops.nn import twins as _nn_twins
 from jtensor._ops.spectral import short_time as _spectral_short_time
 
 
@@ -411,6 +414,15 @@ class Methods(TensorBase):
     nonzero = _masks.nonzero
     nonzero_static = _masks.nonzero_static
     where = _masks.where_method
+
+    hardshrink = _nn_activations.hardshrink
+    prelu = _nn_activations.prelu
+
+    log_softmax = _nn_softmax.log_softmax
+    softmax = _nn_softmax.softmax
+
+    relu = _nn_twins.relu
+    relu_ = inplace(_nn_twins.relu)
 
     __abs__ = _operators.__abs__
     __add__ = _operators.__add__
