@@ -89,3 +89,9 @@ def log_sigmoid(x: Array) -> Array:
 @with_slopes(lambda tangent, result, x, factor: tangent * factor, None)
 def with_gradient_scaled(x: Array, factor: Array) -> Array:
     return x
+
+
+@with_slopes(lambda tangent, result, x, floor: tangent, None)
+def floored_unseen(x: Array, floor: Array) -> Array:
+    """Return `max(x, floor)` with the gradient of `x`."""
+    return lax.max(x, floor)

@@ -14,6 +14,7 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, Kernel, convert, kernel, only_where
 from jtensor._core.tape import named
 from jtensor._ops.nn.arrays import along, label, take, total
+from jtensor._ops.nn.linear import linear
 from jtensor._ops.nn.loss_reduction import reduced, reduction_of
 from jtensor._ops.nn.softmax import log_probabilities
 from jtensor._types import dtypes
@@ -126,3 +127,32 @@ def cross_entropy(
         raise RuntimeError("ignore_index is not supported for floating point target")
     result = apply(_of_probabilities, input, target, weight, smoothing, reduction=reduction)
     return result if reduction == "mean" else named(result, "NegBackward0")
+
+
+@op
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: Any = None,
+) -> Tensor:
+    """Return `cross_entropy` of a linear map of the input. `options` only plan PyTorch's use of memory."""
+    outputs = linear_weight.shape[:-1]
+    if input.dim() not in (1, 2) or not outputs or input.size(-1) != linear_weight.size(-1):
+        raise RuntimeError(f"an input of shape {input.shape} does not fit a linear_weight of {linear_weight.shape}")
+    if len(outputs) > 1 and input.dim() == 1:
+        raise RuntimeError("a loss with several dimensions needs a batched input")
+    if linear_bias is not None and linear_bias.shape != outputs:
+        raise RuntimeError(f"expected linear_bias of shape {outputs}, but got {linear_bias.shape}")
+    logits = linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
+    logits = logits.unflatten(-1, outputs)
+    if ignore_index is not None and logits.shape == target.shape:
+        raise RuntimeError("ignore_index cannot be specified when target contains probabilities")
+    ignored = -100 if ignore_index is None else ignore_index
+    return cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)

@@ -14,7 +14,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, SAME, TO_FLOAT, Array, Kernel, convert, only_where, with_slopes
-from jtensor._ops.nn.arrays import log_sigmoid, magnitude, spread
+from jtensor._ops.nn.arrays import floored_unseen, log_sigmoid, magnitude, spread
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduced, reduction_of
 from jtensor._types import dtypes, layout
 
@@ -229,14 +229,9 @@ def poisson_nll_loss(
     return named_for(reduction, result)
 
 
-@with_slopes(lambda tangent, result, x, floor: tangent, None)
-def _floored_unseen(x: Array, floor: Array) -> Array:
-    return lax.max(x, floor)
-
-
 @loss("Mul")
 def _gaussian(x: Array, y: Array, variance: Array, eps: Array, *, full: bool) -> Array:
-    variance = _floored_unseen(variance, eps)
+    variance = floored_unseen(variance, eps)
     terms = 0.5 * (lax.log(variance) + (x - y) ** 2 / variance)
     return terms + 0.5 * math.log(2 * math.pi) if full else terms
 

@@ -1,0 +1,56 @@
+"""Lengths of vectors, and distances and angles between them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtensor._core.access import from_host
+from jtensor._core.apply import apply
+from jtensor._core.arguments import Dims
+from jtensor._core.base import Tensor
+from jtensor._core.declare import op
+from jtensor._core.kernel import NOTHING, elementwise
+from jtensor._core.tape import named
+from jtensor._ops.nn.arrays import floored_unseen
+from jtensor._ops.views import broadcast_tensors
+from jtensor._types import promotion
+
+__all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
+
+_FLOORED_UNSEEN = elementwise(floored_unseen, "Clone", saves=NOTHING)
+
+
+@op
+def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
+    """Divide by the `p`-norm along `dim`, or by `eps` if that is larger."""
+    return input / input.norm(p, dim, keepdim=True).clamp_min(eps)
+
+
+@op
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """Return the cosine of the angle between vectors along `dim`; a length below `eps` counts as `eps`."""
+    common = promotion.common_dtype((x1._spec, x2._spec))
+    if not common.is_floating_point:
+        raise RuntimeError(f"expected common dtype to be floating point, yet common dtype is {common._label}")
+    if eps < 0:
+        raise RuntimeError(f"eps must be non-negative, got: {eps}")
+    pair = broadcast_tensors(x1.to(common), x2.to(common))
+    first, second = (each / apply(_FLOORED_UNSEEN, each.norm(2, dim, keepdim=True), eps) for each in pair)
+    return (first * second).sum(dim)
+
+
+@op
+def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
+    """Return the `p`-norm of `x1 - x2 + eps` along the last dimension."""
+    return named((x1 - x2 + float(eps)).norm(p, -1, keepdim), "NormBackward1")
+
+
+@op
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """Return the distance between each row and each later one."""
+    if input.dim() != 2 or not input.is_floating_point() or p < 0:
+        raise RuntimeError("pdist only supports 2D floating-point tensors and non-negative p values")
+    pairs = np.triu_indices(len(input), 1)
+    first, second = (input.index_select(0, from_host(each.astype(np.int64), input.device)) for each in pairs)
+    gaps = first - second
+    return named(gaps.norm(p, 1) if gaps.numel() else gaps.sum(1), "PdistBackward0")

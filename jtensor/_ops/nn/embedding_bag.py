@@ -1,0 +1,103 @@
+"""Summing, averaging or taking the maximum of bags of a table's rows."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jtensor._core.apply import apply
+from jtensor._core.base import Tensor
+from jtensor._core.checks import require
+from jtensor._core.declare import op
+from jtensor._core.kernel import Array, convert, divide, kernel, only_where
+from jtensor._ops.nn.arrays import widened
+from jtensor._ops.nn.embedding import looked_up, padding_row, prepare_table
+from jtensor._types import dtypes
+
+MODES = ("sum", "mean", "max")
+
+
+def _bag_maxima(rows: Array, owners: Array, bags: int) -> Array:
+    """The first of equal maxima gets the gradient, and an empty bag gives zeros."""
+    values, shape = lax.stop_gradient(rows), (bags, rows.shape[1])
+    peaks = jnp.full(shape, -np.inf, rows.dtype).at[owners].max(values, mode="drop")
+    wins = (values == jnp.take(peaks, owners, 0, mode="clip")) | (values != values)
+    places = jnp.where(wins, jnp.arange(len(rows))[:, None], len(rows))
+    firsts = jnp.full(shape, len(rows)).at[owners].min(places, mode="drop")
+    return only_where(firsts < len(rows), jnp.take_along_axis(rows, firsts, 0, mode="clip"))
+
+
+@kernel("EmbeddingBag", keep=(1, 2), accepts=dtypes.FLOATS, widen=False)
+def _embedding_bag(
+    table: Array,
+    index: Array,
+    offsets: Array | None,
+    shares: Array | None,
+    *,
+    mode: str,
+    closed: bool,
+    padding: int | None,
+    by_frequency: bool,
+) -> Array:
+    if offsets is None:
+        bags, owners = len(index), jnp.repeat(jnp.arange(len(index)), index.shape[1])
+    else:
+        bags, owners = len(offsets) - closed, jnp.cumsum(jnp.zeros(len(index), np.int64).at[offsets].add(1)) - 1
+    index = index.reshape(-1)
+    if padding is not None:
+        owners = jnp.where(index == padding, bags, owners)  # a bag that is dropped
+    rows = widened(looked_up(table, index, None, by_frequency))
+    if mode == "max" and bags and len(rows):
+        return convert(_bag_maxima(rows, owners, bags), table.dtype)
+    rows = rows if shares is None else rows * shares.reshape(-1, 1)
+    sums = jnp.zeros((bags, table.shape[1]), rows.dtype).at[owners].add(rows, mode="drop")
+    if mode == "mean":
+        sums = divide(sums, jnp.maximum(jnp.zeros((bags, 1), rows.dtype).at[owners].add(1, mode="drop"), 1))
+    return convert(sums, table.dtype)
+
+
+def _check_offsets(input: Tensor, offsets: Tensor | None, closed: bool) -> None:
+    if input.dim() == 2:
+        if offsets is not None:
+            raise ValueError("if input is 2D, then offsets has to be None, as each row is a bag")
+        return
+    if input.dim() != 1 or offsets is None or offsets.dim() != 1:
+        raise ValueError("input has to be 2D, or 1D with a 1D tensor of offsets")
+    if offsets._spec.dtype not in (dtypes.int32, dtypes.int64) or len(offsets) < closed:
+        raise RuntimeError("offsets must be Long or Int, and with include_last_offset there must be at least one")
+    if len(offsets):
+        orderly = (offsets[0] == 0) & (offsets[-1] <= len(input)) & (offsets[1:] >= offsets[:-1]).all()
+        require(orderly, lambda: RuntimeError("offsets must start at 0, never fall, and not pass the input's length"))
+
+
+@op
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """Combine the rows of `weight` in each bag: a row of a 2D input, or a stretch of a 1D one between offsets."""
+    if per_sample_weights is not None and per_sample_weights.shape != input.shape:
+        raise ValueError(f"per_sample_weights {per_sample_weights.shape} must have the input's shape {input.shape}")
+    if weight.dim() != 2:
+        raise ValueError(f"weight has to be a 2D Tensor, but got Tensor of dimension {weight.dim()}")
+    _check_offsets(input, offsets, include_last_offset)
+    if mode not in MODES:
+        raise ValueError("mode has to be one of sum, mean or max")
+    if mode == "max" and (scale_grad_by_freq or sparse):
+        raise ValueError("max mode supports neither scaling the gradient by the frequency nor sparse weights")
+    if per_sample_weights is not None and mode != "sum":
+        raise NotImplementedError(f"per_sample_weights is only supported for mode='sum' (got mode='{mode}')")
+    padding = padding_row(weight, padding_idx, RuntimeError)
+    prepare_table(weight, input, max_norm, norm_type, sparse, RuntimeError)
+    options = {"mode": mode, "closed": include_last_offset, "padding": padding, "by_frequency": scale_grad_by_freq}
+    return apply(_embedding_bag, weight, input, offsets, per_sample_weights, **options)

@@ -1,0 +1,255 @@
+"""Losses that ask for one score to pass another by a margin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jtensor._core.apply import apply
+from jtensor._core.base import Tensor
+from jtensor._core.checks import require_range
+from jtensor._core.declare import op
+from jtensor._core.kernel import SAME, TO_FLOAT, Array, convert, only_where
+from jtensor._ops.nn.arrays import hinge, label, log_sigmoid, spread, take
+from jtensor._ops.nn.distances import pairwise_distance
+from jtensor._ops.nn.loss_reduction import loss, named_for, reduction_of
+
+
+@loss("ClampMin", TO_FLOAT)
+def _ranking(first: Array, second: Array, sign: Array, margin: Array) -> Array:
+    if not first.ndim == second.ndim == sign.ndim:
+        raise RuntimeError(
+            "margin_ranking_loss : All input tensors should have same dimension but got sizes: "
+            f"input1: {list(first.shape)}, input2: {list(second.shape)}, target: {list(sign.shape)}"
+        )
+    return hinge(margin - sign * (first - second))
+
+
+@op
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return how far `target * (input1 - input2)` falls short of the margin."""
+    reduction = reduction_of(reduction, size_average, reduce)
+    return named_for(reduction, apply(_ranking, input1, input2, target, float(margin), reduction=reduction))
+
+
+@loss("Add", TO_FLOAT, keep=(1,))
+def _hinge_embedding(x: Array, sign: Array, margin: Array) -> Array:
+    return jnp.where(sign != 1, hinge(margin - x), 0) + jnp.where(sign != -1, x, 0)
+
+
+@op
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return each distance where the target is 1, and its shortfall from the margin where it is -1."""
+    reduction = reduction_of(reduction, size_average, reduce)
+    return named_for(reduction, apply(_hinge_embedding, input, target, float(margin), reduction=reduction))
+
+
+@loss("Add", TO_FLOAT, keep=(2,))
+def _cosine_embedding(x: Array, y: Array, sign: Array, margin: Array) -> Array:
+    if sign.ndim > 1 or not x.ndim == y.ndim == sign.ndim + 1:
+        raise RuntimeError(
+            "cosine_embedding_loss expects a 0D or 1D target and inputs of one more dimension, "
+            f"but got {list(x.shape)}, {list(y.shape)} and {list(sign.shape)}"
+        )
+    cosine = (x * y).sum(-1) / lax.sqrt(((x * x).sum(-1) + 1e-12) * ((y * y).sum(-1) + 1e-12))
+    return jnp.where(sign == 1, 1 - cosine, 0) + jnp.where(sign == -1, hinge(cosine - margin), 0)
+
+
+@op
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return one minus the cosine where the target is 1, and its excess over the margin where it is -1."""
+    reduction = reduction_of(reduction, size_average, reduce)
+    return named_for(reduction, apply(_cosine_embedding, input1, input2, target, float(margin), reduction=reduction))
+
+
+_SOFT_MARGIN = loss("SoftMarginLoss", keep=(1,))(
+    lambda x, sign: -log_sigmoid(x * spread(convert(sign, x.dtype), x.shape))
+)
+
+
+@op
+def soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return the logistic loss for targets of 1 and -1."""
+    return apply(_SOFT_MARGIN, input, target, reduction=reduction_of(reduction, size_average, reduce))
+
+
+@loss("Div")
+def _multilabel_soft_margin(x: Array, y: Array, weight: Array | None) -> Array:
+    if not x.ndim:
+        raise IndexError("multilabel_soft_margin_loss needs a dimension of classes")
+    terms = -(y * log_sigmoid(x) + (1 - y) * log_sigmoid(-x))
+    return (terms if weight is None else terms * weight).sum(x.ndim - 1) / x.shape[-1]
+
+
+@op
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return each sample's binary cross entropy of logits, averaged over the classes."""
+    reduction = reduction_of(reduction, size_average, reduce)
+    return named_for(reduction, apply(_multilabel_soft_margin, input, target, weight, reduction=reduction))
+
+
+def _score_rows(x: Array, target: Array) -> Array:
+    if x.ndim > 2 or 0 in x.shape[-1:]:
+        raise RuntimeError(f"Expected non-empty vector or matrix with optional 0-dim batch size, but got: {x.shape}")
+    if target.dtype != np.int64:
+        raise RuntimeError(f"expected scalar type Long but found {label(target)}")
+    return jnp.atleast_2d(x)
+
+
+def _require_classes(input: Tensor, target: Tensor, lowest: int) -> None:
+    classes = input.size(-1) if input.dim() else 1
+    require_range(target, lowest, classes, lambda value: RuntimeError(f"target {value} is out of range"))
+
+
+@loss("MultiMarginLoss", SAME, keep=(1,))
+def _multi_margin(x: Array, target: Array, weight: Array | None, margin: Array, *, power: int) -> Array:
+    scores = _score_rows(x, target)
+    if target.ndim > 1 or target.size != len(scores):
+        raise RuntimeError(f"inconsistent target size, expected {len(scores)} but got {list(target.shape)}")
+    if weight is not None and weight.size != scores.shape[1]:
+        raise RuntimeError(f"inconsistent weight size, expected {scores.shape[1]} but got {list(weight.shape)}")
+    chosen = np.arange(scores.shape[1]) == target.reshape(-1, 1)
+    excess = margin - only_where(chosen, scores).sum(1, keepdims=True) + scores
+    terms = (only_where(~chosen & (excess > 0), excess) ** power).sum(1) / scores.shape[1]
+    terms = terms if weight is None else terms * take(weight.reshape(-1), target.reshape(-1), 0)
+    return terms.reshape(target.shape)
+
+
+@op
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return how far the target class's score falls short of leading each other one by the margin."""
+    reduction = reduction_of(reduction, size_average, reduce)
+    if p not in (1, 2):
+        raise ValueError("only p == 1 and p == 2 supported")
+    if weight is not None and weight.dim() != 1:
+        raise ValueError("weight must be one-dimensional")
+    result = apply(_multi_margin, input, target, weight, float(margin), power=int(p), reduction=reduction)
+    _require_classes(input, target, 0)
+    return result
+
+
+@loss("MultilabelMarginLoss", SAME, keep=(1,))
+def _multilabel_margin(x: Array, target: Array) -> Array:
+    scores, labels = _score_rows(x, target), jnp.atleast_2d(target)
+    if labels.shape != scores.shape or (target.ndim == 2) != (x.ndim == 2):
+        raise RuntimeError(f"inconsistent target size: {list(target.shape)} for input of size: {list(x.shape)}")
+    listed = (jnp.cumsum(labels < 0, 1) == 0)[..., None]
+    wanted = (listed & (labels[..., None] == np.arange(scores.shape[1]))).any(1, keepdims=True)
+    excess = 1 - jnp.take_along_axis(scores, labels, 1, mode="clip")[..., None] + scores[:, None]
+    return (only_where(listed & ~wanted & (excess > 0), excess).sum((1, 2)) / scores.shape[1]).reshape(x.shape[:-1])
+
+
+@op
+def multilabel_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return how far the classes listed before the first -1 fall short of leading the others by one."""
+    result = apply(_multilabel_margin, input, target, reduction=reduction_of(reduction, size_average, reduce))
+    _require_classes(input, target, -1)
+    return result
+
+
+@loss("ClampMin", TO_FLOAT)
+def _triplet(near: Array, far: Array, other_far: Array | None, margin: Array) -> Array:
+    return hinge(margin + near - (far if other_far is None else jnp.minimum(far, other_far)))
+
+
+@op
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return how far the negative falls short of lying a margin further from the anchor than the positive."""
+    reduction, distance = reduction_of(reduction), distance_function or pairwise_distance
+    if margin <= 0:
+        raise ValueError(f"margin must be greater than 0, got {margin}")
+    if not anchor.dim() == positive.dim() == negative.dim():
+        raise RuntimeError(
+            "The anchor, positive, and negative tensors are expected to have the same number of dimensions, "
+            f"but got {anchor.dim()}D, {positive.dim()}D and {negative.dim()}D"
+        )
+    distances = distance(anchor, positive), distance(anchor, negative), distance(positive, negative) if swap else None
+    return named_for(reduction, apply(_triplet, *distances, float(margin), reduction=reduction))
+
+
+@op
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return `triplet_margin_with_distance_loss` under the `p`-norm."""
+    return triplet_margin_with_distance_loss(
+        anchor,
+        positive,
+        negative,
+        distance_function=lambda x, y: pairwise_distance(x, y, p, eps),
+        margin=margin,
+        swap=swap,
+        reduction=reduction_of(reduction, size_average, reduce),
+    )
