@@ -172,7 +172,7 @@ def _input_type(spec: Spec, place: device) -> ArrayType:
 
 def build_call(kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any], option_key: Any) -> Call:
     specs = [each for each in operands if isinstance(each, Spec)]
-    if not specs and len(operands) < 2:
+    if not specs and (len(operands) < 2 or (kernel.elementwise and not kernel.numbers_alone)):
         raise TypeError(f"argument 'input' must be Tensor, not {operands[0].__name__ if operands else 'empty'}")  # type: ignore[union-attr]
     place = common_device(specs)
     kinds = tuple((each.dtype, not each.shape) if isinstance(each, Spec) else each for each in operands)

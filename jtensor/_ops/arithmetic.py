@@ -10,7 +10,7 @@ from jax import lax
 
 from jtensor._core import kernel as kernels
 from jtensor._core.apply import apply
-from jtensor._core.arguments import Number, as_number
+from jtensor._core.arguments import Number, as_number, as_operand
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
@@ -52,12 +52,16 @@ def _scaled(y: Array, alpha: Array) -> Array:
     return _times(y, convert(alpha, y.dtype))
 
 
-ADD = elementwise(_plus, "Add", saves=NOTHING)
-_ADD_SCALED = elementwise(lambda x, y, alpha: _plus(x, _scaled(y, alpha)), "Add", keep=(2,), saves=NOTHING)
-_SUB = elementwise(lax.sub, "Sub", saves=NOTHING)
-_SUB_SCALED = elementwise(lambda x, y, alpha: lax.sub(x, _scaled(y, alpha)), "Sub", keep=(2,), saves=NOTHING)
-MUL = elementwise(_times, "Mul", saves=OPERANDS)
-DIV = elementwise(kernels.divide, "Div", TO_FLOAT, saves=OPERANDS)
+ADD = elementwise(_plus, "Add", numbers_alone=True, saves=NOTHING)
+_ADD_SCALED = elementwise(
+    lambda x, y, alpha: _plus(x, _scaled(y, alpha)), "Add", keep=(2,), numbers_alone=True, saves=NOTHING
+)
+_SUB = elementwise(lax.sub, "Sub", numbers_alone=True, saves=NOTHING)
+_SUB_SCALED = elementwise(
+    lambda x, y, alpha: lax.sub(x, _scaled(y, alpha)), "Sub", keep=(2,), numbers_alone=True, saves=NOTHING
+)
+MUL = elementwise(_times, "Mul", numbers_alone=True, saves=OPERANDS)
+DIV = elementwise(kernels.divide, "Div", TO_FLOAT, numbers_alone=True, saves=OPERANDS)
 _NEG = elementwise(lax.neg, "Neg", saves=NOTHING)
 
 
@@ -88,7 +92,9 @@ def sub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, ou
 @op
 def rsub(input: Tensor, other: Tensor | Number, alpha: Number = 1) -> Tensor:
     """Return `other - alpha * input`."""
-    return named(sub(other, input, alpha=alpha), "RsubBackward0" if isinstance(other, Tensor) else "RsubBackward1")
+    return named(
+        sub(other, as_operand(input), alpha=alpha), "RsubBackward0" if isinstance(other, Tensor) else "RsubBackward1"
+    )
 
 
 @op
@@ -143,11 +149,21 @@ def _remainder(x: Array, y: Array) -> Array:
 
 _REALS = dtypes.INTEGERS | dtypes.FLOATS
 _ROUNDED = {
-    "trunc": elementwise(_truncated_quotient, "DivBackward2", accepts=_REALS),
-    "floor": elementwise(_floored_quotient, "DivBackward2", accepts=_REALS),
+    "trunc": elementwise(_truncated_quotient, "DivBackward2", accepts=_REALS, numbers_alone=True),
+    "floor": elementwise(_floored_quotient, "DivBackward2", accepts=_REALS, numbers_alone=True),
 }
+# Between two half-precision tensors, PyTorch rounds the quotient before it cuts off the fraction.
+_TRUNCATED_HALVES = elementwise(
+    lambda x, y: jnp.trunc(convert(kernels.divide(convert(x, jnp.float32), convert(y, jnp.float32)), x.dtype)),
+    "DivBackward2",
+    widen=False,
+)
 _REMAINDER = elementwise(_remainder, "Remainder", accepts=_REALS)
 _FMOD = elementwise(lax.rem, "Fmod", accepts=_REALS)
+
+
+def _are_halves(x: Any, y: Any) -> bool:
+    return isinstance(x, Tensor) and isinstance(y, Tensor) and x.dtype is y.dtype in dtypes.HALVES and y.numel() > 1
 
 
 def _refusing_zero(result: Tensor, divisor: Any) -> Tensor:
@@ -168,6 +184,8 @@ def div(
         return apply(DIV, input, other)
     if rounding_mode not in _ROUNDED:
         raise RuntimeError(f"div expected rounding_mode to be None, 'trunc' or 'floor', but found {rounding_mode!r}")
+    if rounding_mode == "trunc" and _are_halves(input, other):
+        return apply(_TRUNCATED_HALVES, input, other)
     return _refusing_zero(apply(_ROUNDED[rounding_mode], input, other), other)
 
 
@@ -192,7 +210,7 @@ def remainder(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | N
 @op
 def fmod(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the remainder that has the sign of `input`."""
-    return _refusing_zero(apply(_FMOD, input, other), other)
+    return _refusing_zero(apply(_FMOD, as_operand(input), other), other)
 
 
 @pointwise("Reciprocal", TO_FLOAT, slope=lambda tangent, result: -tangent * result * result)

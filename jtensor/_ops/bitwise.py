@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.apply import apply
+from jtensor._core.arguments import as_operand
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, Array, Function, Kernel, convert, elementwise
@@ -76,19 +77,19 @@ def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 @op
 def logical_and(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return whether both elements are nonzero."""
-    return apply(_LOGICAL_AND, input, other)
+    return apply(_LOGICAL_AND, as_operand(input), as_operand(other))
 
 
 @op
 def logical_or(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return whether either element is nonzero."""
-    return apply(_LOGICAL_OR, input, other)
+    return apply(_LOGICAL_OR, as_operand(input), as_operand(other))
 
 
 @op
 def logical_xor(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return whether exactly one of the elements is nonzero."""
-    return apply(_LOGICAL_XOR, input, other)
+    return apply(_LOGICAL_XOR, as_operand(input), as_operand(other))
 
 
 @op

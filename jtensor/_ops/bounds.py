@@ -44,25 +44,25 @@ _FMIN = elementwise(lambda x, y: lax.select((x <= y) | (y != y), x, y), "Fmin", 
 @op
 def maximum(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the greater of each pair of elements, or NaN if either is."""
-    return apply(_MAXIMUM, input, as_operand(other))
+    return apply(_MAXIMUM, as_operand(input), as_operand(other))
 
 
 @op
 def minimum(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the lesser of each pair of elements, or NaN if either is."""
-    return apply(_MINIMUM, input, as_operand(other))
+    return apply(_MINIMUM, as_operand(input), as_operand(other))
 
 
 @op
 def fmax(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the greater of each pair of elements, passing over NaN."""
-    return apply(_FMAX, input, as_operand(other))
+    return apply(_FMAX, as_operand(input), as_operand(other))
 
 
 @op
 def fmin(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the lesser of each pair of elements, passing over NaN."""
-    return apply(_FMIN, input, as_operand(other))
+    return apply(_FMIN, as_operand(input), as_operand(other))
 
 
 @with_slopes(lambda t, result, x, low: only_where(x >= low, t), lambda t, result, x, low: only_where(x < low, t))

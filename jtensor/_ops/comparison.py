@@ -5,7 +5,7 @@ from __future__ import annotations
 from jax import lax
 
 from jtensor._core.apply import apply
-from jtensor._core.arguments import Number
+from jtensor._core.arguments import Number, as_operand
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Function, Kernel, elementwise
@@ -28,37 +28,37 @@ LT, LE, GT, GE = (_comparison(function, dtypes.ORDERED) for function in (lax.lt,
 @op
 def eq(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input == other` for each pair of elements."""
-    return apply(EQ, input, other)
+    return apply(EQ, as_operand(input), other)
 
 
 @op
 def ne(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input != other` for each pair of elements."""
-    return apply(NE, input, other)
+    return apply(NE, as_operand(input), other)
 
 
 @op
 def lt(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input < other` for each pair of elements."""
-    return apply(LT, input, other)
+    return apply(LT, as_operand(input), other)
 
 
 @op
 def le(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input <= other` for each pair of elements."""
-    return apply(LE, input, other)
+    return apply(LE, as_operand(input), other)
 
 
 @op
 def gt(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input > other` for each pair of elements."""
-    return apply(GT, input, other)
+    return apply(GT, as_operand(input), other)
 
 
 @op
 def ge(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input >= other` for each pair of elements."""
-    return apply(GE, input, other)
+    return apply(GE, as_operand(input), other)
 
 
 not_equal, less, less_equal, greater, greater_equal = ne, lt, le, gt, ge

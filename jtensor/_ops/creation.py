@@ -367,6 +367,10 @@ def arange(
     first, last, stride = bounds = [as_number(each) for each in (0 if start is None else start, end, step)]
     whole = all(isinstance(each, int) for each in bounds)
     steps = _steps_between(first, last, stride)
+    if dtype is dtypes.int64 and not whole:
+        first, last, stride, whole = int(first), int(last), int(stride), True
+        if not stride:
+            raise ValueError("step must be nonzero, and is cut to a whole number for int64")
     count = -((first - last) // stride) if whole else math.ceil(steps)
     spec = new_spec((count,), dtype or (dtypes.int64 if whole else None), device, layout)
     return _progression(first, stride, spec, requires_grad)

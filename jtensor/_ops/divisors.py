@@ -24,10 +24,10 @@ _LCM = elementwise(lambda x, y: jnp.abs(jnp.lcm(x, y)), "Lcm", accepts=dtypes.IN
 @op
 def gcd(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the greatest common divisor of each pair of elements."""
-    return apply(_GCD, input, as_operand(other))
+    return apply(_GCD, as_operand(input), as_operand(other))
 
 
 @op
 def lcm(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the least common multiple of each pair of elements."""
-    return apply(_LCM, input, as_operand(other))
+    return apply(_LCM, as_operand(input), as_operand(other))

@@ -171,13 +171,13 @@ _LOGADDEXP2 = elementwise(lambda x, y: log_of_sum(x * _LN2, y * _LN2) / _LN2, "L
 @op
 def logaddexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `log(exp(input) + exp(other))` without overflow."""
-    return apply(_LOGADDEXP, input, as_operand(other))
+    return apply(_LOGADDEXP, as_operand(input), as_operand(other))
 
 
 @op
 def logaddexp2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `log2(2**input + 2**other)` without overflow."""
-    return apply(_LOGADDEXP2, input, as_operand(other))
+    return apply(_LOGADDEXP2, as_operand(input), as_operand(other))
 
 
 def _weighted_log(name: str, logarithm: Function, shift: int) -> Kernel:
@@ -229,7 +229,7 @@ def _ldexp(x: Array, exponent: Array) -> Array:
 @op
 def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `input * 2**other`."""
-    return apply(_ldexp, input, as_operand(other))
+    return apply(_ldexp, as_operand(input), as_operand(other))
 
 
 @pointwise("Frexp", accepts=dtypes.FLOATS, saves=NOTHING)

@@ -125,10 +125,10 @@ _IGAMMA, _IGAMMAC = _incomplete(lax.igamma, "Igamma", 0), _incomplete(lax.igamma
 @op
 def igamma(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the regularised lower incomplete gamma function of shape `input` at `other`."""
-    return apply(_IGAMMA, input, as_operand(other))
+    return apply(_IGAMMA, as_operand(input), as_operand(other))
 
 
 @op
 def igammac(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `1 - igamma(input, other)`, accurately in the tail."""
-    return apply(_IGAMMAC, input, as_operand(other))
+    return apply(_IGAMMAC, as_operand(input), as_operand(other))

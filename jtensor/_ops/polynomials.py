@@ -23,7 +23,7 @@ from jtensor._ops.error_functions import on_reals
 
 
 def _family(name: str, first: Function, following: Function, shifted: bool = False) -> Callable[..., Tensor]:
-    """`first(x)` is the polynomial of degree 1, and `following(x, k, p, q)` that of degree k + 1 from the two before."""
+    """`first(x)` has degree 1, and `following(x, k, p, q)` gives degree k + 1 from the two before."""
 
     def evaluate(x: Array, n: Array) -> Array:
         x, degree = 2 * x - 1 if shifted else x, jnp.where(lax.is_finite(n), jnp.trunc(n), -1)

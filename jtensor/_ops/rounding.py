@@ -157,9 +157,9 @@ def _copysign(x: Array, y: Array) -> Array:
 
 
 @op
-def copysign(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+def copysign(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the magnitude of `input` with the sign of `other`."""
-    return apply(_copysign, input, other)
+    return apply(_copysign, as_operand(input), other)
 
 
 @pointwise("Heaviside", SAME, accepts=dtypes.ORDERED, differentiable=False)
@@ -170,7 +170,7 @@ def _heaviside(x: Array, at_zero: Array) -> Array:
 @op
 def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return 0 for negative elements, 1 for positive ones, and `values` for zeros."""
-    return apply(_heaviside, input, as_operand(values))
+    return apply(_heaviside, as_operand(input), as_operand(values))
 
 
 _NEXTAFTER = elementwise(
@@ -184,7 +184,7 @@ _NEXTAFTER = elementwise(
 @op
 def nextafter(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the floating-point number next to `input` in the direction of `other`."""
-    return apply(_NEXTAFTER, input, as_operand(other))
+    return apply(_NEXTAFTER, as_operand(input), as_operand(other))
 
 
 absolute, fix = abs, trunc

@@ -27,6 +27,7 @@ from jtensor._core.kernel import (
     Kernel,
     convert,
     divide,
+    kernel,
     only_where,
 )
 from jtensor._core.tape import named
@@ -196,15 +197,15 @@ def _at_slices(
     shape, x, index = x.shape, x if x.ndim else x.reshape(1), lax.reshape(index, (index.size,))
     if alpha is not None:
         source = source & alpha if x.dtype == bool else source * alpha
-    values = jnp.broadcast_to(source, (*x.shape[:axis], index.size, *x.shape[axis + 1 :]))
-    starts = as_starts(lax.select(index < 0, index + x.shape[axis], index), x.shape[axis])
+    values = lax.reshape(source, (*x.shape[:axis], index.size, *x.shape[axis + 1 :]))
+    starts = as_starts(index, x.shape[axis])
     numbers = Numbers(other_axes(x.ndim, axis), (axis,), (axis,))
     return lax.reshape(_combined(x, starts, values, numbers, how, include_self), shape)
 
 
-_INDEX_ADD, _INDEX_REDUCE, _INDEX_COPY, _INDEX_FILL = (
-    Kernel(_at_slices, name, keep=(1,), widen=name in ("IndexAdd", "IndexReduce"), like_input=True)
-    for name in ("IndexAdd", "IndexReduce", "IndexCopy", "IndexFill")
+_INDEX_ADD, _INDEX_REDUCE, _INDEX_COPY = (
+    Kernel(_at_slices, name, keep=(1,), widen=name != "IndexCopy", like_input=True)
+    for name in ("IndexAdd", "IndexReduce", "IndexCopy")
 )
 
 
@@ -258,6 +259,15 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor, *, out: T
     return apply(_INDEX_COPY, input, index, source, None, axis=axis, how=None, include_self=True)
 
 
+@kernel("IndexFill", keep=(1,), widen=False, like_input=True)
+def _filled_slices(x: Array, index: Array, value: Array, *, axis: int) -> Array:
+    if not x.size:
+        return x
+    chosen = jnp.zeros(x.shape[axis] if x.ndim else 1, bool).at[index.reshape(-1)].set(True)
+    mask = lax.broadcast_in_dim(chosen, x.shape, (axis,)) if x.ndim else chosen[0]
+    return lax.select(mask, lax.broadcast(value, x.shape), x)
+
+
 @op
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """Write one value throughout the slices at these positions along `dim`."""
@@ -268,7 +278,9 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
         raise RuntimeError("index_fill_ takes a vector or scalar as index, and a 0-dimensional value")
     check_positions(input, axis, index, IndexError, negative=True)
     filling = value.to(spec.dtype) if isinstance(value, Tensor) else fit(value, spec.dtype)
-    return apply(_INDEX_FILL, input, index, filling, None, axis=axis, how=None, include_self=True)
+    return named(
+        apply(_filled_slices, input, index, filling, axis=axis), f"IndexFillBackward{isinstance(value, Tensor):d}"
+    )
 
 
 @op

@@ -129,7 +129,7 @@ def std_mean(
     return _with_mean(_spread(_STD, input, dim, unbiased, keepdim, correction), input, dim, keepdim, "StdMeanBackward0")
 
 
-@kernel("Squeeze", TO_FLOAT, keep=(1, 2))
+@kernel("Squeeze", TO_FLOAT, keep=(1,))
 def _covariance(x: Array, repeats: Array | None, trust: Array | None, *, correction: int) -> Array:
     x = jnp.atleast_2d(x)
     weights = jnp.ones(x.shape[1], x.real.dtype)

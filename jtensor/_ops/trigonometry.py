@@ -164,13 +164,13 @@ _HYPOT = elementwise(_radius, "Hypot", accepts=dtypes.FLOATS)
 @op
 def atan2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the angle of the point (other, input), in [-pi, pi]."""
-    return apply(_ATAN2, input, as_operand(other))
+    return apply(_ATAN2, as_operand(input), as_operand(other))
 
 
 @op
 def hypot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `sqrt(input**2 + other**2)` without overflow."""
-    return apply(_HYPOT, input, as_operand(other))
+    return apply(_HYPOT, as_operand(input), as_operand(other))
 
 
 arcsin, arccos, arctan, arcsinh, arccosh, arctanh, arctan2 = asin, acos, atan, asinh, acosh, atanh, atan2

@@ -11,6 +11,7 @@ import numpy as np
 from jtensor._engine.host.rule import Function, Rule, Types, in_single_precision, is_float, is_half, ordered_bits, size
 
 LONG_SUM = 512
+PACKED_SORT_FROM = 1024  # elements
 
 
 def _reduction(combine: np.ufunc) -> Rule:
@@ -50,13 +51,47 @@ def _running(combine: np.ufunc, slowness: float = 10) -> Rule:
     return Rule(build, slowness, calls=3)
 
 
-def _sort(inputs: Types, outputs: Types, *, dimension: int, num_keys: int, **_: Any) -> Function | None:
+def _with_positions(keys: Any, axis: int) -> Any:
+    """Return 32-bit integer keys with their positions as the low half: all distinct, so any sort of them is stable."""
+    packed = np.moveaxis(keys, axis, -1).astype(np.int64, order="C")
+    packed <<= 32
+    packed |= np.arange(packed.shape[-1])
+    return packed
+
+
+def _positions_in(packed: Any, axis: int) -> Any:
+    packed.sort()
+    return np.moveaxis(packed & 0xFFFFFFFF, -1, axis)
+
+
+def _packs(keys: Any) -> bool:
+    return keys.dtype in (np.float32, np.int32) and PACKED_SORT_FROM <= keys.size < 2**32
+
+
+def _stable_order(keys: Any, axis: int) -> Any:
+    """NumPy's vectorised sort of values is several times faster than its stable argsort."""
+    if keys.dtype == np.int64 and keys.size >= PACKED_SORT_FROM and -(2**31) <= keys.min() <= keys.max() < 2**31:
+        keys = keys.astype(np.int32)
+    if not _packs(keys):
+        return keys.argsort(axis, kind="stable")
+    if keys.dtype == np.float32:
+        keys = keys + np.float32(0)  # -0.0 becomes 0.0
+        keys[keys != keys] = np.nan
+        keys = ordered_bits(keys)
+    return _positions_in(_with_positions(keys, axis), axis)
+
+
+def _sort(
+    inputs: Types, outputs: Types, *, dimension: int, num_keys: int, is_stable: bool, **_: Any
+) -> Function | None:
     if any(each.dtype.kind == "c" for each in inputs[:num_keys]):
         return None
 
     def sort(*operands: Any) -> Any:
         keys = [key.astype(np.float32) if is_half(key.dtype) else key for key in operands[:num_keys]]
-        order = keys[0].argsort(dimension, kind="stable") if num_keys == 1 else np.lexsort(keys[::-1], dimension)
+        if len(operands) == 1 and not is_stable:
+            return np.sort(keys[0], dimension).astype(operands[0].dtype, copy=False)
+        order = _stable_order(keys[0], dimension) if num_keys == 1 else np.lexsort(keys[::-1], dimension)
         results = [np.take_along_axis(each, order, dimension) for each in operands]
         return results if len(results) > 1 else results[0]
 
@@ -66,7 +101,12 @@ def _sort(inputs: Types, outputs: Types, *, dimension: int, num_keys: int, **_: 
 def _top_k(inputs: Types, outputs: Types, *, k: int, axis: int = -1, **_: Any) -> Function:
     def top_k(x: Any) -> Any:
         keys = ~(ordered_bits(x) if is_float(x.dtype) else x)
-        order = keys.argsort(axis, kind="stable").take(np.arange(k), axis)
+        if _packs(keys) and k:
+            packed = _with_positions(keys, axis)
+            packed.partition(k - 1)
+            order = _positions_in(packed[..., :k].copy(), axis)
+        else:
+            order = keys.argsort(axis, kind="stable").take(np.arange(k), axis)
         return np.take_along_axis(x, order, axis), order.astype(outputs[1].dtype)
 
     return top_k

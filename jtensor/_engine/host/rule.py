@@ -60,4 +60,4 @@ def in_single_precision(function: Function, dtype: np.dtype[Any], result: np.dty
 def ordered_bits(x: Any) -> Any:
     """Return integers that compare as XLA's total order on floats does."""
     bits = x.view(f"i{x.dtype.itemsize}")
-    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+    return bits ^ ((bits >> (8 * bits.itemsize - 1)) & np.iinfo(bits.dtype).max)
