@@ -25,9 +25,11 @@ from jtensor._core.grad_mode import (
     set_grad_enabled,
 )
 from jtensor._core.printing import set_printoptions
+from jtensor._core.publishing import publish as _publish
 from jtensor._engine.program import OutOfMemoryError
 from jtensor._functions import *
 from jtensor._ops.legacy import tensor_type as _tensor_type
+from jtensor._ops.storages import TypedStorage, UntypedStorage
 from jtensor._tensor import Tensor
 from jtensor._types.device import device
 from jtensor._types.dtypes import (
@@ -62,6 +64,7 @@ from jtensor._types.limits import finfo, iinfo
 from jtensor._types.promotion import can_cast, promote_types
 from jtensor._types.size import Size
 from jtensor.compiler import compile
+from jtensor.serialization import load, save
 
 if _typing.TYPE_CHECKING:
     from jtensor import (
@@ -72,13 +75,17 @@ if _typing.TYPE_CHECKING:
         cpu,
         cuda,
         distributions,
+        fft,
         jit,
+        linalg,
         mps,
         nn,
         optim,
         random,
         return_types,
         runtime,
+        serialization,
+        signal,
         testing,
         utils,
         version,
@@ -95,6 +102,8 @@ BoolTensor, ByteTensor, CharTensor = _tensor_type(bool), _tensor_type(uint8), _t
 ShortTensor, IntTensor, LongTensor = _tensor_type(int16), _tensor_type(int32), _tensor_type(int64)
 HalfTensor, BFloat16Tensor = _tensor_type(float16), _tensor_type(bfloat16)
 FloatTensor, DoubleTensor = _tensor_type(float32), _tensor_type(float64)
+
+_publish(globals())
 
 _SUBMODULES = frozenset(module.name for module in _pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
 

@@ -45,6 +45,7 @@ from jtensor._ops import scans as _scans
 from jtensor._ops import scattering as _scattering
 from jtensor._ops import sorting as _sorting
 from jtensor._ops import spread as _spread
+from jtensor._ops import storages as _storages
 from jtensor._ops import triangles as _triangles
 from jtensor._ops import trigonometry as _trigonometry
 from jtensor._ops import values as _values
@@ -615,6 +616,9 @@ class Methods(TensorBase):
     cov = _spread.cov
     std = _spread.std
     var = _spread.var
+
+    storage = _storages.storage_method
+    untyped_storage = _storages.untyped_storage
 
     diag = _triangles.diag
     diag_embed = _triangles.diag_embed

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import Any, Self
 
+from jtensor import _copying
 from jtensor._core.base import alias, results
 from jtensor._core.tape import Entry
 from jtensor._core.tracking import edge_of
@@ -22,6 +23,8 @@ class Tensor(Methods):
     __module__ = "jtensor"
     __array_priority__ = 1000  # NumPy's operators defer to ours
     __hash__ = object.__hash__
+    __deepcopy__ = _copying.deep_copy
+    __reduce_ex__ = _copying.reduce
 
     layout = formats.strided
     is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = is_xpu = is_xla = False

@@ -17,6 +17,7 @@ from jtensor._engine.state import local
 from jtensor._ops import reinterpreting, views
 from jtensor._ops.conversion import Format
 from jtensor._ops.gradients import rebind
+from jtensor._ops.storages import StorageView, TypedStorage
 from jtensor._types import formats, layout
 
 __all__ = [
@@ -82,12 +83,14 @@ def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: Format | N
 @op
 def set_(
     input: Tensor,
-    source: Tensor | None = None,
+    source: Tensor | StorageView | None = None,
     storage_offset: int = 0,
     size: Sequence[int] | None = None,
     stride: Sequence[int] | None = None,
 ) -> Tensor:
     """Move the tensor to the memory of `source`, in its layout or the one given; without a source, empty it."""
+    if isinstance(source, StorageView):
+        source = (source if isinstance(source, TypedStorage) else TypedStorage._on(source._storage, input.dtype))._row()
     source = input.new_empty(0) if source is None else as_operand(source)
     if source._spec.dtype is not input._spec.dtype or source._spec.device is not input._spec.device:
         raise RuntimeError(

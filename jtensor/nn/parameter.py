@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import jtensor
 from jtensor import Tensor
+from jtensor._copying import python_state
 from jtensor._core.printing import format_tensor
+from jtensor._utils import _rebuild_parameter, _rebuild_parameter_with_state
 
 
 class Parameter(Tensor):
@@ -19,6 +22,15 @@ class Parameter(Tensor):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Leave the tensor as `__new__` built it, whichever arguments a subclass takes."""
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """Unlike a tensor's, a parameter's copy has memory of its own, and no gradient or attributes."""
+        return type(self)(self.data.clone(), self.requires_grad)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        arguments: tuple[Any, ...] = self.data, self.requires_grad, OrderedDict()
+        state = python_state(self)
+        return (_rebuild_parameter_with_state, (*arguments, state)) if state else (_rebuild_parameter, arguments)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{format_tensor(self)}"

@@ -68,6 +68,9 @@ def _pinv_slope(tangent: Array, inverse: Array, x: Array, *_: Any) -> Array:
 
 @kernel("LinalgPinv", keep=(1, 2), autocast="float32")
 def _pinv(x: Array, atol: Array | None, rtol: Array | None, *, hermitian: bool) -> Array:
+    if not x.size:
+        return x.mT
+
     def inverted(x: Array, atol: Array | None, rtol: Array | None) -> Array:
         if hermitian:
             values, u = hermitian_eigen(x)

@@ -39,10 +39,7 @@ def matrix_norm(
     if ord != "nuc" and (isinstance(ord, str) or abs(ord) not in (1, 2, math.inf)):
         raise RuntimeError(f"linalg.matrix_norm: Order {ord} not supported.")
     matrices = input.movedim(axes, (-2, -1))
-    if ord in ("nuc", 2, -2):
-        sizes = svdvals(matrices)
-    else:
-        sizes = vector_norm(matrices, 1, -2 if ord in (1, -1) else -1)
+    sizes = svdvals(matrices) if ord in ("nuc", 2, -2) else vector_norm(matrices, 1, -2 if ord in (1, -1) else -1)
     if isinstance(ord, str) or (ord > 0 and not sizes.shape[-1]):
         result = sizes.sum(-1)
     else:

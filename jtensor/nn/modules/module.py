@@ -95,7 +95,9 @@ class Module:
         return self.__dict__.copy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        # Modules pickled by older PyTorch versions lack the newer tables.
+        self.__dict__.update({table: OrderedDict() for table in _HOOK_TABLES}, _non_persistent_buffers_set=set())
+        self.__dict__.update({"_is_full_backward_hook": None} | state)
 
     # Calling
 

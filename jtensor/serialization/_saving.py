@@ -1,0 +1,113 @@
+"""`save`: pickling under PyTorch's names, and replacing a file only when the new one is whole."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import pickle
+import shutil
+import types
+import uuid
+from collections.abc import Iterator
+from typing import IO, Any
+
+from jtensor._core.base import Storage
+from jtensor._ops.storages import StorageView, TypedStorage, UntypedStorage
+from jtensor.serialization import _archive, _stream
+from jtensor.serialization._names import STORAGE_CLASSES, Name, StorageClass, theirs
+
+DEFAULT_PROTOCOL = 2
+
+
+class _UnderTorchNames:
+    """Mixed into a pickler that is written in Python: the one in C writes only names that it can import."""
+
+    def reducer_override(self: Any, obj: Any) -> Any:
+        if isinstance(obj, StorageClass):
+            return f"{obj.dtype._label}Storage"
+        if isinstance(obj, types.FunctionType) and _torch_name(obj, None):
+            return obj.__qualname__
+        inherited = getattr(super(), "reducer_override", None)
+        return NotImplemented if inherited is None else inherited(obj)
+
+    def save_global(self: Any, obj: Any, name: str | None = None) -> None:
+        found = _torch_name(obj, name)
+        if found is None:
+            super().save_global(obj, name)  # type: ignore[misc]
+        else:
+            self.write(pickle.GLOBAL + "{}\n{}\n".format(*found).encode())
+            self.memoize(obj)
+
+
+def _torch_name(obj: Any, name: str | None) -> Name | None:
+    module = "jtensor" if isinstance(obj, StorageClass) else getattr(obj, "__module__", None) or ""
+    if module.partition(".")[0] != "jtensor":
+        return None
+    name = name or obj.__qualname__
+    return None if "." in name else theirs(module, name)
+
+
+def _pickled(
+    obj: Any, pickle_module: Any, protocol: int, id_suffix: tuple[None, ...]
+) -> tuple[bytes, dict[str, StorageView]]:
+    seen: dict[Storage, tuple[str, StorageView]] = {}
+    base: Any = pickle._Pickler if pickle_module is pickle else pickle_module.Pickler
+    if not issubclass(base, pickle._Pickler):
+        raise NotImplementedError("pickle_module must be pickle, or build on its Python pickler, as dill does")
+
+    class Pickler(_UnderTorchNames, base):
+        def persistent_id(self, obj: Any) -> Any:
+            if not isinstance(obj, StorageView):
+                return None
+            key, first = seen.setdefault(obj._storage, (str(len(seen)), obj))
+            if first.dtype is not obj.dtype and len(obj):
+                raise RuntimeError(
+                    "Cannot save multiple tensors or storages that view the same data as different types"
+                )
+            kind = STORAGE_CLASSES[obj.dtype] if isinstance(obj, TypedStorage) else UntypedStorage
+            location = "mps" if obj.device.type == "mps" else str(obj.device)
+            return "storage", kind, key, location, len(obj), *id_suffix
+
+    buffer = io.BytesIO()
+    Pickler(buffer, protocol).dump(obj)
+    return buffer.getvalue(), dict(seen.values())
+
+
+@contextlib.contextmanager
+def _replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` if the block succeeds."""
+    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+        with open(path, "wb") as file:  # a pipe or a device is written as it is; a protected file raises
+            yield file
+        return
+    target = os.path.realpath(path)
+    folder = os.path.dirname(target)
+    if not os.path.isdir(folder):
+        raise RuntimeError(f"Parent directory {os.path.dirname(path)} does not exist.")
+    temporary = os.path.join(folder, f".{uuid.uuid4().hex}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            if os.path.exists(target):
+                shutil.copymode(target, temporary)
+            yield file
+        os.replace(temporary, target)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(temporary)
+
+
+def save(
+    obj: Any,
+    f: str | os.PathLike[str] | IO[bytes],
+    pickle_module: Any = pickle,
+    pickle_protocol: int = DEFAULT_PROTOCOL,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Write an object to a path or a binary file, in PyTorch's format. A failure leaves an existing path as it was."""
+    if not isinstance(f, (str, os.PathLike)) and not hasattr(f, "write"):
+        raise AttributeError("expected 'f' to be string, path, or a file-like object with a 'write' attribute")
+    write, id_suffix = (_archive.write, ()) if _use_new_zipfile_serialization else (_stream.write, (None,))
+    pickled, storages = _pickled(obj, pickle_module, pickle_protocol, id_suffix)
+    with _replacing(f) if isinstance(f, (str, os.PathLike)) else contextlib.nullcontext(f) as file:
+        write(file, pickled, storages)

@@ -1,0 +1,5 @@
+"""The memory that tensors are views of."""
+
+from jtensor._ops.storages import TypedStorage, UntypedStorage
+
+__all__ = ["TypedStorage", "UntypedStorage"]
