@@ -1,6 +1,7 @@
 """Linear algebra on batches of matrices."""
 
 # ruff: noqa: F401
+from jtensor._core.publishing import publish as _publish
 from jtensor._ops.linalg.determinants import linalg_det as det
 from jtensor._ops.linalg.determinants import linalg_slogdet as slogdet
 from jtensor._ops.linalg.eigen import eig, eigh, eigvals, eigvalsh
@@ -24,3 +25,5 @@ from jtensor._ops.linalg.triangular import cholesky, cholesky_ex, solve_triangul
 from jtensor._ops.linalg.vector_norms import vector_norm
 from jtensor._ops.parts import linalg_diagonal as diagonal
 from jtensor._ops.products import matmul
+
+_publish(globals())

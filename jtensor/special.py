@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from jtensor._core.base import Tensor as _Tensor
+from jtensor._core.publishing import publish as _publish
 from jtensor._ops.bessel import (
     airy_ai,
     bessel_j0,
@@ -68,3 +69,6 @@ def softmax(input: _Tensor, dim: int, dtype: _dtype | None = None) -> _Tensor:
 def log_softmax(input: _Tensor, dim: int, *, dtype: _dtype | None = None) -> _Tensor:
     """Return the logarithm of `softmax`, without overflow."""
     return input.log_softmax(dim, dtype=dtype)
+
+
+_publish(globals())

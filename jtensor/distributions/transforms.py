@@ -1,5 +1,6 @@
 """Invertible functions with known Jacobians, for building new distributions from old."""
 
+from jtensor._core.publishing import publish as _publish
 from jtensor.distributions._transforms.base import Transform
 from jtensor.distributions._transforms.composite import (
     CatTransform,
@@ -47,3 +48,5 @@ __all__ = [
     "Transform",
     "identity_transform",
 ]
+
+_publish(globals())

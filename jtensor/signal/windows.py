@@ -1,6 +1,7 @@
 """Window functions, as SciPy defines them."""
 
 # ruff: noqa: F401
+from jtensor._core.publishing import publish as _publish
 from jtensor._ops.spectral.symmetric_windows import (
     bartlett,
     blackman,
@@ -14,3 +15,5 @@ from jtensor._ops.spectral.symmetric_windows import (
     kaiser,
     nuttall,
 )
+
+_publish(globals())

@@ -1,5 +1,6 @@
 """Datasets, samplers, and the loader that turns them into batches."""
 
+from jtensor._core.publishing import publish as _publish
 from jtensor.utils.data._collate import default_collate, default_convert
 from jtensor.utils.data._workers import get_worker_info
 from jtensor.utils.data.dataloader import DataLoader
@@ -44,3 +45,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+_publish(globals())
