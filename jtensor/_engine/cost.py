@@ -32,6 +32,7 @@ class Cost:
     elements: float = 0  # that the primitives pass over
     host_elements: float = 0  # the same, weighted by how slow NumPy is at each primitive
     flops: float = 0  # of matrix products, which fusing does not speed up
+    xla_delay: float = 0  # nanoseconds that XLA's CPU code loses on primitives that it is slow at, such as sorts
 
     @classmethod
     def of_copy(cls, elements: int) -> Cost:
@@ -44,6 +45,7 @@ class Cost:
             self.elements + other.elements,
             self.host_elements + other.host_elements,
             self.flops + other.flops,
+            self.xla_delay + other.xla_delay,
         )
 
     def repeated(self, turns: int) -> Cost:

@@ -96,6 +96,7 @@ class Plan:
         costs = [step.cost for step in steps]
         alone = sum(cost.time_alone(step.cost, step.host is not None) for step in steps)
         saving = alone - cost.time_fused(costs, len(self.leaves) + len(self.outputs))
+        saving -= sum(step.cost.xla_delay for step in steps if step.host is not None)
         unavoidable = sum(cost.compile_time([s.cost]) for s in set(steps) if s.host is None and not s.programs)
         if len(steps) > 1 and self.steps[0].device.type == "cpu" and unavoidable >= cost.compile_time(costs):
             return 0

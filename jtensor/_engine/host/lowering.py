@@ -158,5 +158,7 @@ def _build(name: str, signature: tuple[Any, Any], params: dict[str, Any]) -> tup
     if rule is None:
         return None, Cost(UNKNOWN_PRIMITIVES, 1, largest(*signature), largest(*signature))
     elements = rule.elements(*signature, **params)
-    cost = Cost(1, rule.calls, elements, elements * rule.slowness, rule.flops(*signature, **params))
+    cost = Cost(
+        1, rule.calls, elements, elements * rule.slowness, rule.flops(*signature, **params), elements * rule.xla_delay
+    )
     return rule.build(*signature, **params), cost

@@ -35,7 +35,7 @@ def _position(find: Function) -> Rule:
         dtype, half = outputs[0].dtype, is_half(inputs[0].dtype)
         return lambda x: find(x.astype(np.float32) if half else x, axes[0]).astype(dtype)
 
-    return Rule(build, 2, calls=3)
+    return Rule(build, 2, calls=3, xla_delay=2.5)
 
 
 def _running(combine: np.ufunc, slowness: float = 10) -> Rule:
@@ -48,7 +48,7 @@ def _running(combine: np.ufunc, slowness: float = 10) -> Rule:
 
         return in_single_precision(accumulate, inputs[0].dtype, outputs[0].dtype)
 
-    return Rule(build, slowness, calls=3)
+    return Rule(build, slowness, calls=3, xla_delay=slowness / 4)
 
 
 def _with_positions(keys: Any, axis: int) -> Any:
@@ -127,6 +127,6 @@ RULES = {
     "cummax": _running(np.maximum),
     "cummin": _running(np.minimum),
     "cumlogsumexp": _running(np.logaddexp, 100),
-    "sort": Rule(_sort, 50, calls=20),
+    "sort": Rule(_sort, 50, calls=20, xla_delay=150),
     "top_k": Rule(_top_k, 50, calls=20),
 }

@@ -40,6 +40,7 @@ class Rule(NamedTuple):
     calls: int = 1  # NumPy's fixed time, against an addition's
     elementwise: bool = False  # whether the function broadcasts, and so serves every shape
     overwrites: bool = False  # whether `build` takes `in_place=True`, to update the first operand's memory
+    xla_delay: float = 0  # nanoseconds for an element in XLA's CPU code, where fusing does not hide them
 
 
 def is_half(dtype: np.dtype[Any]) -> bool:
