@@ -158,8 +158,8 @@ _TRUNCATED_HALVES = elementwise(
     "DivBackward2",
     widen=False,
 )
-_REMAINDER = elementwise(_remainder, "Remainder", accepts=_REALS)
-_FMOD = elementwise(lax.rem, "Fmod", accepts=_REALS)
+_REMAINDER = [elementwise(_remainder, f"RemainderBackward{by_tensor}", accepts=_REALS) for by_tensor in range(2)]
+_FMOD = [elementwise(lax.rem, f"FmodBackward{by_tensor}", accepts=_REALS) for by_tensor in range(2)]
 
 
 def _are_halves(x: Any, y: Any) -> bool:
@@ -204,13 +204,13 @@ def floor_divide(input: Tensor | Number, other: Tensor | Number, *, out: Tensor 
 @op
 def remainder(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the remainder that has the sign of `other`, as Python's `%` does."""
-    return _refusing_zero(apply(_REMAINDER, input, other), other)
+    return _refusing_zero(apply(_REMAINDER[isinstance(other, Tensor)], input, other), other)
 
 
 @op
 def fmod(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the remainder that has the sign of `input`."""
-    return _refusing_zero(apply(_FMOD, as_operand(input), other), other)
+    return _refusing_zero(apply(_FMOD[isinstance(other, Tensor)], as_operand(input), other), other)
 
 
 @pointwise("Reciprocal", TO_FLOAT, slope=lambda tangent, result: -tangent * result * result)

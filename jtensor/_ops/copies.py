@@ -24,12 +24,16 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _copy_of(view: Tensor) -> Tensor:
+    return named(view.clone(memory_format=formats.contiguous_format), f"{type(view.grad_fn).__name__}_copy")
+
+
 def _copying(view: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
     def copy(input: Tensor, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         seen = view(input, *args, **kwargs)
         if isinstance(seen, Tensor):
-            return seen.clone(memory_format=formats.contiguous_format)
-        return tuple([each.clone(memory_format=formats.contiguous_format) for each in seen])
+            return _copy_of(seen)
+        return tuple(map(_copy_of, seen))
 
     copy.__name__ = copy.__qualname__ = f"{name or view.__name__}_copy"
     copy.__doc__ = f"Like `{name or view.__name__}`, giving a contiguous copy in place of a view."
@@ -42,7 +46,7 @@ def _sliced(input: Tensor, dim: int = 0, start: int | None = None, end: int | No
     return input[(slice(None),) * wrap_dim(dim, input.dim()) + (slice(start, end, step),)]
 
 
-alias_copy, detach_copy = _copying(lambda input: input, "alias"), _copying(lambda input: input.detach(), "detach")
+alias_copy, detach_copy = _copying(lambda input: input[...], "alias"), _copying(lambda input: input.detach(), "detach")
 as_strided_copy, view_copy = _copying(reinterpreting.as_strided), _copying(views.view)
 view_as_real_copy, view_as_complex_copy = (
     _copying(reinterpreting.view_as_real),

@@ -185,7 +185,7 @@ def _weighted_log(name: str, logarithm: Function, shift: int) -> Kernel:
 
     @with_slopes(
         lambda t, result, x, y: t * only_where(~((x == 0) & (y <= -shift)), logarithm(y)),
-        lambda t, result, x, y: t * (x / (y + shift)),
+        lambda t, result, x, y: t * (x / (y + shift if shift else y)),
     )
     def function(x: Array, y: Array) -> Array:
         return only_where((x != 0) | (y != y), x * logarithm(y))

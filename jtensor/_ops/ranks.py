@@ -136,7 +136,7 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False, *, o
 _ROUNDINGS: dict[str, Function] = {"lower": jnp.floor, "higher": jnp.ceil, "nearest": jnp.rint}
 
 
-@kernel("Squeeze", autocast="float32")
+@kernel("SqueezeBackward4", autocast="float32")
 def _quantile(x: Array, q: Array, *, axis: int | None, keepdim: bool, interpolation: str, skip_nan: bool) -> Array:
     rows = x.reshape(-1) if axis is None or not x.ndim else jnp.moveaxis(x, axis, -1)
     last = rows.ndim - 1

@@ -63,12 +63,12 @@ def sort(
     dim: int = -1,
     descending: bool = False,
     *,
-    stable: bool | None = False,
+    stable: bool | None = None,
     out: Sequence[Tensor] | None = None,
 ) -> Any:
     """Return the elements sorted along `dim`, and where each came from. Equal elements always keep their order."""
-    positions = argsort(input, dim, descending)
-    return _SORT((picked(input, positions, wrap_dim(dim, len(input._spec.shape)), "SortBackward0"), positions))
+    positions, name = argsort(input, dim, descending), "SortBackward0" if stable is None else "SortBackward1"
+    return _SORT((picked(input, positions, wrap_dim(dim, len(input._spec.shape)), name), positions))
 
 
 @op

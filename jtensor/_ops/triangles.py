@@ -153,7 +153,7 @@ def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Ten
     return input
 
 
-@kernel("CopySlices", PROMOTE, widen=False, saves=NOTHING)
+@kernel("BlockDiag", PROMOTE, widen=False, saves=NOTHING)
 def _blocks(*arrays: Array) -> Array:
     if any(each.ndim > 2 for each in arrays):
         raise RuntimeError("torch.block_diag: Input tensors must have 2 or fewer dimensions.")
@@ -168,4 +168,4 @@ def block_diag(*tensors: Tensor) -> Tensor:
     """Return a matrix with these matrices, rows or numbers along its diagonal, and zeros elsewhere."""
     if not as_tensors(tensors):
         return holding(np.empty((1, 0)), new_spec((1, 0), None, None))
-    return named(apply(_blocks, *(each if each.dim() else each.view(1) for each in tensors)), "CopySlices")
+    return apply(_blocks, *(each if each.dim() else each.view(1) for each in tensors))
