@@ -1,6 +1,8 @@
 """Running one program on PyTorch and on jtensor, and comparing what comes back."""
 
 import contextlib
+import functools
+import inspect
 import warnings
 
 import numpy as np
@@ -59,6 +61,33 @@ def agree(program, rtol=1e-5, atol=1e-6):
             warnings.simplefilter("ignore", UserWarning)
             answers.append(plain(program(library)))
     assert_same(*answers, rtol, atol)
+
+
+def matches_pytorch(program):
+    """Make a test of a function that takes the library, then any test arguments, and returns what it observed."""
+
+    def observe(library, arguments):
+        observed = program(library, **arguments)
+        assert observed is not None, "the program observed nothing"
+        return observed
+
+    @functools.wraps(program)
+    def test(**arguments):
+        agree(lambda library: observe(library, arguments))
+
+    test.__signature__ = inspect.Signature(list(inspect.signature(program).parameters.values())[1:])
+    return test
+
+
+def error_of(action):
+    """Return the name of the exception that `action` must raise."""
+    name = outcome(lambda: [action()])
+    assert isinstance(name, str), "nothing was raised"
+    return name
+
+
+def gradients(module):
+    return {name: parameter.grad for name, parameter in module.named_parameters()}
 
 
 @contextlib.contextmanager

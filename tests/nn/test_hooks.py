@@ -3,8 +3,7 @@
 import copy
 
 import pytest
-
-from tests.nn.side_by_side import error_of, gradients, matches_pytorch
+from oracle import error_of, gradients, matches_pytorch
 
 
 @matches_pytorch

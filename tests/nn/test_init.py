@@ -1,8 +1,7 @@
 """The same seed gives PyTorch's starting values."""
 
 import pytest
-
-from tests.nn.side_by_side import error_of, matches_pytorch
+from oracle import error_of, matches_pytorch
 
 FILLS = [
     ("uniform_", (3, 4), (-1, 2)),

@@ -1,8 +1,7 @@
 """Layers and options that PyTorch's module database leaves out."""
 
 import pytest
-
-from tests.nn.side_by_side import error_of, gradients, matches_pytorch
+from oracle import error_of, gradients, matches_pytorch
 
 LAYERS = [
     ("AlphaDropout", (0.3,), {}, (4, 5)),

@@ -7,9 +7,9 @@ import weakref
 from collections import OrderedDict
 
 import pytest
+from oracle import error_of, gradients, matches_pytorch
 
 import jtensor
-from tests.nn.side_by_side import error_of, gradients, matches_pytorch
 
 
 def small_model(nn):

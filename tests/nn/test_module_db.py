@@ -1,6 +1,7 @@
 """Every layer and loss against PyTorch, on the samples of PyTorch's own module database."""
 
 import copy
+import functools
 import inspect
 import os
 import random
@@ -10,10 +11,10 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from oracle import agree, gradients
 from torch.testing._internal.common_modules import module_db
 
 import jtensor
-from tests.nn.side_by_side import assert_same, gradients, run_seeded
 
 SAMPLES_PER_CASE = int(os.environ.get("JTENSOR_MODULE_SAMPLES", "3"))
 
@@ -118,10 +119,7 @@ def test_layer_agrees_with_pytorch(info, training):
         )
     assert samples
     for sample in random.Random(name).sample(samples, min(len(samples), SAMPLES_PER_CASE)):
-        arguments = {"name": name, "sample": sample, "training": training}
-        expected = run_seeded(observe, torch, **arguments)
-        for (aspect, ours), (_, theirs) in zip(run_seeded(observe, jtensor, **arguments), expected):
-            assert_same(ours, theirs, f"{aspect} of {sample.desc!r}")
+        agree(functools.partial(observe, name=name, sample=sample, training=training), rtol=1e-7, atol=1e-8)
 
 
 def public_layers():

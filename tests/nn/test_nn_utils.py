@@ -6,9 +6,9 @@ import operator
 import pickle
 
 import pytest
+from oracle import error_of, gradients, matches_pytorch
 
 import jtensor
-from tests.nn.side_by_side import error_of, gradients, matches_pytorch
 
 
 def trained_layer(torch):

@@ -106,6 +106,8 @@ def avg_pool2d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return the mean of each window of an image."""
     return _pooled(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
@@ -120,6 +122,8 @@ def avg_pool3d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return the mean of each window of a volume."""
     return _pooled(3, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -86,6 +88,9 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> Tensor:
     """Combine the rows of `weight` in each bag: a row of a 2D input, or a stretch of a 1D one between offsets."""
+    if weight.dtype is dtypes.int64 and input.is_floating_point():
+        warnings.warn("embedding_bag takes the indices first and the table second", stacklevel=3)
+        input, weight = weight, input
     if per_sample_weights is not None and per_sample_weights.shape != input.shape:
         raise ValueError(f"per_sample_weights {per_sample_weights.shape} must have the input's shape {input.shape}")
     if weight.dim() != 2:

@@ -13,7 +13,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require_range
 from jtensor._core.declare import op
 from jtensor._core.kernel import SAME, TO_FLOAT, Array, convert, only_where
-from jtensor._ops.nn.arrays import hinge, label, log_sigmoid, spread, take
+from jtensor._ops.nn.arrays import hinge, label, log_sigmoid, spread, take, widened
 from jtensor._ops.nn.distances import pairwise_distance
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduction_of
 
@@ -43,9 +43,11 @@ def margin_ranking_loss(
     return named_for(reduction, apply(_ranking, input1, input2, target, float(margin), reduction=reduction))
 
 
-@loss("Add", TO_FLOAT, keep=(1,))
+@loss("Add", TO_FLOAT, keep=(1,), widen=False)
 def _hinge_embedding(x: Array, sign: Array, margin: Array) -> Array:
-    return jnp.where(sign != 1, hinge(margin - x), 0) + jnp.where(sign != -1, x, 0)
+    # Terms of both signs cancel in the sum, so each is rounded first, as in PyTorch.
+    shortfall = convert(hinge(widened(margin) - widened(x)), x.dtype)
+    return convert(widened(jnp.where(sign != 1, shortfall, 0)) + jnp.where(sign != -1, x, 0), x.dtype)
 
 
 @op

@@ -188,6 +188,8 @@ def channel_norm(
     across_batch: bool,
 ) -> Tensor:
     """Standardise each channel, over the whole batch or within each sample, and update the running statistics."""
+    if len(input._spec.shape) < 2 and not input._spec.numel:
+        return input.clone()
     if not training:
         if mean is None or variance is None:
             raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
@@ -240,11 +242,12 @@ def instance_norm(
     return named(result, "ViewBackward0")
 
 
-@kernel("Div", accepts=dtypes.FLOATS)
+@kernel("Div", accepts=dtypes.FLOATS | {dtypes.int64}, keep=(1, 2, 3))
 def _local_response_norm(x: Array, alpha: Array, beta: Array, k: Array, *, size: int) -> Array:
     taps = Slide(x.shape[1], size, 1, size // 2).taps(x * x, 1, 0)
     energy = lax.slice_in_dim(functools.reduce(lax.add, taps), 0, x.shape[1], 1, 1)
-    return x / (k + alpha * energy / size) ** beta
+    energy = convert(lax.div(energy, constant(x, size)), k.dtype)
+    return convert(x, k.dtype) / (k + alpha * energy) ** beta
 
 
 @op
@@ -254,4 +257,6 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: flo
         raise ValueError(f"Expected 3D or higher dimensionality input (got {input.dim()} dimensions)")
     if size < 1:
         raise RuntimeError(f"size must be greater than zero, but got {size}")
-    return apply(_local_response_norm, input, alpha, beta, k, size=size) if input.numel() else input
+    return (
+        apply(_local_response_norm, input, float(alpha), float(beta), float(k), size=size) if input.numel() else input
+    )

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
-import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import jtensor
 from jtensor import Tensor
+from jtensor._core.tape import RemovableHandle
 from jtensor.nn.modules._backward_hooks import BackwardHooks, attach_to_last_op
 
 if TYPE_CHECKING:
@@ -30,44 +29,18 @@ global_registration_hooks: dict[str, Table] = {
     store: OrderedDict() for store in ("_parameters", "_buffers", "_modules")
 }
 
-_hook_ids = itertools.count()
-
-
-class RemovableHandle:
-    """Takes a hook away again, through `remove()` or at the end of a `with` block."""
-
-    def __init__(self, id: int, tables: Sequence[Table]) -> None:
-        self.id = id
-        self._tables = [weakref.ref(table) for table in tables]
-
-    def _live_tables(self) -> list[Table]:
-        return [table for reference in self._tables if (table := reference()) is not None]
-
-    def remove(self) -> None:
-        for table in self._live_tables():
-            table.pop(self.id, None)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A copied module's handle must point at the copy's tables.
-        return RemovableHandle, (self.id, self._live_tables())
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
-
 
 def add_hook(table: Table, hook: Hook, prepend: bool = False, *flags: tuple[Table, bool]) -> RemovableHandle:
     """Put `hook` in `table`, and note its id in each table of `flags` whose option is set."""
-    # An unpickled table holds ids that another process gave out.
-    hook_id = next(candidate for candidate in _hook_ids if candidate not in table)
-    table[hook_id] = hook
-    table.move_to_end(hook_id, last=not prepend)
     flagged = [flag_table for flag_table, is_set in flags if is_set]
+    handle = RemovableHandle(table, extra_dict=flagged)
+    while handle.id in table:  # an unpickled table holds ids that another process gave out
+        handle = RemovableHandle(table, extra_dict=flagged)
+    table[handle.id] = hook
+    table.move_to_end(handle.id, last=not prepend)
     for flag_table in flagged:
-        flag_table[hook_id] = True
-    return RemovableHandle(hook_id, [table, *flagged])
+        flag_table[handle.id] = True
+    return handle
 
 
 def register_module_forward_pre_hook(hook: Hook) -> RemovableHandle:

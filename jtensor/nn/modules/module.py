@@ -10,12 +10,12 @@ from typing import Any, Self
 
 import jtensor
 from jtensor import Tensor
+from jtensor._core.tape import RemovableHandle
 from jtensor.nn._typing import Device
 from jtensor.nn.modules import _conversion, _loading, _shortcuts
 from jtensor.nn.modules._hooks import (
     Hook,
     HookedCall,
-    RemovableHandle,
     add_hook,
     global_backward_hooks,
     global_backward_pre_hooks,
