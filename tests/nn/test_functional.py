@@ -21,7 +21,7 @@ CALLS = {
     "linear_2d": lambda torch, F, x: F.linear(x.flatten(1), torch.rand(3, 144), torch.rand(3)),
     "conv2d": lambda torch, F, x: F.conv2d(x, torch.rand(2, 2, 3, 3), torch.rand(2), groups=2),
     "conv_transpose2d": lambda torch, F, x: F.conv_transpose2d(x, torch.rand(4, 2, 3, 3), stride=2),
-    "max_pool2d": lambda torch, F, x: F.max_pool2d(x.round() + x - x.detach(), 3, 2, 1),
+    "max_pool2d": lambda torch, F, x: F.max_pool2d(x.round() + (x - x.detach()), 3, 2, 1),
     "avg_pool2d": lambda torch, F, x: F.avg_pool2d(x, 2),
     "adaptive_avg_pool2d": lambda torch, F, x: F.adaptive_avg_pool2d(x, (4, None)),
     "global_pool": lambda torch, F, x: F.adaptive_avg_pool2d(x, 1).flatten(),

@@ -28,6 +28,7 @@ from jtensor._core.kernel import (
 from jtensor._core.writing import inplace as in_place_form
 from jtensor._ops.nn.arrays import along, constant, log_sigmoid, magnitude, spread
 from jtensor._types import dtypes
+from jtensor._types.device import CPU
 
 __all__ = ["celu", "celu_", "hardshrink", "prelu", "rrelu", "rrelu_", "selu", "selu_", "threshold", "threshold_"]
 
@@ -137,7 +138,12 @@ def rrelu(
         raise RuntimeError("Lower bound should be less than or equal to the upper bound")
     if not training:
         return activate(_RRELU, input, inplace, (lower + upper) / 2)
-    return activate(_RRELU, input, inplace, input.new_empty(input.shape).uniform_(lower, upper))
+    slopes = input.new_empty(input.shape)
+    if input._spec.device is not CPU:
+        return activate(_RRELU, input, inplace, slopes.uniform_(lower, upper))
+    leaking = input <= 0  # PyTorch's stream has a double for each of these, and nothing for the others
+    drawn = input.new_empty(int(leaking.sum()), dtype=dtypes.float64).uniform_(lower, upper)
+    return activate(_RRELU, input, inplace, slopes.fill_(1).masked_scatter(leaking, drawn.to(input.dtype)))
 
 
 def rrelu_(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Tensor:

@@ -12,7 +12,7 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import SAME, Array, pointwise
 from jtensor._ops.nn.activations import SELU_ALPHA, SELU_SCALE, activate
 from jtensor._ops.sampling import bernoulli_mask
-from jtensor._types import dtypes
+from jtensor._types import dtypes, layout
 
 _SATURATION = -SELU_ALPHA * SELU_SCALE
 
@@ -50,7 +50,12 @@ def drop(input: Tensor, p: float, training: bool, inplace: bool, channels: bool 
         if len(shape) < 2:
             raise RuntimeError("Feature dropout requires at least 2 dimensions in the input")
         shape = shape[:2] + (1,) * (len(shape) - 2)
-    kept = bernoulli_mask(shape, 1 - p, spec.device)
+    if channels or spec.contiguous:
+        kept = bernoulli_mask(shape, 1 - p, spec.device)
+    else:  # PyTorch draws in the order of memory
+        order = layout.memory_order(shape, spec.packed.strides)
+        kept = bernoulli_mask(tuple(shape[axis] for axis in order), 1 - p, spec.device)
+        kept = kept.movedim(tuple(range(len(shape))), tuple(order))
     if not alpha:
         return activate(_THINNED, input, inplace, kept, 1 / (1 - p))
     scale = 1 / math.sqrt((_SATURATION**2 * p + 1) * (1 - p))

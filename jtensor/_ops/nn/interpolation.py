@@ -47,16 +47,20 @@ def _picked(x: Array, resampling: Resampling, axis: int, exact: bool) -> Array:
 
 
 def _blended(x: Array, positions: np.ndarray, weights: np.ndarray, axis: int) -> Array:
-    if x.dtype == np.uint8:
-        # PyTorch blends bytes with 16-bit fixed-point weights, and rounds after each axis.
-        bits = next((each for each in range(22) if int(0.5 + weights.max() * 2 ** (each + 1)) >= 2**15), 22)
-        whole = np.trunc(weights * 2**bits + np.copysign(0.5, weights)).astype(np.int32)
-        sums = _blended(convert(x, np.int32), positions, whole, axis)
-        return convert(jnp.clip((sums + 2 ** (bits - 1)) >> bits, 0, 255), np.uint8)
     if weights.shape[1] > MOST_TAPS:
         return total(take(x, positions, axis) * along(weights, axis, x.ndim + 1), (axis + 1,))
     terms = (lax.mul(take(x, place, axis), along(share, axis, x.ndim)) for place, share in zip(positions.T, weights.T))
     return functools.reduce(lax.add, terms)
+
+
+def _blended_bytes(x: Array, positions: np.ndarray, weights: np.ndarray, axis: int) -> Array:
+    """Blend as PyTorch does: with a 16-bit fixed-point weight for each distinct position, rounding after each axis."""
+    same = positions[:, :, None] == positions[:, None]
+    weights = np.where(same.argmax(2) == np.arange(positions.shape[1]), (same * weights[:, None]).sum(2), 0)
+    bits = next((each for each in range(22) if int(0.5 + weights.max() * 2 ** (each + 1)) >= 2**15), 22)
+    whole = np.trunc(weights * 2**bits + np.copysign(0.5, weights)).astype(np.int32)
+    sums = _blended(convert(x, np.int32), positions, whole, axis)
+    return convert(jnp.clip((sums + 2 ** (bits - 1)) >> bits, 0, 255), np.uint8)
 
 
 def _resize(x: Array, *, size: Shape, factors: Any, mode: str, align_corners: bool, antialias: bool) -> Array:
@@ -68,10 +72,9 @@ def _resize(x: Array, *, size: Shape, factors: Any, mode: str, align_corners: bo
         resampling = Resampling(x.shape[axis], size[axis - 2], factors and factors[axis - 2], align_corners, real)
         if mode in _PICKS:
             x = _picked(x, resampling, axis, mode == "nearest-exact")
-        elif not antialias:
-            x = _blended(x, *resampling.taps(_BLENDS[mode][0]), axis)
-        elif resampling.length != resampling.steps:
-            x = _blended(x, *resampling.smoothing_taps(_BLENDS[mode][0]), axis)
+        elif resampling.length != resampling.steps or not (antialias or x.dtype == np.uint8):
+            taps = (resampling.smoothing_taps if antialias else resampling.taps)(_BLENDS[mode][0])
+            x = (_blended_bytes if x.dtype == np.uint8 else _blended)(x, *taps, axis)
     return x
 
 

@@ -30,7 +30,7 @@ def _linear(name: str) -> Kernel:
     return Kernel(affine, name, accepts=dtypes.NUMBERS, widen=False, autocast="lower")
 
 
-_BATCHED, _BATCHED_UNBIASED = _linear("View"), _linear("UnsafeView")
+_BATCHED, _STRIDED, _BATCHED_UNBIASED = _linear("View"), _linear("Add"), _linear("UnsafeView")
 _BY_RANK, _UNBIASED_BY_RANK = {2: _linear("Addmm")}, {1: _linear("SqueezeBackward4"), 2: _linear("Mm")}
 
 
@@ -40,7 +40,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, out: Te
     rank = len(input._spec.shape)
     if bias is None:
         return apply(_UNBIASED_BY_RANK.get(rank, _BATCHED_UNBIASED), input, weight, None)
-    return apply(_BY_RANK.get(rank, _BATCHED), input, weight, bias)
+    return apply(_BY_RANK.get(rank, _BATCHED if input._spec.contiguous else _STRIDED), input, weight, bias)
 
 
 @kernel("Add", accepts=dtypes.NUMBERS)

@@ -167,7 +167,7 @@ def affine_grid_generator(theta: Tensor, size: Sequence[int], align_corners: boo
 
 @op
 def binary_cross_entropy_with_logits(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: int = 1
+    input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: int = 0
 ) -> Tensor:
     """`nn.functional.binary_cross_entropy_with_logits`, with the reduction given by number."""
     return pointwise_losses.binary_cross_entropy_with_logits(
@@ -176,7 +176,7 @@ def binary_cross_entropy_with_logits(
 
 
 @op
-def kl_div(input: Tensor, target: Tensor, reduction: int = 1, *, log_target: bool = False) -> Tensor:
+def kl_div(input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False) -> Tensor:
     """`nn.functional.kl_div`, with the reduction given by number."""
     return pointwise_losses.kl_div(input, target, log_target=log_target, reduction=REDUCTIONS[reduction])
 
@@ -188,14 +188,14 @@ def poisson_nll_loss(input: Tensor, target: Tensor, log_input: bool, full: bool,
 
 
 @op
-def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 1) -> Tensor:
+def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 0) -> Tensor:
     """`nn.functional.hinge_embedding_loss`, with the reduction given by number."""
     return margin_losses.hinge_embedding_loss(input, target, margin, reduction=REDUCTIONS[reduction])
 
 
 @op
 def cosine_embedding_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 1
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
     """`nn.functional.cosine_embedding_loss`, with the reduction given by number."""
     return margin_losses.cosine_embedding_loss(input1, input2, target, margin, reduction=REDUCTIONS[reduction])
@@ -203,7 +203,7 @@ def cosine_embedding_loss(
 
 @op
 def margin_ranking_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 1
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
     """`nn.functional.margin_ranking_loss`, with the reduction given by number."""
     return margin_losses.margin_ranking_loss(input1, input2, target, margin, reduction=REDUCTIONS[reduction])
@@ -218,7 +218,7 @@ def triplet_margin_loss(
     p: float = 2,
     eps: float = 1e-6,
     swap: bool = False,
-    reduction: int = 1,
+    reduction: int = 0,
 ) -> Tensor:
     """`nn.functional.triplet_margin_loss`, with the reduction given by number."""
     return margin_losses.triplet_margin_loss(
@@ -233,7 +233,7 @@ def ctc_loss(
     input_lengths: ctc.Lengths,
     target_lengths: ctc.Lengths,
     blank: int = 0,
-    reduction: int = 1,
+    reduction: int = 0,
     zero_infinity: bool = False,
 ) -> Tensor:
     """`nn.functional.ctc_loss`, with the reduction given by number."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, ClassVar
 
 import jtensor
@@ -194,8 +195,9 @@ class SyncBatchNorm(_BatchNorm):
             raise ValueError(f"expected at least 2D input (got {input.dim()}D input)")
 
     def forward(self, input: Tensor) -> Tensor:
-        distributed = jtensor.distributed
-        if self.training and distributed.is_initialized() and distributed.get_world_size(self.process_group) > 1:
+        distributed = sys.modules.get("jtensor.distributed")  # no group can exist before it is imported
+        peers = distributed.get_world_size(self.process_group) if distributed and distributed.is_initialized() else 1
+        if self.training and peers > 1:
             raise NotImplementedError("SyncBatchNorm cannot share statistics between processes; use BatchNorm")
         return super().forward(input)
 
