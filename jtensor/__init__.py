@@ -1,6 +1,6 @@
 """PyTorch's tensor API, running on JAX."""
 
-# ruff: noqa: F401, F403
+# ruff: noqa: F401, F403, F405
 import importlib as _importlib
 import pkgutil as _pkgutil
 import typing as _typing
@@ -65,6 +65,7 @@ from jtensor._types.promotion import can_cast, promote_types
 from jtensor._types.size import Size
 from jtensor.compiler import compile
 from jtensor.serialization import load, save
+from jtensor.func import vmap
 
 if _typing.TYPE_CHECKING:
     from jtensor import (
@@ -76,6 +77,8 @@ if _typing.TYPE_CHECKING:
         cuda,
         distributions,
         fft,
+        func,
+        interop,
         jit,
         linalg,
         mps,

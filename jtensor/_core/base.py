@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from jtensor._core.sharing import SharedMemory
     from jtensor._core.tape import Accumulator, Edge
 
-__all__ = ["Counter", "Origin", "Storage", "Tensor", "TensorBase", "alias", "results", "wrap"]
+__all__ = ["Counter", "Origin", "Storage", "Tensor", "TensorBase", "alias", "births", "results", "wrap"]
 
 # A view's base, the version at which the view's tape edge was made, and why writes through it are refused, if they are.
 Origin = tuple["Tensor", int, str | None]
@@ -37,7 +37,8 @@ class Storage(Counter):
     While memory is `shared` with NumPy there is no node, and no tensor has that spec.
     """
 
-    __slots__ = ("__weakref__", "node", "shared", "spec")
+    __slots__ = ("__weakref__", "born", "node", "shared", "spec")
+    born: int  # tells staged code whether the storage was made inside it
     node: Node
     spec: Spec
     shared: SharedMemory | None
@@ -66,6 +67,18 @@ class _Results:
     tensor_class: Any
 
 
+class _Births:
+    __slots__ = ("epoch",)
+
+    def __init__(self) -> None:
+        self.epoch = 0
+
+    def advance(self) -> int:
+        self.epoch += 1
+        return self.epoch
+
+
+births = _Births()
 results = _Results()  # `jtensor._tensor` fills this in: the only link upward
 _new = object.__new__
 
@@ -76,6 +89,7 @@ def wrap(node: Node, spec: Spec) -> Tensor:
     storage.node = node
     storage.spec = spec
     storage.version = 0
+    storage.born = births.epoch
     storage.shared = None
     tensor: Tensor = _new(results.tensor_class)
     tensor._storage = tensor._counter = storage

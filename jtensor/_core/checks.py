@@ -8,14 +8,18 @@ import numpy as np
 
 from jtensor._core.access import host_array, read
 from jtensor._core.base import Tensor
+from jtensor._core.staging import is_traced
 from jtensor._engine.evaluation import defer_check
+from jtensor._engine.state import local
 from jtensor._types.device import CPU, META
 
 
 def require(holds: Tensor, error: Callable[[], Exception]) -> None:
     """Raise `error()` unless every element of a boolean tensor is true."""
     place = holds._spec.device
-    if place is CPU:
+    if is_traced(holds) and local.state.scope is not None:
+        local.state.scope.doubt(holds)
+    elif place is CPU:
         if not host_array(holds, alone=True).all():
             raise error()
     elif place is not META:
@@ -29,7 +33,7 @@ def require_range(
     spec = index._spec
     if not spec.numel or spec.device is META:
         return
-    if spec.device is not CPU:
+    if spec.device is not CPU or is_traced(index):
         index = index.long().clone()
         fits = (index >= low) & (index < high)
         fits = fits if ignore is None else fits | (index == ignore)

@@ -16,6 +16,7 @@ from jtensor._core.access import from_host, host_array
 from jtensor._core.base import Tensor
 from jtensor._core.mersenne import Mersenne
 from jtensor._engine import platforms
+from jtensor._engine.state import local
 from jtensor._types import dtypes
 from jtensor._types.device import CPU, device
 
@@ -47,6 +48,20 @@ class Keys:
         with self._lock:
             self._taken += 1
             return self.seed >> 32, self.seed % 2**32, self._taken
+
+
+class TracedKeys:
+    """The stream of staged code. Its seed is a traced tensor of two words; without one, a draw is refused."""
+
+    def __init__(self, refusal: str) -> None:
+        self.seed: Tensor | None = None
+        self._refusal, self._taken = refusal, 0
+
+    def take(self) -> tuple[Tensor, Tensor, int]:
+        if self.seed is None:
+            raise RuntimeError(self._refusal)
+        self._taken += 1
+        return self.seed[0], self.seed[1], self._taken
 
 
 class Generator:
@@ -113,6 +128,9 @@ def default_for(place: device) -> Generator:
 
 
 def stream_for(generator: Generator | None, place: device) -> Any:
+    scope = local.state.scope
+    if scope is not None and scope.stream is not None:
+        return scope.stream
     if generator is None:
         return default_for(place)._stream
     if not isinstance(generator, Generator):

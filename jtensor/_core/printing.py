@@ -11,6 +11,7 @@ import numpy as np
 
 from jtensor._core.access import host_array
 from jtensor._core.base import Tensor
+from jtensor._core.staging import is_traced
 from jtensor._core.tape import Accumulator
 from jtensor._core.tracking import edge_of
 from jtensor._engine import platforms
@@ -137,6 +138,8 @@ def _suffixes(tensor: Tensor) -> list[str]:
 
 def format_tensor(tensor: Tensor, prefix: str = "tensor") -> str:
     spec, indent = tensor._spec, len(prefix) + 1
+    if is_traced(tensor):
+        return f"{prefix}(<traced>, size={spec.shape}, dtype={spec.dtype})"
     if spec.device is META or not spec.numel:
         text = f"{prefix}({'...' if spec.device is META else '[]'}"
     else:

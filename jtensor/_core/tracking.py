@@ -173,7 +173,9 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
         edges = [tensor._edge if tensor._origin is None else edge_of(tensor) for tensor in tensors]
         if not any(edges):
             edges = None
-    if borrows:
+    if state.scope is not None:
+        outcome = _recorded(call, state.scope.operands(tensors), scalars, state)
+    elif borrows:
         outcome = _computed_on_shared(call, tensors, scalars)
     else:
         nodes = [each._storage.node if each._storage.spec is each._spec else read(each) for each in tensors]

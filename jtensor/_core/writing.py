@@ -48,7 +48,10 @@ def write(target: Tensor, value: Tensor, name: str | None = None) -> None:
     if tracked:
         check_writable(target)
         new_edge = _edge_after_write(base, target, edge, name)
-    store(target._storage, target._spec, target._offset, read(value))
+    if state.scope is None:
+        store(target._storage, target._spec, target._offset, read(value))
+    else:
+        state.scope.write(base, target, value, tracked)
     target._counter.version += 1
     if tracked:
         move_edge(base, new_edge)
@@ -151,7 +154,7 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
             if result._spec is not self._spec:
                 if result._spec.shape != self._spec.shape:
                     raise RuntimeError(
-                        f"output with shape {list(self._spec.shape)} doesn't match the broadcast shape {list(result._spec.shape)}"
+                        f"output with shape {list(self.shape)} doesn't match the broadcast shape {list(result.shape)}"
                     )
                 result = _cast_for(self, result)
         finally:
@@ -174,7 +177,7 @@ def deliver(result: Any, out: Any) -> Any:
         raise TypeError(f"argument 'out' must be Tensor, not {type(out).__name__}")
     if local.state.grad and (edge_of(result) or edge_of(out)):
         raise RuntimeError(
-            "functions with out=... arguments don't support automatic differentiation, but one of the arguments requires grad."
+            "functions with out=... arguments don't support automatic differentiation, but an argument requires grad."
         )
     result = frozen(_cast_for(out, result))
     if out._spec.shape != result._spec.shape:

@@ -24,9 +24,7 @@ def print_report() -> bool:
     """Print versions and devices, and return whether every device passed a small check."""
     packages = {each.name.lower(): each.version for each in importlib.metadata.distributions() if each.name}
     versions = [f"{name} {version}" for name, version in sorted(packages.items()) if "jax" in name or name == "numpy"]
-    print(
-        f"jtensor {importlib.import_module('jtensor.version').jtensor}, Python {platform.python_version()}, {', '.join(versions)}"
-    )
+    print(f"jtensor {jtensor.version.jtensor}, Python {platform.python_version()}, {', '.join(versions)}")
     jtensor.runtime.set_mode("compile")  # so that the CPU's check goes through XLA too
     verdicts = []
     for kind in ("cpu", "cuda", "mps"):

@@ -7,17 +7,17 @@ from typing import Any
 
 import jax
 from jax._src import xla_bridge
-from jax.extend.core import Literal
+from jax.extend.core import Literal, jaxpr_as_fun
 
-__all__ = ["Literal", "backends_started", "enable_x64", "sharding_on"]
+__all__ = ["Literal", "backends_started", "enable_x64", "jaxpr_as_fun", "sharding_on"]
 
 _enable_x64: Any = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64  # type: ignore[attr-defined]
 _single_device: Any = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
 
 
-def enable_x64() -> AbstractContextManager[None]:
+def enable_x64(enabled: bool = True) -> AbstractContextManager[None]:
     """Allow 64-bit types in this thread only."""
-    return _enable_x64(True)
+    return _enable_x64(enabled)
 
 
 def sharding_on(device: Any) -> jax.sharding.Sharding:

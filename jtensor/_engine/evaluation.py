@@ -12,7 +12,17 @@ import numpy as np
 
 from jtensor._engine import compat, cost, platforms, program
 from jtensor._engine.graph import Plan, graph_of
-from jtensor._engine.node import HOST_TYPES, Node, Pick, Step, known, owns_first_input, owns_host_buffer, placeholder
+from jtensor._engine.node import (
+    HOST_TYPES,
+    Node,
+    Pick,
+    Step,
+    Traced,
+    known,
+    owns_first_input,
+    owns_host_buffer,
+    placeholder,
+)
 from jtensor._engine.state import ThreadState, counters, local, quiet, settings
 from jtensor._types.device import CPU, META, device
 
@@ -25,6 +35,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def record(step: Step, inputs: Sequence[Node], scalars: Sequence[Any], state: ThreadState) -> Node:
+    if state.scope is not None and (traced := state.scope.record(step, inputs, scalars)) is not None:
+        return traced
     node = Node()
     if step.device is META:
         node.value = META
@@ -47,7 +59,7 @@ def upload(array: Any, place: device) -> Node:
         state.load += array.nbytes / cost.BYTE_BUDGET
     if place is CPU:
         return known(array)
-    with compat.enable_x64():
+    with compat.enable_x64(), jax.ensure_compile_time_eval():
         return known(jax.device_put(array, platforms.sharding(place)))
 
 
@@ -55,10 +67,12 @@ def transfer(node: Node, source: device, target: device) -> Node:
     """Return a node on `target` with the value of one on `source`."""
     if target is META:
         return placeholder()
+    if type(node.value) is Traced:
+        return node
     if source is CPU or target is CPU:
         return upload(np.array(fetch_alone(node)), target)
     evaluate([node])
-    with compat.enable_x64():
+    with compat.enable_x64(), jax.ensure_compile_time_eval():
         return known(jax.device_put(node.value, platforms.sharding(target)))
 
 

@@ -84,6 +84,27 @@ class Node:
     pin: Any  # a second reference to `value`, which keeps it from being donated or overwritten
 
 
+class Traced:
+    """Stands for the value of a node inside code that is being staged for a JAX transformation."""
+
+    __slots__ = ("scope", "slot")
+
+    def __init__(self, scope: Any, slot: int) -> None:
+        self.scope, self.slot = scope, slot
+
+    def unreadable(self) -> RuntimeError:
+        if not self.scope.is_open:
+            return RuntimeError("this tensor escaped from a traced function, and has no value; return it instead")
+        return RuntimeError(
+            "the value of a traced tensor was read. Inside as_jax_function, vmap and jvp, tensors that depend on the "
+            "arguments have a shape but no value, so item(), `if`, and ops such as nonzero() and indexing by a mask "
+            "cannot be used on them; where() and masked_fill() can"
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
+        raise self.unreadable()
+
+
 def known(value: Any) -> Node:
     node = Node()
     node.value = value

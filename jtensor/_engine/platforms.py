@@ -121,6 +121,16 @@ def jax_device(place: device) -> Any:
     return jax_devices(place.type)[place.index or 0]
 
 
+def place_of(own: Any) -> device:
+    """Return the device that a JAX device is behind. Any other of XLA's CPU devices counts as the CPU."""
+    for kind in ("cuda", "mps"):
+        if own in jax_devices(kind):
+            return resolve(device(kind, jax_devices(kind).index(own)))
+    if own.platform != "cpu":
+        raise RuntimeError(f"jtensor has no device for JAX's {own}; it runs on cpu, cuda and mps")
+    return CPU
+
+
 def name_of(place: device) -> str:
     return f"{place} emulated on the CPU" if place.type in _emulated else jax_device(place).device_kind
 

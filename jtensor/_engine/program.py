@@ -108,7 +108,7 @@ def _donatable(node: Node, keep: bool) -> Any:
     """Return the node's array, or a copy of it if the original must survive."""
     if type(node.value) in HOST_TYPES or (not keep and owns_value(node)):
         return node.value
-    with compat.enable_x64():
+    with compat.enable_x64(), jax.ensure_compile_time_eval():
         return jax.device_put(node.value, may_alias=False)
 
 

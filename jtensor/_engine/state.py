@@ -42,7 +42,18 @@ class Counters:
 
 
 class ThreadState:
-    __slots__ = ("after_backward", "anchor", "autocast", "checks", "grad", "holding", "inference", "load", "pending")
+    __slots__ = (
+        "after_backward",
+        "anchor",
+        "autocast",
+        "checks",
+        "grad",
+        "holding",
+        "inference",
+        "load",
+        "pending",
+        "scope",
+    )
 
     def __init__(self) -> None:
         self.pending: list[Node] = []  # in recording order, so inputs come before their readers
@@ -51,6 +62,7 @@ class ThreadState:
         self.holding = False  # whether a result is about to be written, so that a cut would be early
         self.after_backward = False  # whether nothing has been read since the last backward pass
         self.checks: list[tuple[Node, Callable[[], Exception]]] = []
+        self.scope: Any = None  # takes the steps of code that is being staged for a JAX transformation
         self.grad = True
         self.inference = False
         self.autocast: dict[str, Any] = {}  # the dtype of each device type that has autocast on

@@ -53,7 +53,9 @@ class Trace:
 
     def _constant(self, var: Any, value: Any) -> int:
         number = self._variable(var)
-        self.constants[number] = np.asarray(value).astype(self.types[number].dtype)
+        dtype = self.types[number].dtype
+        if isinstance(dtype, np.dtype):  # a random key is not, and only XLA runs what reads it
+            self.constants[number] = np.asarray(value).astype(dtype)
         return number
 
     def _inline(self, closed: Any, arguments: Sequence[int], equations: list[Equation]) -> list[int]:

@@ -10,6 +10,7 @@ from typing import Any
 from jtensor._core.backward import run_backward
 from jtensor._core.base import Counter, Storage, Tensor, alias, wrap
 from jtensor._core.constants import full_node
+from jtensor._core.staging import is_traced
 from jtensor._core.tape import Accumulator, Edge, Entry, RemovableHandle, add_hook
 from jtensor._core.tracking import edge_of
 from jtensor._core.viewing import detached
@@ -67,6 +68,8 @@ def set_data(input: Tensor, data: Tensor) -> None:
         raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
     if input._edge is not None and data._spec.dtype not in dtypes.INEXACT:
         raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
+    if data._storage is not input._storage and (is_traced(input) or is_traced(data)):
+        raise NotImplementedError("assigning to .data inside a traced function; use .data.copy_()")
     rebind(input, data._storage)
     input._spec, input._offset = data._spec, data._offset
 
@@ -120,6 +123,8 @@ def retain_grad(input: Tensor) -> None:
 
 def register_hook(input: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook(grad)` whenever this tensor's gradient is computed; it may return another."""
+    if is_traced(input):
+        raise NotImplementedError("JAX would not call a hook on a traced tensor; use an autograd.Function")
     entry, index = _required_edge(input, "register a hook on")
     return add_hook(entry._hook_table().on_result[index], hook)
 

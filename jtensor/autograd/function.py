@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from jtensor._core import viewing
 from jtensor._core.base import alias
 from jtensor._core.grad_mode import no_grad
+from jtensor._core.staging import is_traced
 from jtensor._core.tape import Edge, Entry, Grads
 from jtensor._core.tracking import Saved, check_unchanged, edge_of, freed_error, save
 from jtensor._core.writing import note_overwritten
@@ -19,6 +20,7 @@ from jtensor._ops.gradients import sum_to_spec
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 from jtensor._types.spec import Spec
+from jtensor.autograd._traced import give_backward_to_jax
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -202,9 +204,10 @@ class Function:
                 result = cls.forward(ctx, *args, **kwargs)
         if not (local.state.grad and any(ctx.needs_input_grad)):
             return _off_the_tape(result)
-        if not isinstance(result, tuple):
-            return ctx._adopt((result,), args)[0]
-        return ctx._adopt(result, args)
+        results = ctx._adopt(result if isinstance(result, tuple) else (result,), args)
+        if any(isinstance(each, Tensor) and is_traced(each) for each in (*args, *results)):
+            give_backward_to_jax(ctx, results, args)
+        return results if isinstance(result, tuple) else results[0]
 
 
 def _off_the_tape(result: Any) -> Any:

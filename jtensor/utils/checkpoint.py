@@ -7,8 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import jax
-
+from jtensor._core import trees
 from jtensor._core.backward import run_backward
 from jtensor._core.generator import default_for
 from jtensor._core.grad_mode import enable_grad
@@ -22,7 +21,7 @@ __all__ = ["checkpoint", "checkpoint_sequential"]
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
-    return [each for each in jax.tree.leaves(value) if isinstance(each, Tensor)]
+    return [each for each in trees.leaves(value) if isinstance(each, Tensor)]
 
 
 def _tracked_run(run: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Edge]]:

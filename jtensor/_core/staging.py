@@ -1,0 +1,183 @@
+"""Turning tensor code into a pure function of arrays, which JAX can transform.
+
+The code runs once, on tensors that have no values. Every step that depends on them is noted in a scope, and whatever
+else such a step reads is captured as one more argument. Inputs are put on the tape, so that the tape tells where
+PyTorch would stop a gradient, and JAX is told to stop it there too.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.access import read, store
+from jtensor._core.base import Tensor, births, wrap
+from jtensor._core.kernel import Array
+from jtensor._core.tracking import edge_of, rule_edge
+from jtensor._engine.node import ArrayType, Node, Traced, known
+from jtensor._engine.state import local
+from jtensor._types import dtypes
+from jtensor._types.device import CPU
+from jtensor._types.spec import Spec, contiguous_spec
+
+# A function, the slots that it reads and the dtypes of its scalars. Without a function, the slot is the next argument.
+Instruction = tuple[Callable[..., Any] | None, tuple[int, ...], tuple[Any, ...]]
+
+
+class Recording(NamedTuple):
+    """The structure of staged code. It holds no values, so equal recordings are the same function."""
+
+    instructions: tuple[Instruction, ...]
+    outputs: tuple[int, ...]
+
+    def __call__(self, arguments: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
+        next_argument, remaining = iter(arguments).__next__, iter(scalars)
+        values: list[Any] = []
+        for function, sources, scalar_types in self.instructions:
+            own = itertools.islice(remaining, len(scalar_types))
+            values.append(next_argument() if function is None else function(*map(values.__getitem__, sources), *own))
+        return [values[slot] for slot in self.outputs]
+
+    def scalar_types(self) -> list[Any]:
+        return [each for _, _, types in self.instructions for each in types]
+
+
+class Staged(NamedTuple):
+    recording: Recording  # takes the inputs and then what was captured
+    captured: list[Tensor]
+    scalars: list[Any]
+    specs: list[Spec]  # of the outputs
+
+
+def is_traced(tensor: Tensor) -> bool:
+    return type(tensor._storage.node.value) is Traced
+
+
+@jax.custom_jvp
+def _with_tangent_of(new: Array, old: Array) -> Array:
+    return new
+
+
+_with_tangent_of.defjvps(None, lambda tangent, *_: tangent)
+
+
+def _nan_unless(x: Array, valid: Array) -> Array:
+    """A kernel may have marked just the elements concerned; otherwise all are."""
+    return x * jnp.where(valid | jnp.isnan(x).any(), 1, jnp.nan).astype(x.dtype)
+
+
+class Scope:
+    """The notes on code that is being staged. The thread's state holds the innermost one."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream  # for random ops; None for the usual ones
+        self.instructions: list[Instruction] = []
+        self.scalars: list[Any] = []
+        self.captured: list[Tensor] = []
+        self._slots: dict[tuple[Node, Any], Node] = {}
+        self._doubts: list[Node] = []
+        self.is_open = True
+        self._start = births.advance()
+
+    def note(self, function: Any, inputs: Sequence[Node] = (), scalar_types: tuple[Any, ...] = ()) -> Node:
+        self.instructions.append((function, tuple([each.value.slot for each in inputs]), scalar_types))
+        return known(Traced(self, len(self.instructions) - 1))
+
+    def input(self, spec: Spec) -> Tensor:
+        tensor = wrap(self.note(None), spec)
+        if spec.dtype in dtypes.INEXACT:
+            tensor._edge = rule_edge("TracedInput", (), spec, lambda grad: ())
+        return tensor
+
+    def _owns(self, node: Node) -> bool:
+        return type(node.value) is Traced and node.value.scope is self
+
+    def _capture(self, node: Node, spec: Spec, edge: Any = None) -> Node:
+        if type(node.value) is Traced and not node.value.scope.is_open:
+            raise node.value.unreadable()
+        if (node, edge) not in self._slots:
+            self._slots[node, edge] = self.note(None)
+            self.captured.append(wrap(node, spec))
+            self.captured[-1]._edge = edge
+        return self._slots[node, edge]
+
+    def operand(self, tensor: Tensor) -> Node:
+        """Return a node of this scope for a tensor's value, through which JAX differentiates if the tape would."""
+        node, edge = read(tensor), edge_of(tensor) if local.state.grad else None
+        if not self._owns(node):
+            return self._capture(node, tensor._spec.packed, edge)
+        return self.note(lax.stop_gradient, [node]) if edge is None and tensor._spec.dtype in dtypes.INEXACT else node
+
+    def operands(self, tensors: Sequence[Tensor]) -> list[Node]:
+        return list(map(self.operand if any(map(is_traced, tensors)) else read, tensors))
+
+    def record(self, step: Any, inputs: Sequence[Node], scalars: Sequence[Any]) -> Node | None:
+        """Note a step if it depends on what is traced."""
+        if not any(type(each.value) is Traced for each in inputs):
+            return None
+        nodes = list(inputs)
+        for position, (shape, dtype) in enumerate(step.inputs):
+            if not self._owns(nodes[position]):
+                place = CPU if position in step.foreign else step.device
+                nodes[position] = self._capture(
+                    nodes[position], contiguous_spec(shape, dtypes.from_numpy(dtype), place)
+                )
+        self.scalars += scalars
+        result = self.note(step.function, nodes, step.scalar_types)
+        if (
+            self._doubts
+            and isinstance(step.outputs, ArrayType)
+            and dtypes.from_numpy(step.outputs.dtype) in dtypes.INEXACT
+        ):
+            result, self._doubts = self._marked(result), []
+        return result
+
+    def doubt(self, valid: Tensor) -> None:
+        """A check cannot raise here, so where it fails the next floating result gets NaN."""
+        self._doubts.append(self.operand(valid.all()))
+
+    def _marked(self, node: Node) -> Node:
+        return functools.reduce(lambda node, valid: self.note(_nan_unless, [node, valid]), self._doubts, node)
+
+    def write(self, base: Tensor, target: Tensor, value: Tensor, tracked: bool) -> None:
+        storage = target._storage
+        if storage.born < self._start:
+            raise RuntimeError(
+                "a traced function wrote to a tensor that was made outside it. JAX's transformations need pure "
+                "functions: pass that tensor in as an argument, and return its new value"
+            )
+        if tracked and is_traced(value) and not is_traced(target) and base._edge and target._spec is not storage.spec:
+            if base._spec is not storage.spec:
+                raise NotImplementedError("writing a traced value into a view with its own history; clone() it first")
+            storage.node = self.operand(base)
+        old = storage.node
+        store(storage, target._spec, target._offset, self.operands([value, target])[0])
+        if not tracked and self._owns(old) and self._owns(storage.node) and storage.spec.dtype in dtypes.INEXACT:
+            storage.node = self.note(_with_tangent_of, [storage.node, old])  # the tape did not see this write
+
+    def output(self, tensor: Tensor) -> int:
+        node = self.operand(tensor)
+        return (self._marked(node) if tensor._spec.dtype in dtypes.INEXACT else node).value.slot
+
+
+def stage(function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], stream: Any = None) -> Staged:
+    """Run `function` on traced tensors. Random ops draw from `stream`, or else from the enclosing scope's."""
+    state = local.state
+    outer = state.scope, state.grad, state.inference
+    scope = Scope(stream or (state.scope and state.scope.stream))
+    state.scope, state.grad, state.inference = scope, True, False
+    try:
+        results = function(*(scope.input(contiguous_spec(each.shape, each.dtype, each.device)) for each in specs))
+        outputs = tuple(map(scope.output, results))
+    finally:
+        state.scope, state.grad, state.inference = outer
+        scope.is_open = False
+    return Staged(
+        Recording(tuple(scope.instructions), outputs), scope.captured, scope.scalars, [each._spec for each in results]
+    )

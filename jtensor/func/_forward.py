@@ -1,0 +1,49 @@
+"""`jvp`: the function is staged, and `jax.jvp` of it runs as one op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jtensor._core import trees
+from jtensor._core.pure_calls import call_pure
+from jtensor._core.staging import Recording, stage
+from jtensor._tensor import Tensor
+from jtensor.func._reverse import split_aux, tensors_of
+
+
+def _pushed(recording: Recording, count: int, arrays: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
+    primals, tangents, captured = arrays[:count], arrays[count : 2 * count], arrays[2 * count :]
+    results, slopes = jax.jvp(lambda *varied: recording([*varied, *captured], scalars), primals, tangents)
+    return results + [
+        jnp.zeros_like(each) if slope.dtype == jax.float0 else slope for each, slope in zip(results, slopes)
+    ]
+
+
+def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
+    """Return `func(*primals)`, and its Jacobian times `tangents`."""
+    if not isinstance(primals, tuple):
+        raise RuntimeError(f"jvp(f, primals, tangents): Expected primals to be a tuple, got {type(primals).__name__}")
+    inputs, directions = tensors_of(primals, "primals"), tensors_of(tangents, "tangents")
+    if [each.shape for each in inputs] != [each.shape for each in directions]:
+        raise RuntimeError(
+            "jvp(f, primals, tangents): Expected primals and tangents to have the same structure and shapes"
+        )
+    returned: list[Any] = []
+
+    def flat(*varied: Tensor) -> list[Tensor]:
+        returned[:] = split_aux(func(*trees.with_leaves(primals, varied)), has_aux)
+        if strict and not all(each.requires_grad for each in tensors_of(returned[0], "outputs")):
+            raise RuntimeError("jvp(f, primals, tangents, strict=True): The output of f is independent of the inputs.")
+        return tensors_of(returned, "outputs")
+
+    recording, captured, scalars, specs = stage(flat, [each._spec for each in inputs])
+    tensors = [*inputs, *(tangent.type_as(primal) for primal, tangent in zip(inputs, directions)), *captured]
+    function, key = functools.partial(_pushed, recording, len(inputs)), ("jvp", recording, len(inputs))
+    found = call_pure(function, key, "JvpBackward", tensors, scalars, recording.scalar_types())
+    result, aux = trees.with_leaves(returned, found)
+    return (result, trees.with_leaves(result, found[len(specs) :]), aux)[: 2 + has_aux]

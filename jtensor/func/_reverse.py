@@ -1,0 +1,115 @@
+"""`grad` and `vjp`. They take `jax.vjp` op by op over the tape, so the function may read values and branch on them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jtensor import autograd
+from jtensor._core import trees
+from jtensor._core.grad_mode import inference_mode, is_grad_enabled
+from jtensor._core.tape import Accumulator
+from jtensor._core.tracking import edge_of
+from jtensor._ops.creation import ones_like, zeros_like
+from jtensor._tensor import Tensor
+
+Argnums = int | tuple[int, ...]
+
+
+def tensors_of(tree: Any, what: str) -> list[Tensor]:
+    leaves = trees.leaves(tree)
+    for each in leaves:
+        if not isinstance(each, Tensor):
+            raise RuntimeError(f"Expected the {what} to be Tensors, however nested, but got {type(each).__name__}")
+    return leaves
+
+
+def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
+    if has_aux and not (isinstance(result, tuple) and len(result) == 2):
+        raise RuntimeError("output of function f should be a tuple: (output, aux) if has_aux is True")
+    return result if has_aux else (result, ())
+
+
+def of_chosen(func: Callable[..., Any], args: Sequence[Any], argnums: Argnums) -> tuple[Callable[[Any], Any], Any]:
+    """Return `func` as a function of one argument, the chosen ones, and their present value."""
+    numbers = (argnums,) if isinstance(argnums, int) else argnums
+    if not numbers or not all(-len(args) <= each < len(args) for each in numbers):
+        raise RuntimeError(f"Got argnums={argnums}, but only {len(args)} positional inputs")
+    positions = [each % len(args) for each in numbers]
+    if len(set(positions)) < len(positions):
+        raise RuntimeError(f"argnums elements must be unique, got {argnums}")
+
+    def call(chosen: Any) -> Any:
+        replaced = dict(zip(positions, (chosen,) if isinstance(argnums, int) else chosen))
+        return func(*(replaced.get(position, each) for position, each in enumerate(args)))
+
+    return call, args[argnums] if isinstance(argnums, int) else tuple(args[each] for each in positions)
+
+
+def _reaches_outside(tensors: Sequence[Tensor], own: Sequence[Tensor]) -> bool:
+    """Return whether the tape behind the tensors ends anywhere but in our own leaves."""
+    seen = {each._edge[0] for each in own if each._edge and type(each._edge[0]) is Accumulator}
+    stack = list(map(edge_of, tensors))
+    while stack:
+        edge = stack.pop()
+        if edge is not None and edge[0] not in seen:
+            if not edge[0]._edges:
+                return True
+            seen.add(edge[0])
+            stack += edge[0]._edges
+    return False
+
+
+def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+    """Return `func(*primals)`, and a function that multiplies cotangents by its Jacobian."""
+    outer = is_grad_enabled()
+    with inference_mode(False):
+        inputs = [
+            each.view_as(each) if outer and each.requires_grad else each.detach().requires_grad_()
+            for each in tensors_of(primals, "inputs")
+        ]
+        result, aux = split_aux(func(*trees.with_leaves(primals, inputs)), has_aux)
+    outputs = tensors_of(result, "outputs")
+    nested = outer and _reaches_outside(
+        [each for each in trees.leaves((result, aux)) if isinstance(each, Tensor)], inputs
+    )
+
+    def pull_back(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
+        vectors = tensors_of(cotangents, "cotangents")
+        if len(vectors) != len(outputs):
+            raise RuntimeError("Expected the cotangents to have the same structure as the outputs")
+        if create_graph is None:
+            create_graph = is_grad_enabled() and (nested or any(each.requires_grad for each in vectors))
+        used = [pair for pair in zip(outputs, vectors) if pair[0].requires_grad]
+        sources, seeds = zip(*used) if used else ((), ())
+        found = autograd.grad(sources, inputs, seeds, retain_graph or create_graph, create_graph, allow_unused=True)
+        return trees.with_leaves(
+            primals, (zeros_like(like) if each is None else each for each, like in zip(found, inputs))
+        )
+
+    if not nested:
+        result, aux = trees.map_leaves(lambda each: each.detach() if isinstance(each, Tensor) else each, (result, aux))
+    return (result, pull_back, aux)[: 2 + has_aux]
+
+
+def grad_and_value(func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """Like `grad`, but the function that is returned gives the gradient and what `func` returned."""
+
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        value, pull_back, *aux = vjp(*of_chosen(functools.partial(func, **kwargs), args, argnums), has_aux=has_aux)
+        if not isinstance(value, Tensor) or value.ndim:
+            raise RuntimeError("grad(f): Expected f to return a scalar Tensor. Maybe you wanted vjp or jacrev instead?")
+        return pull_back(ones_like(value), False)[0], (value, *aux) if has_aux else value
+
+    return functools.wraps(func, updated=())(differentiated)
+
+
+def grad(func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """Return the function that gives the gradient of a scalar function by the arguments at `argnums`."""
+
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        gradient, value = grad_and_value(func, argnums, has_aux)(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return functools.wraps(func, updated=())(differentiated)
