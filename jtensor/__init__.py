@@ -64,8 +64,8 @@ from jtensor._types.limits import finfo, iinfo
 from jtensor._types.promotion import can_cast, promote_types
 from jtensor._types.size import Size
 from jtensor.compiler import compile
-from jtensor.serialization import load, save
 from jtensor.func import vmap
+from jtensor.serialization import load, save
 
 if _typing.TYPE_CHECKING:
     from jtensor import (

@@ -18,7 +18,7 @@ def require(holds: Tensor, error: Callable[[], Exception]) -> None:
     """Raise `error()` unless every element of a boolean tensor is true."""
     place = holds._spec.device
     if is_traced(holds) and local.state.scope is not None:
-        local.state.scope.doubt(holds)
+        local.state.scope.doubt(holds, holds)
     elif place is CPU:
         if not host_array(holds, alone=True).all():
             raise error()
@@ -34,10 +34,13 @@ def require_range(
     if not spec.numel or spec.device is META:
         return
     if spec.device is not CPU or is_traced(index):
-        index = index.long().clone()
+        subject, index = index, index.long().clone()
         fits = (index >= low) & (index < high)
         fits = fits if ignore is None else fits | (index == ignore)
-        require(fits, lambda: error(int(host_array(index)[~host_array(fits)].flat[0])))
+        if is_traced(index) and local.state.scope is not None:
+            local.state.scope.doubt(fits, subject)
+        else:
+            require(fits, lambda: error(int(host_array(index)[~host_array(fits)].flat[0])))
         return
     values = host_array(index, alone=True)
     if values.dtype == np.int64 and low <= 0 and np.maximum.reduce(values.view(np.uint64), None) < high:

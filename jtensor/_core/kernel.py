@@ -137,3 +137,8 @@ def with_slopes(*slopes: Function | None) -> Callable[[Function], Function]:
 def only_where(condition: Array, x: Array) -> Array:
     """Return `x` where the condition holds, and zero elsewhere, even in place of NaN."""
     return lax.select(jnp.broadcast_to(condition, x.shape), x, lax.full_like(x, 0))
+
+
+def position_of(find: Function, x: Array, axis: int) -> Array:
+    """Apply `lax.argmax` or `lax.argmin`. Asked for int64 directly, they fail to lower inside a user's 32-bit `jit`."""
+    return lax.convert_element_type(find(x, axis, jnp.int32 if x.shape[axis] < 2**31 else jnp.int64), jnp.int64)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -81,7 +81,7 @@ class Scope:
         self.scalars: list[Any] = []
         self.captured: list[Tensor] = []
         self._slots: dict[tuple[Node, Any], Node] = {}
-        self._doubts: list[Node] = []
+        self._doubts: dict[Node, list[Node]] = {}
         self.is_open = True
         self._start = births.advance()
 
@@ -130,20 +130,19 @@ class Scope:
                 )
         self.scalars += scalars
         result = self.note(step.function, nodes, step.scalar_types)
-        if (
-            self._doubts
-            and isinstance(step.outputs, ArrayType)
-            and dtypes.from_numpy(step.outputs.dtype) in dtypes.INEXACT
-        ):
-            result, self._doubts = self._marked(result), []
+        doubts = [valid for each in nodes for valid in self._doubts.pop(each, ())]
+        if isinstance(step.outputs, ArrayType) and dtypes.from_numpy(step.outputs.dtype) in dtypes.INEXACT:
+            return self._marked(result, doubts)
+        if doubts:
+            self._doubts[result] = doubts
         return result
 
-    def doubt(self, valid: Tensor) -> None:
-        """A check cannot raise here, so where it fails the next floating result gets NaN."""
-        self._doubts.append(self.operand(valid.all()))
+    def doubt(self, valid: Tensor, subject: Tensor) -> None:
+        """Where a check fails, put NaN in the first float that is computed from `subject`, or else in every output."""
+        self._doubts.setdefault(subject._storage.node, []).append(self.operand(valid.all()))
 
-    def _marked(self, node: Node) -> Node:
-        return functools.reduce(lambda node, valid: self.note(_nan_unless, [node, valid]), self._doubts, node)
+    def _marked(self, node: Node, doubts: Iterable[Node]) -> Node:
+        return functools.reduce(lambda node, valid: self.note(_nan_unless, [node, valid]), doubts, node)
 
     def write(self, base: Tensor, target: Tensor, value: Tensor, tracked: bool) -> None:
         storage = target._storage
@@ -163,7 +162,8 @@ class Scope:
 
     def output(self, tensor: Tensor) -> int:
         node = self.operand(tensor)
-        return (self._marked(node) if tensor._spec.dtype in dtypes.INEXACT else node).value.slot
+        doubts = itertools.chain(*self._doubts.values()) if tensor._spec.dtype in dtypes.INEXACT else ()
+        return self._marked(node, doubts).value.slot
 
 
 def stage(function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], stream: Any = None) -> Staged:

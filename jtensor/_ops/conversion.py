@@ -27,7 +27,8 @@ from jtensor._types.spec import Spec, strided_spec
 __all__ = [
     "bfloat16_method", "bool_method", "byte", "cdouble_method", "cfloat_method", "char", "clone", "contiguous", "copy_",
     "cpu_method", "cuda_method", "double_method", "fill_", "float_method", "half_method", "int_method", "is_pinned",
-    "is_shared", "long_method", "pin_memory", "record_stream", "share_memory_", "short_method", "to", "type_as", "type_method", "zero_",
+    "is_shared", "long_method", "pin_memory", "record_stream", "share_memory_",
+    "short_method", "to", "type_as", "type_method", "zero_",
 ]  # fmt: skip
 
 Format = formats.memory_format

@@ -24,6 +24,7 @@ from jtensor._core.kernel import (
     convert,
     kernel,
     only_where,
+    position_of,
 )
 from jtensor._core.named_results import named_results
 from jtensor._core.tape import named
@@ -113,9 +114,9 @@ def _position(x: Array, *, axis: int | None, keepdim: bool, greatest: bool) -> A
     find = lax.argmax if greatest else lax.argmin
     if axis is None or not x.ndim:
         check_not_empty((x.size,), (0,), find.__name__)
-        return with_kept_axes(find(lax.reshape(x, (x.size,)), 0, jnp.int64), tuple(range(x.ndim)), keepdim)
+        return with_kept_axes(position_of(find, lax.reshape(x, (x.size,)), 0), tuple(range(x.ndim)), keepdim)
     check_not_empty(x.shape, (axis,), find.__name__)
-    return with_kept_axes(find(x, axis, jnp.int64), (axis,), keepdim)
+    return with_kept_axes(position_of(find, x, axis), (axis,), keepdim)
 
 
 def _position_in(input: Tensor, dim: int | None, keepdim: bool, greatest: bool) -> Tensor:

@@ -51,7 +51,7 @@ def gather_along(x: Array, index: Array, axis: int) -> Array:
     others = other_axes(x.ndim, axis)
     numbers = lax.GatherDimensionNumbers((), (axis,), (axis,), others, others)
     starts = as_starts(index, x.shape[axis])
-    return lax.gather(corner(x, index.shape, axis), starts, numbers, (1,) * x.ndim, mode="clip")
+    return lax.gather(corner(x, index.shape, axis), starts, numbers, (1,) * x.ndim, mode="fill")
 
 
 @kernel("Gather", AS_GIVEN)

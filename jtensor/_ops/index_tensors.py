@@ -58,7 +58,7 @@ def take_at(x: Array, indices: Sequence[Array], axes: Shape) -> Array:
     if 0 in chosen.shape:
         return jnp.zeros(chosen.shape, x.dtype)
     return lax.gather(
-        x, chosen.starts, lax.GatherDimensionNumbers(chosen.window, axes, axes), chosen.sizes, mode="clip"
+        x, chosen.starts, lax.GatherDimensionNumbers(chosen.window, axes, axes), chosen.sizes, mode="fill"
     )
 
 

@@ -27,6 +27,7 @@ from jtensor._core.kernel import (
     convert,
     kernel,
     only_where,
+    position_of,
 )
 from jtensor._core.named_results import named_results
 from jtensor._ops.blending import interpolated
@@ -65,7 +66,7 @@ def _middle(ordered: Array, axis: int | None, skip_nan: bool) -> Array:
 def _end_of_longest_run(ordered: Array, axis: int) -> Array:
     places = lax.broadcasted_iota(jnp.int64, ordered.shape, axis)
     starts = lax.cummax(only_where(ordered != jnp.roll(ordered, 1, axis), places), axis)
-    return jnp.argmax(places - starts, axis, keepdims=True)
+    return lax.expand_dims(position_of(lax.argmax, places - starts, axis), (axis,))
 
 
 _KTH = _chooser("Kthvalue", lambda ordered, axis, k: k - 1)

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 from jtensor._core import trees
+from jtensor._core.access import read
 from jtensor._core.arguments import wrap_dim
 from jtensor._core.generator import TracedKeys
 from jtensor._core.pure_calls import call_pure
@@ -52,10 +53,10 @@ def _run(func: Callable[..., Any], args: Any, batches: Sequence[Tensor | None], 
     def one(*examples: Tensor) -> list[Tensor]:
         nonlocal result
         stream.seed = examples[-1] if randomness == "different" else None
-        remaining = iter(examples)
+        remaining, before = iter(examples), list(map(read, examples))
         leaves = (leaf if batch is None else next(remaining) for leaf, batch in zip(trees.leaves(args), batches))
         result = func(*trees.with_leaves(args, leaves))
-        written.extend(index for index, each in enumerate(examples) if each._version)
+        written.extend(index for index, each in enumerate(examples) if read(each) is not before[index])
         outputs = trees.leaves(result)
         if not outputs or not all(isinstance(each, Tensor) for each in outputs):
             raise ValueError("vmap: the function must only return Tensors")

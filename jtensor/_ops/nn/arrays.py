@@ -63,7 +63,7 @@ def take(x: Array, positions: Any, axis: int) -> Array:
     if 0 in shape or not x.size:
         return lax.full(shape, 0, x.dtype)
     sizes = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    return lax.gather(x, lax.expand_dims(positions, (-1,)), numbers, sizes, mode="clip")
+    return lax.gather(x, lax.expand_dims(positions, (-1,)), numbers, sizes, mode="fill")
 
 
 def hinge(x: Array) -> Array:
