@@ -302,6 +302,7 @@ from jtensor._ops.spectral.periodic_windows import (
 )
 from jtensor._ops.spectral.short_time import istft, stft
 from jtensor._ops.spread import corrcoef, cov, std, std_mean, var, var_mean
+from jtensor._ops.storages import is_storage
 from jtensor._ops.triangles import block_diag, diag, diag_embed, diagflat, trace, tril, tril_indices, triu, triu_indices
 from jtensor._ops.trigonometry import (
     acos,
@@ -674,6 +675,7 @@ __all__ = [
     "is_nonzero",
     "is_same_size",
     "is_signed",
+    "is_storage",
     "is_tensor",
     "isclose",
     "isfinite",

@@ -19,7 +19,7 @@ from jtensor._types import dtypes
 from jtensor._types.device import device as Device
 from jtensor._types.spec import contiguous_spec
 
-__all__ = ["storage_method", "untyped_storage"]
+__all__ = ["is_storage", "storage_method", "untyped_storage"]
 
 
 def twin_of(storage: Storage, memo: dict[Any, Any]) -> Storage:
@@ -181,3 +181,8 @@ def untyped_storage(input: Tensor) -> UntypedStorage:
 def storage_method(input: Tensor) -> TypedStorage:
     """Return the memory that the tensor is a view of, as elements of its dtype."""
     return TypedStorage._on(input._storage, input._spec.dtype)
+
+
+def is_storage(obj: Any) -> bool:
+    """Return whether `obj` is a storage."""
+    return isinstance(obj, StorageView)
