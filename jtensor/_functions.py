@@ -151,7 +151,7 @@ from jtensor._ops.linalg.einsum import einsum
 from jtensor._ops.linalg.least_squares import pinverse
 from jtensor._ops.linalg.lu import lu, lu_solve, lu_unpack
 from jtensor._ops.linalg.norms import frobenius_norm, norm, nuclear_norm
-from jtensor._ops.linalg.powers import chain_matmul, matrix_exp, matrix_power
+from jtensor._ops.linalg.powers import chain_matmul, matrix_exp, matrix_power, vander
 from jtensor._ops.linalg.qr import geqrf, orgqr, ormqr, qr
 from jtensor._ops.linalg.solving import inverse
 from jtensor._ops.linalg.svd import pca_lowrank, svd, svd_lowrank
@@ -932,6 +932,7 @@ __all__ = [
     "unsafe_split_with_sizes",
     "unsqueeze",
     "unsqueeze_copy",
+    "vander",
     "var",
     "var_mean",
     "vdot",

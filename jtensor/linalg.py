@@ -13,7 +13,8 @@ from jtensor._ops.linalg.lu import lu_factor, lu_factor_ex
 from jtensor._ops.linalg.matrices import LinAlgError
 from jtensor._ops.linalg.norms import cond, matrix_norm
 from jtensor._ops.linalg.norms import linalg_norm as norm
-from jtensor._ops.linalg.powers import matrix_exp, matrix_power, multi_dot, vander
+from jtensor._ops.linalg.powers import linalg_vander as vander
+from jtensor._ops.linalg.powers import matrix_exp, matrix_power, multi_dot
 from jtensor._ops.linalg.qr import householder_product
 from jtensor._ops.linalg.qr import linalg_qr as qr
 from jtensor._ops.linalg.solving import inv, inv_ex, solve, solve_ex, tensorinv, tensorsolve

@@ -17,6 +17,9 @@ class Size(tuple[int, ...]):
     def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
         return tuple.__new__(cls, map(operator.index, sizes))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Size, (tuple(self),)
+
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from jtensor._types.device import device
 from jtensor.serialization import _archive, _stream
-from jtensor.serialization._errors import HEAD_BYTES, CheckpointError, EmptyCheckpointError, corrupt, foreign
+from jtensor.serialization._errors import HEAD_BYTES, CheckpointError, EmptyCheckpointError, corrupt, foreign, truncated
 from jtensor.serialization._placing import placed
 from jtensor.serialization._unpickling import Bounded, WeightsOnly, trusting
 
@@ -38,8 +38,10 @@ class _Reader:
             raise
         except Exception as error:
             # Errors of the user's own classes and of `map_location` are not the file's fault.
-            if self._placing or (trusted and not isinstance(error, pickle.UnpicklingError)):
+            if self._placing or (trusted and not isinstance(error, (pickle.UnpicklingError, EOFError))):
                 raise
+            if isinstance(error, EOFError):
+                raise truncated("its pickle ends early") from error
             raise corrupt(f"{type(error).__name__}: {error}") from error
 
 

@@ -34,8 +34,21 @@ def training_state(library):
     optimizer = library.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     model(base).square().sum().backward()
     optimizer.step()
-    return {"base": base, "view": base.t()[1:, ::2], "parameter": parameter, "model": model, "optimizer": optimizer.state_dict()}
+    return {
+        "base": base,
+        "view": base.t()[1:, ::2],
+        "parameter": parameter,
+        "model": model,
+        "optimizer": optimizer.state_dict(),
+    }
 
 
 def described(tensor):
-    return type(tensor).__name__, plain(tensor), tensor.stride(), tensor.storage_offset(), tensor.requires_grad, vars(tensor)
+    return (
+        type(tensor).__name__,
+        plain(tensor),
+        tensor.stride(),
+        tensor.storage_offset(),
+        tensor.requires_grad,
+        vars(tensor),
+    )

@@ -75,7 +75,11 @@ def test_changed_data_fails_its_checksum():
 def test_sizes_past_the_data(occurrence, cause):
     def inflated(name, content):
         parts = content.split(b"K\x4d")  # 77: the storage's length, and then the tensor's
-        return b"K\x4d".join(parts[:occurrence]) + b"J\xff\xff\xff\x7f" + b"K\x4d".join(parts[occurrence:]) if name.endswith(".pkl") else content
+        return (
+            b"K\x4d".join(parts[:occurrence]) + b"J\xff\xff\xff\x7f" + b"K\x4d".join(parts[occurrence:])
+            if name.endswith(".pkl")
+            else content
+        )
 
     with pytest.raises(CheckpointError, match=cause):
         loaded(jtensor, rezipped(saved(jtensor, jtensor.zeros(77)), inflated))
@@ -99,7 +103,13 @@ def test_weights_only_runs_no_code(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "recipe", [(bytearray, (2**40,)), (torch.Tensor, (2**40,)), (set, (torch.ones(1).expand(2**40),)), (torch.device, ("cpu",), {"a": 1})]
+    "recipe",
+    [
+        (bytearray, (2**40,)),
+        (torch.Tensor, (2**40,)),
+        (set, (torch.ones(1).expand(2**40),)),
+        (torch.device, ("cpu",), {"a": 1}),
+    ],
 )
 def test_allowed_names_cannot_be_misused(recipe):
     with pytest.raises(CheckpointError, match="not allowed|not made from data"):

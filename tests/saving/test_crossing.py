@@ -92,8 +92,10 @@ def test_training_resumes_from_state_dicts(writer, reader, name):
 LAYERS = {
     "convolution": lambda nn: nn.Sequential(nn.Conv1d(4, 4, 3, padding=1, padding_mode="reflect"), nn.MaxPool1d(2)),
     "norms": lambda nn: nn.Sequential(nn.BatchNorm1d(4), nn.LayerNorm(4), nn.GroupNorm(2, 4), nn.GELU(), nn.Dropout()),
-    "transformer": lambda nn: nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, activation="gelu"), 1, None, False),
-    "decoder": lambda nn: nn.Sequential(nn.TransformerEncoderLayer(4, 2, 8), nn.Flatten(), nn.Linear(16, 2)),
+    "transformer": lambda nn: nn.TransformerEncoder(
+        nn.TransformerEncoderLayer(4, 2, 8, activation="gelu"), 1, None, False
+    ),
+    "batch_first": lambda nn: nn.Sequential(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), nn.Flatten()),
     "lstm": lambda nn: nn.LSTM(4, 3, 2, bidirectional=True),
     "gru": lambda nn: nn.GRU(4, 3),
 }
@@ -113,7 +115,13 @@ def test_whole_modules(writer, reader, name):
 
 def test_functions_cross_by_their_public_names():
     def functions(library):
-        return [library.tanh, library.nn.functional.gelu, library.nn.functional.relu, library.linalg.det, library.fft.rfft]
+        return [
+            library.tanh,
+            library.nn.functional.gelu,
+            library.nn.functional.relu,
+            library.linalg.det,
+            library.fft.rfft,
+        ]
 
     assert loaded(torch, saved(jtensor, functions(jtensor)[:2]), weights_only=False) == functions(torch)[:2]
     assert loaded(jtensor, saved(torch, functions(torch)[:3]), weights_only=False) == functions(jtensor)[:3]
@@ -172,7 +180,9 @@ def test_safe_globals():
     data = saved(torch, {"args": argparse.Namespace(lr=0.1), "best": np.float64(0.5)})
     with pytest.raises(pickle.UnpicklingError, match="argparse.Namespace.*weights_only=False"):
         loaded(jtensor, data)
-    with jtensor.serialization.safe_globals([argparse.Namespace, np._core.multiarray.scalar, np.dtype, np.dtypes.Float64DType]):
+    with jtensor.serialization.safe_globals(
+        [argparse.Namespace, np._core.multiarray.scalar, np.dtype, np.dtypes.Float64DType]
+    ):
         assert loaded(jtensor, data) == {"args": argparse.Namespace(lr=0.1), "best": 0.5}
     assert jtensor.serialization.get_safe_globals() == []
     with jtensor.serialization.safe_globals([jtensor.nn.Linear]):

@@ -14,11 +14,16 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel, with_slopes
 from jtensor._core.named_results import named_results
 from jtensor._ops.linalg.lu import factor, solve_factored
-from jtensor._ops.linalg.matrices import diagonal_of, identity_like, or_one, require_factorable
+from jtensor._ops.linalg.matrices import diagonal_of, identity_like, require_factorable
 
 __all__ = ["det", "logdet", "slogdet"]
 
 _Slogdet, _LinalgSlogdet = (named_results(name, "sign", "logabsdet") for name in ("slogdet", "linalg_slogdet"))
+
+
+def _as_pytorch_factors(x: Array) -> Array:
+    """The transpose has the same determinant but other rounding, which shows in print: -2. or -2.0000."""
+    return x if jnp.iscomplexobj(x) else x.mT
 
 
 def _parity(swaps: Array, like: Array) -> Array:
@@ -31,23 +36,21 @@ def _trace_of_quotient(packed: Array, order: Array, tangent: Array) -> Array:
 
 
 def _det_slope(tangent: Array, result: Array, x: Array) -> Array:
-    # The adjugate is continuous, so at a singular matrix it is taken a rounding error away.
-    packed, swaps, order = factor(x)
-    nudge = jnp.finfo(x.dtype).eps * or_one(lax.abs(lax.stop_gradient(x)).max((-2, -1), keepdims=True, initial=0))
-    packed += identity_like(packed) * (packed == 0) * nudge
-    return _parity(swaps, x) * diagonal_of(packed).prod(-1) * _trace_of_quotient(packed, order, tangent)
+    # Zero pivots are replaced, so that a singular matrix gets a zero gradient, as in PyTorch, and not NaN.
+    packed, _, order = factor(x)
+    return result * _trace_of_quotient(packed + identity_like(packed) * (packed == 0), order, tangent)
 
 
 @kernel("LinalgDet", autocast="float32")
 @with_slopes(_det_slope)
 def _det(x: Array) -> Array:
-    packed, swaps, _ = factor(x)
+    packed, swaps, _ = factor(_as_pytorch_factors(x))
     return _parity(swaps, x) * diagonal_of(packed).prod(-1)
 
 
 @jax.custom_jvp
 def _sign_and_log(x: Array) -> tuple[Array, Array]:
-    packed, swaps, _ = factor(x)
+    packed, swaps, _ = factor(_as_pytorch_factors(x))
     pivots = diagonal_of(packed)
     return _parity(swaps, x) * lax.sign(pivots).prod(-1), lax.log(lax.abs(pivots)).sum(-1)
 

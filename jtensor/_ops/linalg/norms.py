@@ -43,7 +43,7 @@ def matrix_norm(
     if isinstance(ord, str) or (ord > 0 and not sizes.shape[-1]):
         result = sizes.sum(-1)
     else:
-        result = vector_norm(sizes, math.copysign(math.inf, ord), -1)
+        result = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
     return result.reshape([1 if axis in axes else size for axis, size in enumerate(input.shape)]) if keepdim else result
 
 

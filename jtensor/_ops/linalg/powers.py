@@ -20,7 +20,7 @@ from jtensor._ops.products import matmul
 from jtensor._ops.reductions import accumulated
 from jtensor._types import dtypes
 
-__all__ = ["chain_matmul", "matrix_exp", "matrix_power"]
+__all__ = ["chain_matmul", "matrix_exp", "matrix_power", "vander"]
 
 
 @op
@@ -113,16 +113,25 @@ def matrix_exp(input: Tensor) -> Tensor:
 
 
 @kernel("Cat", accepts=dtypes.NUMBERS)
-def _powers(x: Array, *, count: int) -> Array:
-    repeated = jnp.broadcast_to(x[..., None], (*x.shape, count - 1))
-    return jnp.concatenate([jnp.ones_like(x)[..., None], lax.cumprod(repeated, x.ndim)], -1)
+def _powers(x: Array, *, count: int, increasing: bool) -> Array:
+    repeated = jnp.broadcast_to(x[..., None], (*x.shape, max(count - 1, 0)))
+    powers = jnp.concatenate([jnp.ones_like(x)[..., None], lax.cumprod(repeated, x.ndim)], -1)[..., :count]
+    return powers if increasing else powers[..., ::-1]
 
 
 @op
-def vander(x: Tensor, *, N: int | None = None) -> Tensor:
+def linalg_vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """Return the powers 0 to `N - 1` of each element, along a new last dimension."""
     x = x if x.dim() else x.unsqueeze(0)
     count = x.shape[-1] if N is None else operator.index(N)
     if count <= 1:
         raise RuntimeError("N must be greater than 1.")
-    return apply(_powers, accumulated(x, None), count=count)
+    return apply(_powers, accumulated(x, None), count=count, increasing=True)
+
+
+@op
+def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+    """Return a row for each element of a vector, with its powers from `N - 1` down to 0, or up."""
+    if x.dim() != 1 or (N is not None and N < 0):
+        raise RuntimeError("x must be a one-dimensional tensor, and N must be non-negative.")
+    return apply(_powers, accumulated(x, None), count=len(x) if N is None else operator.index(N), increasing=increasing)

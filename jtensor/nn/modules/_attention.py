@@ -18,6 +18,8 @@ from jtensor.nn.modules.module import Module
 class MultiheadAttention(Module):
     """Lets each query take a weighted mean of the values, in several learned subspaces at once."""
 
+    __module__ = "jtensor.nn.modules.activation"  # where pickles, ours and PyTorch's, look for it
+
     def __init__(
         self,
         embed_dim: int,

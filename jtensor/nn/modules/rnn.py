@@ -111,6 +111,9 @@ class RNNBase(Module):
     def _flat_weights(self) -> list[Tensor]:
         return [getattr(self, name) for name in self._flat_weights_names]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_flat_weights": self._flat_weights}  # which PyTorch needs, to load it
+
     def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
         dtype = getattr(self, self._flat_weights_names[0]).dtype
         if input.dtype != dtype and not jtensor.is_autocast_enabled(input.device.type):

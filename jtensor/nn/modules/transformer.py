@@ -97,6 +97,12 @@ class TransformerEncoderLayer(_TransformerLayer):
 
     _attention_names = ("self_attn",)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # PyTorch reads this code when it runs the loaded layer.
+        is_relu = self.activation is F.relu or type(self.activation).__name__ == "ReLU"
+        code = 1 if is_relu else 2 if self.activation is F.gelu else 0
+        return super().__getstate__() | {"activation_relu_or_gelu": code}
+
     def forward(
         self,
         src: Tensor,
