@@ -65,9 +65,23 @@ DIV = elementwise(kernels.divide, "Div", TO_FLOAT, numbers_alone=True, saves=OPE
 _NEG = elementwise(lax.neg, "Neg", saves=NOTHING)
 
 
+def _alpha_first(alpha: Any, other: Tensor) -> tuple[Number, Tensor]:
+    """Read the deprecated order of arguments, which old optimizers use: `add(input, alpha, other)`."""
+    return as_number(alpha), as_operand(other)
+
+
 @op
-def add(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+def add(
+    input: Tensor | Number,
+    other: Tensor | Number,
+    _last: Tensor | None = None,
+    *,
+    alpha: Number = 1,
+    out: Tensor | None = None,
+) -> Tensor:
     """Return `input + alpha * other`."""
+    if _last is not None:
+        alpha, other = _alpha_first(other, _last)
     if type(alpha) is int and alpha == 1:
         return apply(ADD, input, other)
     return apply(_ADD_SCALED, input, other, as_number(alpha))
@@ -78,8 +92,17 @@ def _is_bool(operand: Any) -> bool:
 
 
 @op
-def sub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+def sub(
+    input: Tensor | Number,
+    other: Tensor | Number,
+    _last: Tensor | None = None,
+    *,
+    alpha: Number = 1,
+    out: Tensor | None = None,
+) -> Tensor:
     """Return `input - alpha * other`."""
+    if _last is not None:
+        alpha, other = _alpha_first(other, _last)
     if _is_bool(input) or _is_bool(other):
         raise RuntimeError(
             "Subtraction, the `-` operator, with a bool tensor is not supported. Use `^` or `~` for masks instead."

@@ -40,7 +40,12 @@ def _zeroth_i(x: Array) -> Array:
     return _unscaled(lax.bessel_i0e(x), x)
 
 
-@with_slopes(lambda t, result, x: t * jnp.where(x == 0, 0.5, _zeroth_i(x) - result / jnp.where(x == 0, 1, x)))
+def _first_i_slope(tangent: Array, result: Array, x: Array) -> Array:
+    ratio = lax.select(x == 0, lax.full_like(x, 0.5), result / jnp.where(x == 0, 1, x))
+    return tangent * (_zeroth_i(x) - ratio)
+
+
+@with_slopes(_first_i_slope)
 def _first_i(x: Array) -> Array:
     return _unscaled(lax.bessel_i1e(x), x)
 

@@ -7,7 +7,6 @@ import math
 import operator
 
 import jax
-import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.apply import apply
@@ -21,6 +20,7 @@ from jtensor._core.kernel import (
     Array,
     Function,
     Kernel,
+    convert,
     elementwise,
     with_slopes,
 )
@@ -114,7 +114,8 @@ def _incomplete(function: Function, name: str, at_zero: int) -> Kernel:
     def regularized(a: Array, x: Array) -> Array:
         undefined = ~((a >= 0) & (x >= 0)) | ((a == x) & ((a == 0) | (a == math.inf)))
         none, whole = (x == 0) | (a == math.inf), (a == 0) | (x == math.inf)
-        return jnp.where(undefined, math.nan, jnp.where(none, at_zero, jnp.where(whole, 1 - at_zero, function(a, x))))
+        limit = convert(none if at_zero else whole, x.dtype)
+        return lax.select(undefined, lax.full_like(x, math.nan), lax.select(none | whole, limit, function(a, x)))
 
     return elementwise(regularized, name, accepts=dtypes.FLOATS)
 
