@@ -46,7 +46,7 @@ def segment_reduce(
     unsafe: bool = False,
     initial: Number | None = None,
 ) -> Tensor:
-    """Reduce the stretches along `axis` that have these lengths or offsets, by "sum", "mean", "prod", "max" or "min"."""
+    """Reduce the stretches of `axis` with these lengths or offsets, by "sum", "mean", "prod", "max" or "min"."""
     axis = wrap_dim(axis, data.dim())
     if reduce not in _HOW_AND_INITIAL:
         raise RuntimeError(f"reduce argument must be one of {', '.join(_HOW_AND_INITIAL)}, but got {reduce}")

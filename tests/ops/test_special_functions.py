@@ -49,7 +49,18 @@ def test_whole_powers_and_logarithms_are_exact(mode):
 def test_poles_and_infinities(mode):
     def program(torch):
         x = torch.tensor([0.0, -0.0, 1, -1, -2, 0.5, np.inf, -np.inf, np.nan])
-        names = "digamma gammaln logit entr erfcx ndtri log_ndtr bessel_y0 bessel_y1 modified_bessel_k1".split()
+        names = [
+            "digamma",
+            "gammaln",
+            "logit",
+            "entr",
+            "erfcx",
+            "ndtri",
+            "log_ndtr",
+            "bessel_y0",
+            "bessel_y1",
+            "modified_bessel_k1",
+        ]
         return {name: getattr(torch.special, name)(x) for name in names}, torch.logaddexp(x[:, None], x)
 
     with in_mode(mode):
