@@ -283,6 +283,7 @@ from jtensor._ops.scattering import (
     scatter_reduce,
 )
 from jtensor._ops.searching import bucketize, isin, searchsorted
+from jtensor._ops.segments import segment_reduce
 from jtensor._ops.settings import (
     get_default_device,
     get_default_dtype,
@@ -846,6 +847,7 @@ __all__ = [
     "scatter_add",
     "scatter_reduce",
     "searchsorted",
+    "segment_reduce",
     "select",
     "select_copy",
     "select_scatter",
