@@ -1,5 +1,30 @@
+import contextlib
+import sys
+
 import pytest
 from oracle import MODES, in_mode
+
+import jtensor
+from jtensor._core import generator
+from jtensor._ops import draws, sampling
+from jtensor._types.device import CPU
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="run the tests marked any_device with this default device")
+    parser.addoption("--python", action="append", default=[], help="an interpreter with another JAX, to compare")
+
+
+def pytest_generate_tests(metafunc):
+    if "python" in metafunc.fixturenames:
+        metafunc.parametrize("python", metafunc.config.getoption("python") or [sys.executable])
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("device") != "cpu":
+        items[:] = [
+            item for item in items if item.get_closest_marker("any_device") and not item.get_closest_marker("cpu_only")
+        ]
 
 
 @pytest.fixture(params=MODES)
@@ -7,3 +32,24 @@ def mode(request):
     """Run the test once in each of jtensor's modes."""
     with in_mode(request.param):
         yield request.param
+
+
+@pytest.fixture(autouse=True)
+def device(request, monkeypatch):
+    """Make `--device` the default. Its random ops then draw from the CPU's stream, so that inputs match PyTorch's."""
+    name = request.config.getoption("device")
+    if name != "cpu":
+        for module in (draws, sampling):
+            monkeypatch.setattr(module, "stream_for", lambda given, place: generator.stream_for(given, CPU))
+    with contextlib.nullcontext() if name == "cpu" else jtensor.device(name):
+        yield name
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    except TypeError as error:
+        if item.config.getoption("device") == "mps" and "MPS framework doesn't support float64" in str(error):
+            pytest.skip("needs float64, which mps refuses")
+        raise

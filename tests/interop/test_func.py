@@ -29,11 +29,16 @@ def test_vmap_with_dims_trees_views_and_writes(mode):
             out = a.new_zeros(2, 3)
             out[0] = a * pair[0] * weight * scale
             out.t()[1:, 1] += pair[1][:2]
-            return {"out": out, "top": a.max(0, keepdim=True).indices, "same": weight}
+            return {"out": out, "top": a.max(0, keepdim=True).indices}
 
         mapped = torch.vmap(one, (0, (1, None)), 1)(x, (y, weight), scale=2)
         torch.vmap(lambda row: row.mul_(2).sum())(x)
-        return mapped, x, torch.vmap(torch.vmap(torch.sin))(x), torch.vmap(torch.dot, chunk_size=3)(x, x)
+        return (
+            mapped,
+            x,
+            torch.vmap(torch.vmap(lambda a: (a.sin(), weight)))(x),
+            torch.vmap(torch.dot, chunk_size=3)(x, x),
+        )
 
     agree(program)
 

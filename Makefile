@@ -1,0 +1,50 @@
+PYTHON ?= python3
+NEW_PYTHON ?= python3.12
+BIN := .venv/bin
+
+.PHONY: demo test test-devices test-jax-versions lint bench
+
+demo: .venv/.package
+	$(BIN)/python examples/tour.py
+
+test: .venv/.test
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-devices: .venv/.test
+	JTENSOR_EMULATE=cuda:2 $(BIN)/pytest -q -n 2 --dist worksteal --device cuda
+	JTENSOR_EMULATE=mps $(BIN)/pytest -q -n 2 --dist worksteal --device mps
+
+test-jax-versions: .venv/.test .venv/oldest-jax .venv/newest-jax
+	$(BIN)/pytest -q -n 2 tests/test_jax_versions.py $(foreach each,oldest newest,--python=.venv/$(each)-jax/bin/python)
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/bind_ops.py --check
+
+bench: .venv/.test
+	$(BIN)/python benchmarks/run.py --chart docs/speed.png
+
+.venv/.package: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.test: .venv/.package
+	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/pip install -q -e '.[test]'
+	touch $@
+
+.venv/.lint: .venv/.test
+	$(BIN)/pip install -q -e '.[lint]'
+	touch $@
+
+.venv/oldest-jax:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install -q jax==0.5.0 jaxlib==0.5.0
+
+.venv/newest-jax:
+	$(NEW_PYTHON) -m venv $@
+	$@/bin/pip install -q jax

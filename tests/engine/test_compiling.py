@@ -1,0 +1,94 @@
+"""When programs are compiled, and when they are not."""
+
+import logging
+import time
+
+import numpy as np
+import pytest
+from oracle import compiling, in_mode
+
+import jtensor as torch
+
+pytestmark = pytest.mark.usefixtures("auto_mode")
+
+
+@pytest.fixture
+def auto_mode():
+    with in_mode("auto"):
+        yield
+
+
+def test_a_warm_loop_compiles_nothing_as_scalars_and_rows_change():
+    table, weight = torch.zeros(50, 8), torch.ones(8, requires_grad=True)
+
+    def turn(row, scale):
+        (table[row] * weight * scale + row).sum().backward()
+        with torch.no_grad():
+            table[row + 1, 2:] = weight.grad[2:].clamp(max=scale) / (row + 1)
+        return table[row + 1, -1].item()
+
+    with in_mode("compile"):
+        for row in range(3):
+            turn(row, 0.5)
+        with compiling(0):
+            found = [turn(row, scale) for row, scale in zip(range(3, 40), np.linspace(-1, 2, 37).tolist())]
+    assert len(set(found)) == 37
+
+
+def test_shapes_that_never_repeat_compile_nothing():
+    layer, tokens = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0), torch.ones(1, 8)
+    with compiling(0), torch.no_grad():
+        for _ in range(200):
+            tokens = torch.cat([tokens, layer(tokens)[-1:].softmax(-1)])
+            assert tokens[-1].sum().item() == pytest.approx(1, 1e-5)
+
+
+def test_a_hot_graph_is_compiled_once_and_logged(caplog):
+    x = torch.rand(400, 401)
+    with compiling(1), caplog.at_level(logging.INFO, "jtensor.compile"):
+        for turn in range(300):
+            (x * turn + 1).sin().mul(x).sum().item()
+    assert "float32[400, 401]" in caplog.text
+
+
+def test_large_one_off_work_is_compiled_at_once():
+    x = torch.ones(3001, 4000)
+    with compiling(1):
+        assert (x.exp().sin().cos() + 1).mean().item() == pytest.approx(np.cos(np.sin(np.e)) + 1, 1e-4)
+
+
+def test_a_hot_graph_that_is_faster_uncompiled_stays_so():
+    x = torch.ones(3, requires_grad=True)
+    with compiling(0):
+        for _ in range(5000):
+            (x * 2).tolist()
+
+
+def test_timing_without_a_read_sees_most_of_the_work():
+    a = torch.rand(2000, 2000)
+    before = torch.runtime.stats()
+    for _ in range(200):
+        a += a
+    graphs = sum(torch.runtime.stats()[name] - before[name] for name in before if name.startswith("graphs_"))
+    assert graphs >= 5  # so what is still pending is a small part of the whole
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_one_element_costs_the_same_in_a_huge_tensor(shared):
+    def seconds(size):
+        array = np.zeros((size, 10), np.float32)
+        table = torch.from_numpy(array) if shared else torch.tensor(array)
+        start = time.process_time()
+        for row in range(1, 300):
+            table[row, 3] = table[row - 1].sum() + 1
+        assert table[299, 3].item() == 299
+        return time.process_time() - start
+
+    assert seconds(2_000_000) < 10 * seconds(300)
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_numpy_warning_escapes(mode):
+    x = torch.tensor([0.0, -1.0, 3e38])
+    results = [x / 0, x.log(), x * 10, x.half(), (x / 0).long(), torch.tensor([127], dtype=torch.int8)[0] + 1]
+    assert [str(np.array(each.numpy()).dtype) for each in results] == [str(each.dtype)[6:] for each in results]

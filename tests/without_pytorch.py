@@ -1,0 +1,37 @@
+"""Run as a script, writes jtensor's `answers` to standard output, pickled."""
+
+import pickle
+import runpy
+import sys
+from pathlib import Path
+
+
+def losses(torch):
+    torch.manual_seed(0)
+    nn = torch.nn
+    model = nn.Sequential(
+        nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(2), nn.Linear(9, 8),
+        nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, dropout=0), nn.Flatten(), nn.Dropout(), nn.Linear(32, 3),
+    )  # fmt: skip
+    optimizer, found = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9), []
+    for _ in range(10):
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(torch.randn(6, 1, 8, 8)), torch.randint(3, (6,)))
+        loss.backward()
+        optimizer.step()
+        found.append(loss.item())
+    return found
+
+
+def answers(torch):
+    tutorials = runpy.run_path(str(Path(__file__).parent / "cases" / "tutorials.py"))
+    return {name: case(torch) for name, case in tutorials.items() if name.startswith("case_")} | {
+        "losses": losses(torch)
+    }
+
+
+if __name__ == "__main__":
+    sys.modules["torch"] = None
+    import jtensor
+
+    sys.stdout.buffer.write(pickle.dumps(answers(jtensor)))
