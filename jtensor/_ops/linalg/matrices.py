@@ -44,16 +44,16 @@ def require_factorable(name: str, input: Tensor, square: bool = False) -> None:
         raise RuntimeError(f"{name}: {fault}. Got {dtype._label}")
 
 
+def failure(name: str, info: Tensor, cause: str) -> LinAlgError:
+    """Return the error for the first matrix whose `info` is not zero. `cause` may have a field for it."""
+    codes = host_array(info).reshape(-1)
+    first = int(codes.nonzero()[0][0])
+    return LinAlgError(f"{name}: {f'(Batch element {first}): ' if info.dim() else ''}{cause.format(codes[first])}")
+
+
 def require_success(name: str, info: Tensor, cause: str) -> None:
-    """Raise LinAlgError for the first matrix whose `info` is not zero. `cause` may have a field for it."""
     codes = info.clone()  # on an accelerator the error is built later, and the caller may write to `info`
-
-    def error() -> LinAlgError:
-        flat = host_array(codes).reshape(-1)
-        first = int(flat.nonzero()[0][0])
-        return LinAlgError(f"{name}: {f'(Batch element {first}): ' if codes.dim() else ''}{cause.format(flat[first])}")
-
-    require(codes == 0, error)
+    require(codes == 0, lambda: failure(name, codes, cause))
 
 
 def first_flagged(flags: Array) -> Array:

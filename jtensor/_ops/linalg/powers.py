@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -82,8 +83,19 @@ def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     return functools.reduce(matmul, factors)
 
 
-_TAYLOR_TERMS = 18  # enough for float64 once the norm is at most 1
+_TAYLOR_TERMS = 20  # enough for float64 once the norm is at most 1
 _MOST_SQUARINGS = 64
+
+
+def _taylor_series(x: Array) -> Array:
+    """Horner's rule in the fourth power takes 7 products, where in `x` it would take 19."""
+    square = times(x, x)
+    low, fourth = (identity_like(x), x, square, times(square, x)), times(square, square)
+    groups = [
+        functools.reduce(operator.add, (power * (1 / math.factorial(start + k)) for k, power in enumerate(low)))
+        for start in range(0, _TAYLOR_TERMS, len(low))
+    ]
+    return functools.reduce(lambda higher, group: group + times(fourth, higher), reversed(groups))
 
 
 @kernel("LinalgMatrixExp", accepts=dtypes.INEXACT)
@@ -92,10 +104,7 @@ def _exponential(x: Array) -> Array:
         return lax.exp(x)
     norms = lax.abs(lax.stop_gradient(x)).sum(-2, keepdims=True).max(-1, keepdims=True)
     squarings = jnp.maximum(jnp.ceil(jnp.log2(norms)), 0)
-    scaled, identity = x * convert(0.5**squarings, x.dtype), identity_like(x)
-    series = identity
-    for term in range(_TAYLOR_TERMS, 0, -1):
-        series = identity + times(scaled, series) / term
+    series = _taylor_series(x * convert(0.5**squarings, x.dtype))
 
     def square(power: Array, step: Array) -> tuple[Array, None]:
         due = step < squarings

@@ -9,6 +9,7 @@ from jax import lax
 
 from jtensor._core.apply import apply, apply_many
 from jtensor._core.base import Tensor
+from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel, with_slopes
 from jtensor._core.named_results import named_results
@@ -16,6 +17,7 @@ from jtensor._ops.linalg.matrices import (
     FULL_PRECISION,
     adjoint,
     diagonal_of,
+    failure,
     first_flagged,
     hermitian_from,
     identity_like,
@@ -85,6 +87,8 @@ def _is_broken(factor: Array) -> Array:
 
 def _first_failing_minor(matrix: Array, failed: Array) -> Array:
     """JAX fills a failed factor with NaN, so the order at which it failed is found by bisection."""
+    if not matrix.size:
+        return failed.astype(jnp.int32)
     size = matrix.shape[-1]
     reach = jnp.maximum(*jnp.indices((size, size), jnp.int32))
 
@@ -100,38 +104,40 @@ def _first_failing_minor(matrix: Array, failed: Array) -> Array:
 
 
 @kernel("LinalgCholeskyEx", autocast="float32")
-def _cholesky(x: Array, *, upper: bool) -> tuple[Array, Array]:
-    if not x.size:
-        return x, jnp.zeros(x.shape[:-2], jnp.int32)
+def _cholesky(x: Array, *, upper: bool, locate: bool) -> tuple[Array, Array]:
+    """The second result is LAPACK's `info`, or without `locate` just whether it would be zero."""
     matrix = hermitian_from(x, upper)
-    factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
-    info = _first_failing_minor(lax.stop_gradient(matrix), _is_broken(factor))
-    return adjoint(factor) if upper else factor, info
+    factor = lax.linalg.cholesky(matrix, symmetrize_input=False) if x.size else x
+    failed = _is_broken(factor)
+    return adjoint(factor) if upper else factor, _first_failing_minor(
+        lax.stop_gradient(matrix), failed
+    ) if locate else ~failed
 
 
-def _factored(name: str, input: Tensor, upper: bool, check: bool) -> tuple[Tensor, ...]:
-    require_factorable(name, input, square=True)
-    results = apply_many(_cholesky, input, upper=upper)
-    if check:
-        require_success(
-            name,
-            results[1],
-            "The factorization could not be completed because the input is not positive-definite (the leading minor "
-            "of order {} is not positive-definite).",
-        )
-    return results
+_NOT_POSITIVE = (
+    "The factorization could not be completed because the input is not positive-definite (the leading minor of order "
+    "{} is not positive-definite)."
+)
 
 
 @op
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False, out: Any = None) -> Any:
     """Return the Cholesky factor, and the order of the first minor that is not positive definite, or 0."""
-    return _CholeskyEx(_factored("linalg.cholesky_ex", input, upper, check_errors))
+    require_factorable("linalg.cholesky_ex", input, square=True)
+    results = apply_many(_cholesky, input, upper=upper, locate=True)
+    if check_errors:
+        require_success("linalg.cholesky_ex", results[1], _NOT_POSITIVE)
+    return _CholeskyEx(results)
 
 
 @op
 def cholesky(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the lower triangular L with `L @ L.mH == input`, or with `upper` its conjugate transpose."""
-    return _factored("linalg.cholesky", input, upper, True)[0]
+    require_factorable("linalg.cholesky", input, square=True)
+    factor, succeeded = apply_many(_cholesky, input, upper=upper, locate=False)
+    given = input.detach().clone()
+    require(succeeded, lambda: failure("linalg.cholesky", cholesky_ex(given, upper=upper).info, _NOT_POSITIVE))
+    return factor
 
 
 def _through_factor(tangent: Array, result: Array, lower: Array, b: Array) -> Array:
