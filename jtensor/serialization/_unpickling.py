@@ -87,7 +87,8 @@ class WeightsOnly(_Unpickler):
         for table in (self._added, _allowed.CALLABLE, _allowed.INERT):
             if key in table:
                 return table[key]
-        if key == ("jtensor.nn.parameter", "Parameter"):
+        if key == ("jtensor.nn.parameter", "Parameter"):  # not in the table, so that nn is imported only if needed
+            self._callable.add(id(jtensor.nn.Parameter))
             return jtensor.nn.Parameter
         _refuse_unsupported(*key)
         raise _refusal(f"Unsupported global: GLOBAL {module}.{name} was not an allowed global by default")

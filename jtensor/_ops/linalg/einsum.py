@@ -118,7 +118,7 @@ def einsum(*args: Any) -> Tensor:
         raise ValueError("einsum(): must specify the equation string and at least one operand")
     if isinstance(args[0], Tensor):
         equation = ",".join(map(_term_of, args[1::2])) + (f"->{_term_of(args[-1])}" if len(args) % 2 else "")
-        given = args[:-1:2]
+        given: Sequence[Tensor] = args[:-1:2]
     else:
         equation, given = args[0], args[1] if len(args) == 2 and isinstance(args[1], (list, tuple)) else args[1:]
     if not as_tensors(given):

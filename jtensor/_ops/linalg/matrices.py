@@ -79,7 +79,7 @@ def diagonal_of(x: Array) -> Array:
 
 
 def identity_like(x: Array) -> Array:
-    return jnp.broadcast_to(jnp.eye(*x.shape[-2:], dtype=x.dtype), x.shape)
+    return jnp.broadcast_to(jnp.eye(x.shape[-2], x.shape[-1], dtype=x.dtype), x.shape)
 
 
 def triangle(x: Array, upper: bool, strict: bool = False) -> Array:

@@ -24,8 +24,8 @@ _InvEx = named_results("linalg_inv_ex", "inverse", "info")
 
 # The factors are passed in, so that the tangent reuses them; it reaches the result through `a` alone.
 @with_slopes(
-    lambda tangent, x, a, b, *factors: -solve_factored(*factors, times(tangent, x)),
-    lambda tangent, x, a, b, *factors: solve_factored(*factors, tangent),
+    lambda tangent, x, a, b, packed, order: -solve_factored(packed, order, times(tangent, x)),
+    lambda tangent, x, a, b, packed, order: solve_factored(packed, order, tangent),
 )
 def _solution(a: Array, b: Array, packed: Array, order: Array) -> Array:
     return solve_factored(packed, order, b)

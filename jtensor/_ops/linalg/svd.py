@@ -35,7 +35,7 @@ _Svd, _LinalgSvd = named_results("svd", "U", "S", "V"), named_results("linalg_sv
 def decompose(x: Array, full: bool) -> tuple[Array, Array, Array]:
     """Return U, S and Vh."""
     if x.size:
-        return lax.linalg.svd(x, full_matrices=full)
+        return lax.linalg.svd(x, full_matrices=full, compute_uv=True)
     *batch, rows, columns = x.shape
     shapes = ((rows, rows), (columns, columns)) if full else ((rows, min(rows, columns)), (min(rows, columns), columns))
     u, vh = (identity_like(jnp.zeros((*batch, *shape), x.dtype)) for shape in shapes)
