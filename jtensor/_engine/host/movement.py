@@ -133,5 +133,6 @@ RULES = {
     "tile": Rule(_tile, calls=8),
     "pad": Rule(_pad, 2, calls=15),
     "iota": Rule(_iota, 2, calls=4),
+    "empty2": Rule(lambda inputs, outputs, **_: lambda: np.zeros(*outputs[0]), 0),  # in the gradient of a `cond`
     "bitcast_convert_type": Rule(_bitcast, 0.5, calls=3),
 }
