@@ -174,6 +174,8 @@ def sum_to_size(input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] 
     padded = (1,) * (len(shape) - len(target)) + target
     if len(target) > len(shape) or builtins.any(wanted not in (1, own) for wanted, own in zip(padded, shape)):
         raise RuntimeError(f"size {list(target)} is not expandable to size {list(shape)}.")
+    if not target:
+        return sum(input)
     if target == shape:
         return input
     axes = [axis for axis, own in enumerate(shape) if padded[axis] != own or axis < len(shape) - len(target)]

@@ -30,7 +30,7 @@ from jtensor._core.kernel import (
 )
 from jtensor._core.tape import named
 from jtensor._ops.reductions import mean
-from jtensor._types import dtypes
+from jtensor._types import dtypes, promotion
 from jtensor._types.layout import Shape
 
 __all__ = ["corrcoef", "cov", "std", "std_mean", "var", "var_mean"]
@@ -129,14 +129,15 @@ def std_mean(
     return _with_mean(_spread(_STD, input, dim, unbiased, keepdim, correction), input, dim, keepdim, "StdMeanBackward0")
 
 
-@kernel("Squeeze", TO_FLOAT, keep=(1,))
+@kernel("Squeeze", TO_FLOAT, keep=(1, 2))
 def _covariance(x: Array, repeats: Array | None, trust: Array | None, *, correction: int) -> Array:
     x = jnp.atleast_2d(x)
-    weights = jnp.ones(x.shape[1], x.real.dtype)
+    weights = jnp.ones(x.shape[1], x.real.dtype if trust is None else jnp.promote_types(trust.dtype, jnp.float32))
     for each in (repeats, trust):
         weights = weights if each is None else weights * convert(each, weights.dtype)
     total = weights.sum()
     freedom = total - correction * (1 if trust is None else (weights * convert(trust, weights.dtype)).sum() / total)
+    weights, total, freedom = (convert(each, x.real.dtype) for each in (weights, total, freedom))
     away = x - (x * weights).sum(1, keepdims=True) / total
     products = jnp.matmul(away, jnp.conj(away * weights).T, precision="highest")
     return jnp.squeeze(products / jnp.maximum(freedom, 0))
@@ -163,6 +164,7 @@ def cov(
         _check_weights(fweights, "fweights", count, dtypes.INTEGERS)
     if aweights is not None:
         _check_weights(aweights, "aweights", count, dtypes.FLOATS)
+        input = input.to(promotion.promote_types(input.dtype, aweights.dtype))
     return apply(_covariance, input, fweights, aweights, correction=correction)
 
 
