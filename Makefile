@@ -2,7 +2,7 @@ PYTHON ?= python3
 NEW_PYTHON ?= python3.12
 BIN := .venv/bin
 
-.PHONY: demo test test-devices test-jax-versions lint bench
+.PHONY: demo test test-devices test-jax-versions lint bench coverage
 
 demo: .venv/.package
 	$(BIN)/python examples/tour.py
@@ -26,6 +26,9 @@ lint: .venv/.lint
 
 bench: .venv/.test
 	$(BIN)/python benchmarks/run.py --chart docs/speed.png
+
+coverage: .venv/.test
+	$(BIN)/python tests/opinfo/write_coverage.py
 
 .venv/.package: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,20 @@
+"""A seeded draw of one sample for each entry and dtype. An entry with known failures gets all its samples."""
+
+import pytest
+from expected_failures import EXPECTED_FAILURES
+from scoring import ENTRIES, verdicts
+
+import jtensor
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize("op", ENTRIES, ids=lambda op: op.full_name)
+def test_entry_fails_exactly_the_expected_checks(op):
+    expected = {check for name, check in EXPECTED_FAILURES if name == op.full_name}
+    failures = {check: why for check, why in verdicts(jtensor, op, 0 if expected else 1, seed=0).items() if why}
+    assert set(failures) == expected, failures
+
+
+def test_expected_failures_name_real_entries():
+    assert {name for name, _ in EXPECTED_FAILURES} <= {op.full_name for op in ENTRIES}

@@ -1,0 +1,90 @@
+"""Score every sample of OpInfo, and write docs/coverage.md from the result."""
+
+import functools
+import inspect
+import pkgutil
+import textwrap
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import torch
+from expected_failures import EXPECTED_FAILURES
+from scoring import ENTRIES, verdicts
+
+import jtensor
+
+CHECKS = {
+    "values": "Value, shape and dtype, for float32, float64, int64 and bool",
+    "gradients": "Gradients, in float64",
+    "variants": "The method, the in-place method and `out=`",
+    "errors": "The exception class for bad input",
+    "rare": "Value, shape and dtype, for complex64 and bfloat16",
+}
+NAMESPACES = (
+    "",
+    "Tensor",
+    "nn",
+    "nn.functional",
+    "nn.init",
+    "linalg",
+    "fft",
+    "special",
+    "optim",
+    "distributions",
+    "func",
+)
+
+
+def listed(names):
+    return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)), 120, break_long_words=False) or "None."
+
+
+def missing_from(namespace):
+    """Return the documented functions and classes that PyTorch has there, and jtensor lacks."""
+    theirs = functools.reduce(getattr, filter(None, namespace.split(".")), torch)
+    ours = pkgutil.resolve_name(f"jtensor.{namespace}".rstrip("."))
+    members = ((name, inspect.getattr_static(theirs, name, None)) for name in dir(theirs) if not name.startswith("_"))
+    return [
+        name
+        for name, member in members
+        if callable(member) and member.__doc__ and "typing" not in str(type(member)) and not hasattr(ours, name)
+    ]
+
+
+def main():
+    warnings.simplefilter("ignore")
+    results = {op.full_name: verdicts(jtensor, op, 0, seed=0) for op in ENTRIES}
+    tried = Counter(check for found in results.values() for check in found)
+    failed = {(name, check): why for name, found in results.items() for check, why in found.items() if why}
+    passed = tried - Counter(check for _, check in failed)
+    lines = [
+        "# Coverage",
+        "",
+        "`make coverage` writes this page. It runs every sample of OpInfo, the database that PyTorch 2.13 tests its own",
+        "operators with, on the CPU. Sparse, quantized, nested and named tensors and private operators are left out.",
+        "",
+        "| What must agree with PyTorch | Entries that pass |",
+        "|---|--:|",
+        *(f"| {text} | {passed[check]} of {tried[check]} |" for check, text in CHECKS.items()),
+        "",
+        "## Entries that fail",
+        "",
+        "| Entry | Check | Why |",
+        "|---|---|---|",
+        *(
+            f"| `{key[0]}` | {key[1]} | {EXPECTED_FAILURES.get(key) or ' '.join(why.split())[:200]} |"
+            for key, why in failed.items()
+        ),
+        "",
+        "## Documented names that jtensor lacks",
+    ]
+    for namespace in NAMESPACES:
+        lines += ["", f"**{f'torch.{namespace}'.rstrip('.')}**: {listed(missing_from(namespace))}"]
+    whole = [name for name, found in results.items() if found and not any(found.values())]
+    lines += ["", "## Entries that pass every check", "", listed(whole), ""]
+    (Path(__file__).parents[2] / "docs" / "coverage.md").write_text("\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()
