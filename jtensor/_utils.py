@@ -57,7 +57,7 @@ def _rebuild_tensor_v3(
     tensor._spec, tensor._offset = checked_layout(tensor, size, stride, storage_offset), storage_offset
     take_shape_of(tensor)
     # PyTorch saves a conjugated or negated view as a flag.
-    if metadata and storage._awaits_data:
+    if metadata and any(metadata.values()) and storage._awaits_data:
         raise NotImplementedError("conjugated views load only from the zip format; save after resolve_conj()")
     if metadata and metadata.get("conj"):
         tensor = tensor.conj()

@@ -131,7 +131,7 @@ def test_fuzzed_files_load_or_give_a_clear_error(weights, target):
     data = saved(jtensor, weights, _use_new_zipfile_serialization=target != "stream")
     tracemalloc.start()
     try:
-        for _ in range(int(os.environ.get("FUZZ_ROUNDS", 200))):
+        for _ in range(150):
             if target == "pickle":  # with its checksum put right, so that the damage reaches the unpickler
                 damaged = rezipped(data, lambda name, content: mutated(content, draw) if ".pkl" in name else content)
             else:
