@@ -18,7 +18,20 @@ directions = pytest.mark.parametrize(
     ("writer", "reader"), [(torch, jtensor), (jtensor, torch), (jtensor, jtensor)], ids=["from", "to", "own"]
 )
 formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "stream"])
-DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+]
 
 
 def tensors(library):
