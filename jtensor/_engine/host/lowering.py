@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jtensor._engine.cost import Cost
-from jtensor._engine.host import elementwise, factorizations, indexing, loops, movement, products, reductions
+from jtensor._engine.host import elementwise, factorizations, indexing, loops, movement, products, reductions, sorting
 from jtensor._engine.host.rule import Function, Rule, largest, size
 from jtensor._engine.state import quiet
 from jtensor._engine.tracing import Equation, Trace
@@ -18,7 +18,9 @@ from jtensor._engine.tracing import Equation, Trace
 FOLD_LIMIT = 256  # elements of the largest constant that is computed once and kept
 UNKNOWN_PRIMITIVES = 20  # how many ordinary primitives one from outside the table takes as long to compile as
 
-TABLE: dict[str, Rule] = elementwise.RULES | movement.RULES | indexing.RULES | reductions.RULES | products.RULES
+TABLE: dict[str, Rule] = (
+    elementwise.RULES | movement.RULES | indexing.RULES | reductions.RULES | sorting.RULES | products.RULES
+)
 TABLE |= factorizations.RULES
 
 

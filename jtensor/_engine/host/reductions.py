@@ -1,4 +1,4 @@
-"""Reductions, scans and sorts on NumPy."""
+"""Reductions and scans on NumPy."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._engine.host.rule import Function, Rule, Types, in_single_precision, is_float, is_half, ordered_bits, size
+from jtensor._engine.host.rule import Function, Rule, Types, in_single_precision, is_half, ordered_bits, size
 
 LONG_SUM = 512
 PACKED_SORT_FROM = 1024  # elements
@@ -81,37 +81,6 @@ def _stable_order(keys: Any, axis: int) -> Any:
     return _positions_in(_with_positions(keys, axis), axis)
 
 
-def _sort(
-    inputs: Types, outputs: Types, *, dimension: int, num_keys: int, is_stable: bool, **_: Any
-) -> Function | None:
-    if any(each.dtype.kind == "c" for each in inputs[:num_keys]):
-        return None
-
-    def sort(*operands: Any) -> Any:
-        keys = [key.astype(np.float32) if is_half(key.dtype) else key for key in operands[:num_keys]]
-        if len(operands) == 1 and not is_stable:
-            return np.sort(keys[0], dimension).astype(operands[0].dtype, copy=False)
-        order = _stable_order(keys[0], dimension) if num_keys == 1 else np.lexsort(keys[::-1], dimension)
-        results = [np.take_along_axis(each, order, dimension) for each in operands]
-        return results if len(results) > 1 else results[0]
-
-    return sort
-
-
-def _top_k(inputs: Types, outputs: Types, *, k: int, axis: int = -1, **_: Any) -> Function:
-    def top_k(x: Any) -> Any:
-        keys = ~(ordered_bits(x) if is_float(x.dtype) else x)
-        if _packs(keys) and k:
-            packed = _with_positions(keys, axis)
-            packed.partition(k - 1)
-            order = _positions_in(packed[..., :k].copy(), axis)
-        else:
-            order = keys.argsort(axis, kind="stable").take(np.arange(k), axis)
-        return np.take_along_axis(x, order, axis), order.astype(outputs[1].dtype)
-
-    return top_k
-
-
 RULES = {
     "reduce_sum": _reduction(np.add),
     "reduce_prod": _reduction(np.multiply),
@@ -127,6 +96,4 @@ RULES = {
     "cummax": _running(np.maximum),
     "cummin": _running(np.minimum),
     "cumlogsumexp": _running(np.logaddexp, 100),
-    "sort": Rule(_sort, 50, calls=20, xla_delay=150),
-    "top_k": Rule(_top_k, 50, calls=20),
 }

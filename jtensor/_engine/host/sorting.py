@@ -1,0 +1,66 @@
+"""Sorting on NumPy, which does it several times faster than XLA."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jtensor._engine.host.rule import Function, Rule, Types, is_float, is_half, ordered_bits
+
+LONG_ROW = 16
+
+
+def _stable_order(key: Any, axis: int) -> Any:
+    """NumPy's stable sort is not vectorised, so a 32-bit key is sorted with its position as the low half of a word."""
+    if key.dtype.name not in ("float32", "int32") or not LONG_ROW <= key.shape[axis] < 2**32:
+        return key.argsort(axis, kind="stable")
+    if key.dtype.kind == "f":
+        key = ordered_bits(np.where(key != key, np.float32("nan"), key + np.float32(0)))  # one NaN, and one zero
+    words = np.moveaxis(key, axis, -1).astype(np.int64, order="C")
+    words <<= 32
+    words |= np.arange(words.shape[-1])
+    words.sort()
+    words &= 2**32 - 1
+    return np.moveaxis(words, -1, axis)
+
+
+def _sort(inputs: Types, outputs: Types, *, dimension: int, num_keys: int, **_: Any) -> Function | None:
+    if any(each.dtype.kind == "c" for each in inputs[:num_keys]):
+        return None
+
+    def sort(*operands: Any) -> Any:
+        keys = [key.astype(np.float32) if is_half(key.dtype) else key for key in operands[:num_keys]]
+        order = _stable_order(keys[0], dimension) if num_keys == 1 else np.lexsort(keys[::-1], dimension)
+        results = [np.take_along_axis(each, order, dimension) for each in operands]
+        return results if len(results) > 1 else results[0]
+
+    return sort
+
+
+def _descending_order(x: Any, k: int) -> Any:
+    return _stable_order(~(ordered_bits(x) if is_float(x.dtype) else x), -1)[..., :k]
+
+
+def _greatest(x: Any, k: int) -> Any:
+    """Return the positions of the last axis's `k` greatest. Without ties at the edge or NaN, only those are sorted."""
+    length = x.shape[-1]
+    if not x.size or is_half(x.dtype) or not 0 < k <= length // LONG_ROW:
+        return _descending_order(x, k)
+    top = np.partition(x, length - k)[..., length - k :]
+    places = np.flatnonzero(x >= top[..., :1])
+    if len(places) != top.size or (top != top).any():
+        return _descending_order(x, k)
+    places = places.reshape(top.shape) % length
+    return np.take_along_axis(places, _descending_order(np.take_along_axis(x, places, -1), k), -1)
+
+
+def _top_k(inputs: Types, outputs: Types, *, k: int, axis: int = -1, **_: Any) -> Function:
+    def top_k(x: Any) -> Any:
+        order = np.moveaxis(_greatest(np.moveaxis(x, axis, -1), k), -1, axis)
+        return np.take_along_axis(x, order, axis), order.astype(outputs[1].dtype)
+
+    return top_k
+
+
+RULES = {"sort": Rule(_sort, 50, calls=20, beats_xla=True), "top_k": Rule(_top_k, 10, calls=20, beats_xla=True)}

@@ -1,0 +1,105 @@
+"""Needs JTENSOR_EMULATE=mps,cuda:2; test_device_rules.py runs it."""
+
+import re
+
+import jax
+import pytest
+from oracle import in_mode
+
+import jtensor as torch
+from jtensor.interop import from_jax, to_jax
+
+
+def test_tensors_start_on_the_cpu_and_stay_where_they_are(mode):
+    x = torch.ones(2)
+    moved = x.cuda(1) * 2 + torch.tensor(1.0)
+    assert (x.device.type, repr(moved)) == ("cpu", "tensor([3., 3.], device='cuda:1')")
+    assert to_jax(moved).devices() == {jax.devices("cpu")[3]} and from_jax(to_jax(moved)).device == moved.device
+    with torch.cuda.device(1), torch.device("cuda"):
+        assert torch.zeros(1).device == torch.device("cuda", 1)
+
+
+def test_gradients_flow_across_moves(mode):
+    x, scale = torch.ones(2, requires_grad=True), torch.tensor(3.0, requires_grad=True)
+    (x.to("mps").square().to("cuda:1") * scale).sum().backward()
+    assert (repr(x.grad), repr(scale.grad)) == ("tensor([6., 6.])", "tensor(2.)")
+
+
+def test_pytorchs_refusals():
+    on_cpu, on_gpu = torch.ones(2), torch.ones(2, device="cuda")
+    for mixing in (
+        lambda: on_cpu + on_gpu,
+        lambda: on_gpu.cuda(1) @ on_gpu,
+        lambda: torch.cat([on_cpu, on_gpu]),
+        lambda: on_gpu.sum() * on_cpu,
+    ):
+        with pytest.raises(RuntimeError, match="same device"):
+            mixing()
+    assert on_gpu[torch.tensor([0])].is_cuda
+    with pytest.raises(RuntimeError, match="indices should be"):
+        on_cpu[on_gpu.long()]
+    with pytest.raises(TypeError, match="cpu()"):
+        on_gpu.numpy()
+    for widening in (lambda: torch.ones(1, device="mps").double(), lambda: on_cpu.double().to("mps")):
+        with pytest.raises(TypeError, match="float64"):
+            widening()
+    with pytest.raises(RuntimeError, match="invalid device ordinal"):
+        on_cpu.cuda(2)
+
+
+def test_a_bad_index_raises_by_the_next_read():
+    picked = torch.ones(3, device="cuda")[torch.tensor([3], device="cuda")]
+    with pytest.raises(IndexError, match="index 3"):
+        picked.tolist()
+
+
+def test_random_numbers_follow_the_seed_and_leave_the_cpu_stream_alone():
+    def draws():
+        torch.manual_seed(5)
+        return [
+            torch.randn(20_000, device="cuda"),
+            torch.rand(20_000, device="cuda"),
+            torch.randint(3, 9, (999,), device="cuda"),
+        ]
+
+    normal, uniform, whole = draws()
+    state = torch.get_rng_state()
+    assert all(map(torch.equal, (normal, uniform, whole), draws()))
+    assert torch.equal(state, torch.manual_seed(5).get_state())
+    assert [normal.mean().item(), normal.std().item(), uniform.mean().item()] == pytest.approx([0, 1, 0.5], abs=0.03)
+    assert whole.unique().tolist() == [3, 4, 5, 6, 7, 8]
+    picks = torch.tensor([0.0, 3.0, 1.0, 0.0], device="cuda").multinomial(4000, True)
+    assert (picks.bincount(minlength=4) / 4000).tolist() == pytest.approx([0, 0.75, 0.25, 0], abs=0.03)
+
+
+def test_memory_figures_events_and_switches():
+    torch.cuda.reset_peak_memory_stats()
+    before, start, end = torch.cuda.memory_allocated(), *(torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    block = torch.ones(2**20, device="cuda")
+    end.record()
+    assert torch.cuda.memory_allocated() - before == block.nbytes and start.elapsed_time(end) > 0
+    del block
+    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() == 2**22
+    assert (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32) == (False, True)
+    assert (torch.accelerator.current_accelerator().type, torch.accelerator.device_count()) == ("cuda", 2)
+
+
+def test_float32_programs_for_mps_hold_no_float64(monkeypatch):
+    texts, lower = [], jax.stages.Lowered.compile
+    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda self, *a: texts.append(self.as_text()) or lower(self, *a))
+    nn = torch.nn
+    with in_mode("compile"), torch.device("mps"):
+        model = nn.Sequential(
+            nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.GELU(), nn.MaxPool2d(2), nn.Upsample(scale_factor=1.5, mode="bilinear"),
+            nn.Flatten(2), nn.TransformerEncoderLayer(16, 2, 8, batch_first=True), nn.LSTM(16, 4),
+        )  # fmt: skip
+        optimizer, out = torch.optim.AdamW(model.parameters()), model(torch.randn(3, 1, 8, 8))[0]
+        loss = (
+            torch.where(out > 0, out, 0.5).clamp(-1.0, 1.0).var()
+            + out.logsumexp(0).norm()
+            + out.sinc().erfinv().cumsum(0).median()
+        )
+        (loss * torch.tensor(2.0, dtype=torch.float64, device="cpu")).backward()
+        optimizer.step()
+    assert texts and not [text for text in texts if re.search(r"[<x]f64>", text)]
