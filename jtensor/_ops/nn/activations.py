@@ -115,13 +115,15 @@ def _leak(x: Array, slope: Array) -> Array:
     return lax.select(lax.gt(x, constant(x, 0)), x, lax.mul(x, slope))
 
 
-_LEAKY_RELU, _RRELU = (_activation(name)(_leak) for name in ("LeakyRelu", "RreluWithNoise"))
+_LEAKY_RELU, _LEAKY_RELU_IN_PLACE, _RRELU = (
+    _activation(name)(_leak) for name in ("LeakyRelu", "LeakyReluBackward1", "RreluWithNoise")
+)
 
 
 @op
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Return each element, the negative ones multiplied by `negative_slope`."""
-    return activate(_LEAKY_RELU, input, inplace, as_number(negative_slope))
+    return activate(_LEAKY_RELU_IN_PLACE if inplace else _LEAKY_RELU, input, inplace, as_number(negative_slope))
 
 
 def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
@@ -173,15 +175,14 @@ def _exponential(x: Array, alpha: Any, steepness: Any = 1.0) -> Array:
     return lax.select(x > 0, x, alpha * lax.expm1(only_where(~(x > 0), x) * steepness))
 
 
-_ELU = _activation("Elu")(_exponential)
-_CELU = _activation("Celu")(_exponential)
+_ELU, _ELU_IN_PLACE, _CELU = (_activation(name)(_exponential) for name in ("Elu", "EluBackward1", "Celu"))
 _SELU = _activation("Elu")(lambda x: SELU_SCALE * _exponential(x, SELU_ALPHA))
 
 
 @op
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Return each positive element, and `alpha * (exp(x) - 1)` for the others."""
-    return activate(_ELU, input, inplace, as_number(alpha))
+    return activate(_ELU_IN_PLACE if inplace else _ELU, input, inplace, as_number(alpha))
 
 
 def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:

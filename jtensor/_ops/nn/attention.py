@@ -121,4 +121,4 @@ def scaled_dot_product_attention(
         kept = bernoulli_mask(_weights_shape(spec.shape, key._spec.shape, enable_gqa), 1 - dropout_p, spec.device)
         gain = 1 / (1 - dropout_p) if dropout_p < 1 else 0.0
     operands = query, key, value, attn_mask, None if scale is None else float(scale), kept, gain
-    return apply(_FUSED if fused else _GENERAL, *operands, causal=is_causal, grouped=enable_gqa)
+    return apply(_FUSED if fused else _GENERAL, *operands, causal=bool(is_causal), grouped=enable_gqa)

@@ -65,7 +65,7 @@ def _sample(x: Array, grid: Array, *, mode: str, padding: str, align_corners: bo
     taps = [_taps(points[..., axis, None], length, mode, padding, align_corners) for axis, length in enumerate(plane)]
     result = jnp.zeros((*points.shape[:2], x.shape[1]), x.dtype)
     for corner in itertools.product(*taps):
-        index, inside = 0, True
+        index, inside = jnp.int64(0), jnp.bool_(True)
         for (place, _), length in zip(corner, plane):
             index, inside = index * length + convert(place, np.int64), inside & (place >= 0) & (place < length)
         values = only_where(inside, jnp.take_along_axis(pixels, index, 1, mode="clip"))

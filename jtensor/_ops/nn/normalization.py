@@ -100,7 +100,7 @@ def _rms_norm(x: Array, weight: Array | None, eps: Array | None, *, shape: Shape
     if weight is not None and weight.shape != shape:
         raise RuntimeError(f"rms_norm: expected weight to have shape {list(shape)}, but got {list(weight.shape)}")
     axes = _trailing_axes(x, shape)
-    floor = constant(x, jnp.finfo(x.dtype).eps) if eps is None else eps
+    floor = constant(x, float(jnp.finfo(x.dtype).eps)) if eps is None else eps
     return _rescaled(lax.mul(x, lax.rsqrt(lax.add(kept_mean(lax.mul(x, x), axes), floor))), weight, None, axes[0], x)
 
 
@@ -134,6 +134,8 @@ def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
     """Standardise each sample's groups of channels, then scale and shift each channel."""
+    if len(input._spec.shape) > 1 and input._spec.numel == num_groups:
+        raise ValueError(f"Expected more than 1 value per group, got input size {input.shape}")
     return apply(_group_norm, input, weight, bias, float(eps), groups=num_groups)
 
 

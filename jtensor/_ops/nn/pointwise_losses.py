@@ -13,7 +13,7 @@ from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
-from jtensor._core.kernel import PROMOTE, SAME, TO_FLOAT, Array, Kernel, convert, only_where, with_slopes
+from jtensor._core.kernel import PROMOTE, SAME, Array, Kernel, convert, only_where, with_slopes
 from jtensor._ops.nn.arrays import floored_unseen, log_sigmoid, magnitude, spread
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduced, reduction_of
 from jtensor._types import dtypes, layout
@@ -206,12 +206,6 @@ def kl_div(
     return named_for(reduction, apply(_divergence, input, target, log_target=log_target, reduction=reduction))
 
 
-@loss("Sub", TO_FLOAT)
-def _poisson(x: Array, y: Array, eps: Array, *, log_input: bool, full: bool) -> Array:
-    terms = lax.exp(x) - y * x if log_input else x - y * lax.log(x + eps)
-    return terms + only_where(~(y <= 1), y * lax.log(y) - y + 0.5 * lax.log(2 * math.pi * y)) if full else terms
-
-
 @op
 def poisson_nll_loss(
     input: Tensor,
@@ -225,8 +219,11 @@ def poisson_nll_loss(
 ) -> Tensor:
     """Return minus the log-likelihood of counts under Poisson rates; `full` adds Stirling's term."""
     reduction = reduction_of(reduction, size_average, reduce)
-    result = apply(_poisson, input, target, float(eps), log_input=log_input, full=full, reduction=reduction)
-    return named_for(reduction, result)
+    terms = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
+        terms = terms + stirling.masked_fill(target <= 1, 0)
+    return terms if reduction == "none" else terms.mean() if reduction == "mean" else terms.sum()
 
 
 @loss("Mul")

@@ -61,7 +61,7 @@ def _step(x: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, *states:
 
 
 _LSTM_STEP, _GRU_STEP, _TANH_STEP, _RELU_STEP = (
-    Kernel(_step, name, accepts=dtypes.FLOATS) for name in ("Mul", "Add", "Tanh", "Relu")
+    Kernel(_step, name, accepts=dtypes.FLOATS, autocast="lower") for name in ("Mul", "Add", "Tanh", "Relu")
 )
 
 

@@ -32,7 +32,8 @@ def per_axis(value: Any, rank: int, name: str) -> Shape:
 
 def stride_of(stride: Any, size: Shape) -> Shape:
     """Read a pool's stride, which by default sets its windows side by side."""
-    return size if stride in (None, (), []) else per_axis(stride, len(size), "stride")
+    unset = stride is None or (isinstance(stride, (tuple, list)) and not stride)
+    return size if unset else per_axis(stride, len(size), "stride")
 
 
 def check_spatial(x: Array, rank: int, name: str) -> None:

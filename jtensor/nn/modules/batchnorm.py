@@ -84,10 +84,9 @@ class _NormBase(Module):
 class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
-        mean, variance, momentum = self.running_mean, self.running_var, self.momentum
-        if self.training and not self.track_running_stats:
-            mean = variance = None
-        elif self.training and (count := self.num_batches_tracked) is not None:
+        untracked, momentum = self.training and not self.track_running_stats, self.momentum
+        mean, variance = (None, None) if untracked else (self.running_mean, self.running_var)
+        if self.training and not untracked and (count := self.num_batches_tracked) is not None:
             count.add_(1)
             if momentum is None:
                 momentum = 1 / float(count)
