@@ -56,7 +56,8 @@ def _autocast(kernel: Kernel, operands: Sequence[Any], enabled: dict[str, Any]) 
     def cast(operand: Any) -> Any:
         if not isinstance(operand, Tensor) or operand._spec.dtype not in (dtypes.float32, *dtypes.HALVES):
             return operand
-        lower = enabled.get(operand._spec.device.type)
+        kind = operand._spec.device.type
+        lower = None if kind == "cpu" and kernel.autocast == "gpu_float32" else enabled.get(kind)
         return operand if lower is None else operand.to(lower if kernel.autocast == "lower" else dtypes.float32)
 
     return tuple(map(cast, operands))

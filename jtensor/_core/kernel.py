@@ -62,7 +62,8 @@ class Kernel:
     saves: Saves = INPUTS
     # `slope(tangent, result, *numbers, **options)`: the result's tangent, for one tensor operand. Implies RESULT.
     slope: Function | None = None
-    autocast: str | None = None  # "lower" to run in autocast's dtype, "float32" to run in full precision
+    # "lower" to run in autocast's dtype, "float32" to run in full precision, "gpu_float32" to do so except on the CPU
+    autocast: str | None = None
 
 
 def kernel(name: str, promotion: Promotion = SAME, **rules: Any) -> Callable[[Function], Kernel]:

@@ -275,7 +275,7 @@ def sigmoid(input: Tensor) -> Tensor:
     return input.sigmoid()
 
 
-@_activation("Softplus")
+@pointwise("Softplus", SAME, accepts=dtypes.FLOATS, autocast="gpu_float32")
 def _softplus(x: Array, beta: Array, limit: Array) -> Array:
     return lax.select(x * beta > limit, x, -log_sigmoid(-x * beta) / beta)
 

@@ -76,7 +76,7 @@ def _trailing_axes(x: Array, shape: Shape) -> Shape:
     return tuple(range(x.ndim - len(shape), x.ndim))
 
 
-@kernel("NativeLayerNorm", AS_GIVEN)
+@kernel("NativeLayerNorm", AS_GIVEN, autocast="gpu_float32")
 def _layer_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, *, shape: Shape) -> Array:
     axes = _trailing_axes(x, shape)
     scores = _standardized(axes, _checked("layer_norm", x, shape, weight=weight, bias=bias), eps)[0]
@@ -115,7 +115,7 @@ def rms_norm(
     return apply(_rms_norm, input, weight, eps, shape=shape)
 
 
-@kernel("NativeGroupNorm", AS_GIVEN, like_input=True)
+@kernel("NativeGroupNorm", AS_GIVEN, like_input=True, autocast="gpu_float32")
 def _group_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, *, groups: int) -> Array:
     if x.ndim < 2:
         raise RuntimeError(f"Expected at least 2 dimensions for input tensor but received {x.ndim}")

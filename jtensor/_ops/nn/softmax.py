@@ -43,8 +43,8 @@ def softmax_slope(tangent: Array, result: Array, *, axis: int) -> Array:
     return lax.mul(result, lax.sub(tangent, kept_total(lax.mul(tangent, result), (axis,)[: result.ndim])))
 
 
-_SOFTMAX = Kernel(probabilities, "Softmax", accepts=dtypes.FLOATS, slope=softmax_slope)
-_LOG_SOFTMAX = Kernel(log_probabilities, "LogSoftmax", accepts=dtypes.FLOATS, slope=_log_slope)
+_SOFTMAX = Kernel(probabilities, "Softmax", accepts=dtypes.FLOATS, slope=softmax_slope, autocast="gpu_float32")
+_LOG_SOFTMAX = Kernel(log_probabilities, "LogSoftmax", accepts=dtypes.FLOATS, slope=_log_slope, autocast="gpu_float32")
 
 
 def _normalized(kernel: Kernel, input: Tensor, dim: int, dtype: dtypes.dtype | None) -> Tensor:
