@@ -56,7 +56,7 @@ def spread(x: Array, shape: Sequence[int]) -> Array:
 
 
 def take(x: Array, positions: Any, axis: int) -> Array:
-    """Replace an axis by the axes of `positions`, which must be in range."""
+    """Replace an axis by the axes of `positions`, giving NaN for one that is out of range."""
     rank = x.ndim - 1 + positions.ndim
     numbers = lax.GatherDimensionNumbers((*range(axis), *range(axis + positions.ndim, rank)), (axis,), (axis,))
     shape = (*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :])

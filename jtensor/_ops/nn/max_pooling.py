@@ -18,7 +18,7 @@ from jax import lax
 from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel
+from jtensor._core.kernel import Array, Kernel, position_of
 from jtensor._ops.nn.arrays import take
 from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides, stride_of
 from jtensor._types import dtypes
@@ -33,8 +33,8 @@ def _later_if_greater(best: Array, candidate: Array) -> Array:
 def _winners(windows: Array, axis: int) -> Array:
     """Return the place of the first maximum along an axis, or of the last NaN."""
     missing, windows = windows != windows, lax.stop_gradient(windows)
-    last_missing = windows.shape[axis] - 1 - jnp.argmax(lax.rev(missing, (axis,)), axis, keepdims=True)
-    return lax.select(missing.any(axis, keepdims=True), last_missing, jnp.argmax(windows, axis, keepdims=True))
+    last_missing = windows.shape[axis] - 1 - position_of(lax.argmax, lax.rev(missing, (axis,)), axis)
+    return lax.expand_dims(lax.select(missing.any(axis), last_missing, position_of(lax.argmax, windows, axis)), (axis,))
 
 
 def _windows(x: Array, positions: Any, axis: int) -> Array:

@@ -43,7 +43,7 @@ def _layer(
     For a packed input, `rows` gives its row for each (time, sequence) or -1, and `places` the flat inverse of that.
     """
     seen = affine(x, w_ih, b_ih)
-    seen, running = (seen, None) if rows is None else (take(seen, rows, 0), rows[..., None] >= 0)
+    seen, running = (seen, None) if rows is None else (take(seen, jnp.maximum(rows, 0), 0), rows[..., None] >= 0)
     if seen.ndim != 3 or not len(seen):
         raise RuntimeError(f"Expected a 3D input with a sequence length larger than 0, but got {list(x.shape)}")
     check_states(cell, seen.shape[1:2], start, w_hh)
