@@ -5,9 +5,19 @@ from __future__ import annotations
 from typing import Any, Final
 
 __all__ = [
-    "Final", "annotate", "export", "ignore", "is_scripting", "is_tracing", "load", "save", "script", "script_if_tracing",
-    "trace", "unused",
-]  # fmt: skip
+    "Final",
+    "annotate",
+    "export",
+    "ignore",
+    "is_scripting",
+    "is_tracing",
+    "load",
+    "save",
+    "script",
+    "script_if_tracing",
+    "trace",
+    "unused",
+]
 
 
 def script(obj: Any, optimize: Any = None, example_inputs: Any = None) -> Any:

@@ -151,8 +151,8 @@ def _computed(call: Call, values: list[Any], scalars: Sequence[Any]) -> Any:
     return wrap(known(value), call.spec) if call.picks is None else tuple(map(wrap, map(known, value), call.specs))
 
 
-def _computed_on_shared(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any]) -> Any:
-    outcome = _computed(call, [host_array(tensor, alone=True) for tensor in tensors], scalars)
+def _computed_on_host(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], alone: bool) -> Any:
+    outcome = _computed(call, [host_array(tensor, alone) for tensor in tensors], scalars)
     for result in outcome if call.picks else (outcome,):
         value = result._storage.node.value
         if any(each._storage.shared and np.may_share_memory(value, each._storage.shared.flat) for each in tensors):
@@ -175,8 +175,10 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
             edges = None
     if state.scope is not None:
         outcome = _recorded(call, state.scope.operands(tensors), scalars, state)
+    elif call.prefers_host and settings.shortcuts:
+        outcome = _computed_on_host(call, tensors, scalars, alone=False)
     elif borrows:
-        outcome = _computed_on_shared(call, tensors, scalars)
+        outcome = _computed_on_host(call, tensors, scalars, alone=True)
     else:
         nodes = [each._storage.node if each._storage.spec is each._spec else read(each) for each in tensors]
         if call.tiny and edges is None and settings.shortcuts:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -105,8 +106,13 @@ def flush() -> None:
 
 def evaluate(wanted: Iterable[Node]) -> None:
     """Compute these nodes and what they need, and nothing else. They may have been recorded by any thread."""
+    state = local.state
     with _running:
-        _run(_ancestors(wanted))
+        nodes = _ancestors(wanted)
+        if len(nodes) > 1:  # a node that stayed on the list would count as still needed, and could not be fused away
+            state.pending = list(itertools.filterfalse(set(nodes).__contains__, state.pending))
+            state.load = max(state.load - sum(node.step.load for node in nodes), 0) if state.pending else 0.0
+        _run(nodes)
 
 
 def fetch(node: Node) -> Any:

@@ -30,7 +30,7 @@ class Step:
 
     __slots__ = (
         "__weakref__", "cost", "device", "foreign", "function", "host", "host_in_place", "inputs", "load", "outputs",
-        "picks", "programs", "scalar_types", "tiny",
+        "picks", "prefers_host", "programs", "scalar_types", "tiny",
     )  # fmt: skip
 
     def __init__(
@@ -52,6 +52,7 @@ class Step:
         self.cost = cost
         self.load = cost.load()
         self.tiny = self.host is not None and cost.is_tiny()
+        self.prefers_host = self.host is not None and cost.prefers_host()
         self.host_in_place: Callable[..., Any] | None = None  # like `host`, but overwrites its first input
         self.foreign: tuple[int, ...] = ()  # the inputs that come from the CPU to a step on an accelerator
         self.programs: dict[bool, Any] = {}  # this step compiled alone, without and with donation

@@ -28,8 +28,9 @@ from jtensor._types.limits import finfo, iinfo
 from jtensor._types.spec import Spec, contiguous_spec, strided_spec
 
 __all__ = [
-    "bernoulli", "bernoulli_", "cauchy_", "exponential_", "geometric_", "log_normal_", "multinomial", "normal", "normal_",
-    "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random_", "randperm", "uniform_",
+    "bernoulli", "bernoulli_", "cauchy_", "exponential_", "geometric_", "log_normal_", "multinomial", "normal",
+    "normal_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random_", "randperm",
+    "uniform_",
 ]  # fmt: skip
 
 

@@ -20,6 +20,7 @@ from jtensor._core.kernel import (
     Array,
     convert,
     kernel,
+    pointwise,
 )
 from jtensor._core.named_results import named_results
 from jtensor._ops.gathering import length_of, picked
@@ -77,15 +78,19 @@ def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return sort(input, 0)[0]
 
 
-@kernel("Topk", accepts=dtypes.INTEGERS | dtypes.FLOATS)
-def _leading(x: Array, *, k: int, axis: int, largest: bool) -> Array:
+# A step of its own, so that it fuses with what comes before when the selection is made on NumPy.
+@pointwise("Topk", accepts=dtypes.INTEGERS | dtypes.FLOATS, widen=False, differentiable=False)
+def _merit(x: Array, *, largest: bool) -> Array:
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        return x if largest else lax.bitwise_not(x)
+    x = lax.select(x != x, lax.full_like(x, math.nan), x)  # XLA ranks a NaN by its sign bit
+    return x if largest else lax.neg(x)
+
+
+@kernel("Topk")
+def _leading(x: Array, *, k: int, axis: int) -> Array:
     if not x.ndim:
         return jnp.zeros((), jnp.int64)
-    if jnp.issubdtype(x.dtype, jnp.floating):
-        x = lax.select(x != x, lax.full_like(x, math.nan), x)  # XLA ranks a NaN by its sign bit
-        x = x if largest else lax.neg(x)
-    elif not largest:
-        x = lax.bitwise_not(x)
     return convert(jnp.moveaxis(lax.top_k(jnp.moveaxis(x, axis, -1), k)[1], -1, axis), jnp.int64)
 
 
@@ -103,5 +108,5 @@ def topk(
     axis, k = wrap_dim(dim, len(input._spec.shape)), operator.index(k)
     if not 0 <= k <= length_of(input, axis):
         raise RuntimeError("selected index k out of range")
-    positions = apply(_leading, input, k=k, axis=axis, largest=largest)
+    positions = apply(_leading, apply(_merit, input, largest=largest), k=k, axis=axis)
     return _TOPK((picked(input, positions, axis, "TopkBackward0"), positions))

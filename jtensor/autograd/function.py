@@ -49,7 +49,7 @@ class FunctionCtx(Entry):
         for position, each in enumerate(tensors):
             if each is not None and not isinstance(each, Tensor):
                 raise TypeError(
-                    f"save_for_backward can only save variables, but argument {position} is of type {type(each).__name__}"
+                    f"save_for_backward can only save variables, but argument {position} is a {type(each).__name__}"
                 )
         self._to_save = tensors
 

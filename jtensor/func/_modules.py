@@ -43,9 +43,7 @@ def functional_call(
         replacing: dict[int, Tensor] = {}
         for name in given.keys() & own.keys():
             if replacing.setdefault(id(own[name]), given[name]) is not given[name]:
-                raise ValueError(
-                    f"functional_call got multiple values for {name} and what it is tied to; pass tie_weights=False"
-                )
+                raise ValueError(f"functional_call got different values for {name} and its tie; pass tie_weights=False")
         given = {name: replacing[id(each)] for name, each in own.items() if id(each) in replacing} | given
     if strict and given.keys() != own.keys():
         raise RuntimeError(

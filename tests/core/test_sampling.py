@@ -9,18 +9,36 @@ DRAWS = {
     "complex": lambda torch: [torch.randn(3, dtype=torch.cfloat), torch.rand(2, 2, dtype=torch.cdouble)],
     "strided": lambda torch: [torch.empty(5, 6).t().normal_(1, 2), torch.empty(4, 6)[:, ::2].t().uniform_(-3, 5)],
     "like": lambda torch: [torch.rand_like(torch.empty(3, 2).t()), torch.randn_like(torch.empty(5, 6).t())],
-    "randint": lambda torch: [torch.randint(9, (4,)), torch.randint(-5, 2**40, (3,)), torch.randint(low=2, high=5, size=[2])],
-    "random_": lambda torch: [torch.empty(3, dtype=d).random_() for d in (torch.int64, torch.int32, torch.uint8, torch.float32)],
-    "random_bounds": lambda torch: [torch.empty(3).random_(7), torch.empty(3).random_(2, 9), torch.empty(3).random_(to=4)],
+    "randint": lambda torch: [
+        torch.randint(9, (4,)),
+        torch.randint(-5, 2**40, (3,)),
+        torch.randint(low=2, high=5, size=[2]),
+    ],
+    "random_": lambda torch: [
+        torch.empty(3, dtype=d).random_() for d in (torch.int64, torch.int32, torch.uint8, torch.float32)
+    ],
+    "random_bounds": lambda torch: [
+        torch.empty(3).random_(7),
+        torch.empty(3).random_(2, 9),
+        torch.empty(3).random_(to=4),
+    ],
     "randperm": lambda torch: [torch.randperm(count) for count in (0, 1, 50)],
     "bernoulli": lambda torch: [torch.rand(9).bernoulli(), torch.empty(9).bernoulli_(0.3)],
-    "normal": lambda torch: [torch.normal(torch.ones(3), 2.0), torch.normal(1.0, torch.rand(3)), torch.normal(2, 3, (2, 2))],
-    "inverse_cdf": lambda torch: [torch.empty(4).exponential_(2), torch.empty(4).cauchy_(), torch.empty(4).geometric_(0.2)],
+    "normal": lambda torch: [
+        torch.normal(torch.ones(3), 2.0),
+        torch.normal(1.0, torch.rand(3)),
+        torch.normal(2, 3, (2, 2)),
+    ],
+    "inverse_cdf": lambda torch: [
+        torch.empty(4).exponential_(2),
+        torch.empty(4).cauchy_(),
+        torch.empty(4).geometric_(0.2),
+    ],
     "log_normal": lambda torch: torch.empty(20).log_normal_(0, 0.5),
     "multinomial": lambda torch: [torch.rand(3, 6).multinomial(*how) for how in ((1,), (3,), (8, True), (1, True))],
     "poisson": lambda torch: torch.poisson(torch.tensor([0, 0.5, 4, 12, 300] * 20)),
     "gamma": lambda torch: torch._standard_gamma(torch.tensor([0.3, 1, 2.5, 40] * 20, dtype=torch.float64)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", DRAWS)

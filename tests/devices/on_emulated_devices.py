@@ -91,15 +91,21 @@ def test_float32_programs_for_mps_hold_no_float64(monkeypatch):
     nn = torch.nn
     with in_mode("compile"), torch.device("mps"):
         model = nn.Sequential(
-            nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.GELU(), nn.MaxPool2d(2), nn.Upsample(scale_factor=1.5, mode="bilinear"),
-            nn.Flatten(2), nn.TransformerEncoderLayer(16, 2, 8, batch_first=True), nn.LSTM(16, 4),
-        )  # fmt: skip
+            nn.Conv2d(1, 2, 3),
+            nn.BatchNorm2d(2),
+            nn.GELU(),
+            nn.MaxPool2d(2),
+            nn.Upsample(scale_factor=1.5, mode="bilinear"),
+            nn.Flatten(2),
+            nn.TransformerEncoderLayer(16, 2, 8, batch_first=True),
+            nn.LSTM(16, 4),
+        )
         optimizer, out = torch.optim.AdamW(model.parameters()), model(torch.randn(3, 1, 8, 8))[0]
         loss = (
             torch.where(out > 0, out, 0.5).clamp(-1.0, 1.0).var()
             + out.logsumexp(0).norm()
             + out.sinc().erfinv().cumsum(0).median()
         )
-        (loss * torch.tensor(2.0, dtype=torch.float64, device="cpu")).backward()
+        (loss[None] * torch.tensor(2.0, dtype=torch.float64, device="cpu")).backward()
         optimizer.step()
     assert texts and not [text for text in texts if re.search(r"[<x]f64>", text)]

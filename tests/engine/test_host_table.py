@@ -25,6 +25,7 @@ BITS = ["bool", *INTEGERS]
 EVERY = ["bool", *NUMBERS]
 ANY_SHAPE = [(), (0, 3), (4, 5)]
 MATRICES = [(0, 5), (4, 5)]
+LONG = [*MATRICES, (3, 70)]
 FULL = [(4, 5)]
 ROWS = np.array([[3], [0], [9], [-1], [0]])  # repeated, and out of range on both sides
 AT_ROWS = lax.ScatterDimensionNumbers((1,), (0,), (0,))
@@ -92,27 +93,63 @@ PROGRAMS = {
     "integer_pow": (lambda x: [lax.integer_pow(x, n) for n in (0, 2, 5, -3)], INEXACT, 1, ANY_SHAPE),
     "round": (lambda x: [lax.round(x, method) for method in lax.RoundingMethod], FLOATS, 1, ANY_SHAPE),
     "total_order": (
-        lambda x, y: [each.bind(x, y) for each in (lax.eq_to_p, lax.lt_to_p, lax.le_to_p)], WIDE_FLOATS, 2, ANY_SHAPE
+        lambda x, y: [each.bind(x, y) for each in (lax.eq_to_p, lax.lt_to_p, lax.le_to_p)],
+        WIDE_FLOATS,
+        2,
+        ANY_SHAPE,
     ),
     "select_n": (lambda x, y: [lax.select(x == y, x, y), lax.select_n(jnp.int32(2), x, x, y)], EVERY, 2, ANY_SHAPE),
     "convert": (lambda x: [lax.convert_element_type(x, each) for each in EVERY], ["bool", *REALS], 1, ANY_SHAPE),
     "reduce_precision": (lambda x: lax.reduce_precision(x, 8, 7), ["float32"], 1, ANY_SHAPE),
     "copy": (lambda x: [jnp.copy(x), lax.stop_gradient(x)], FLOATS, 1, ANY_SHAPE),
-    "bitcast": (lambda x: [lax.bitcast_convert_type(x, each) for each in ("int32", "uint8")], ["int32", "int64"], 1, ANY_SHAPE),
-    "reshape": (lambda x: [x.reshape(-1), lax.squeeze(x[None], (0,)), jnp.broadcast_to(x, (2, *x.shape))], EVERY, 1, ANY_SHAPE),
-    "reorder": (lambda x: [x.T, lax.rev(x, (1,)), lax.slice(x, (0, 1), x.shape, (2, 3)), jnp.tile(x, (2, 2))], EVERY, 1, MATRICES),
-    "join": (lambda x, y: [jnp.concatenate([x, y], 1), jnp.stack([x, y], 1), *jnp.split(x, [2], 1), *jnp.unstack(x, axis=1)], EVERY, 2, MATRICES),
+    "bitcast": (
+        lambda x: [lax.bitcast_convert_type(x, each) for each in ("int32", "uint8")],
+        ["int32", "int64"],
+        1,
+        ANY_SHAPE,
+    ),
+    "reshape": (
+        lambda x: [x.reshape(-1), lax.squeeze(x[None], (0,)), jnp.broadcast_to(x, (2, *x.shape))],
+        EVERY,
+        1,
+        ANY_SHAPE,
+    ),
+    "reorder": (
+        lambda x: [x.T, lax.rev(x, (1,)), lax.slice(x, (0, 1), x.shape, (2, 3)), jnp.tile(x, (2, 2))],
+        EVERY,
+        1,
+        MATRICES,
+    ),
+    "join": (
+        lambda x, y: [jnp.concatenate([x, y], 1), jnp.stack([x, y], 1), *jnp.split(x, [2], 1), *jnp.unstack(x, axis=1)],
+        EVERY,
+        2,
+        MATRICES,
+    ),
     "pad": (lambda x: lax.pad(x, np.ones((), x.dtype), [(1, 0, 0), (-1, 2, 1)]), EVERY, 1, MATRICES),
     "iota": (lambda x: lax.broadcasted_iota(x.dtype, x.shape, 1), REALS, 1, MATRICES),
     "dynamic": (
-        lambda x, y: [lax.dynamic_slice(x, (1, 9), (2, 2)), lax.dynamic_update_slice(x, y[:2, :2], (9, 1))], EVERY, 2, FULL
+        lambda x, y: [lax.dynamic_slice(x, (1, 9), (2, 2)), lax.dynamic_update_slice(x, y[:2, :2], (9, 1))],
+        EVERY,
+        2,
+        FULL,
     ),
     "gather": (
-        lambda x: [x.at[ROWS, 1:3].get(mode="fill"), x.at[ROWS].get(mode="clip"), x[ROWS[:0]], jnp.take_along_axis(x, ROWS[:4] % 5, 1)],
-        EVERY, 1, FULL,
+        lambda x: [
+            x.at[ROWS, 1:3].get(mode="fill"),
+            x.at[ROWS].get(mode="clip"),
+            x[ROWS[:0]],
+            jnp.take_along_axis(x, ROWS[:4] % 5, 1),
+        ],
+        EVERY,
+        1,
+        FULL,
     ),
     "scatter": (scattering(lax.scatter), EVERY, 2, FULL),
-    **{name: (scattering(getattr(lax, name)), REALS, 2, FULL) for name in ("scatter_add", "scatter_sub", "scatter_mul", "scatter_min", "scatter_max")},
+    **{
+        name: (scattering(getattr(lax, name)), REALS, 2, FULL)
+        for name in ("scatter_add", "scatter_sub", "scatter_mul", "scatter_min", "scatter_max")
+    },
     "sum": reducing(jnp.sum, NUMBERS, MATRICES),
     "prod": reducing(jnp.prod, NUMBERS, MATRICES),
     "all": reducing(jnp.all, ["bool"], MATRICES),
@@ -121,15 +158,40 @@ PROGRAMS = {
     **{f"reduce_{name}": reducing(getattr(jnp, name), REALS, FULL) for name in ("max", "min", "argmax", "argmin")},
     **along_axes("cumsum cumprod cummax cummin", REALS, MATRICES),
     **along_axes("cumlogsumexp", WIDE_FLOATS, MATRICES),
-    "sort": (lambda x, y: [lax.sort(x, 0), *lax.sort((x, y), 1, num_keys=1), *lax.sort((x, y), 1, num_keys=2)], REALS, 2, MATRICES),
-    "top_k": (lambda x: lax.top_k(x, 3), REALS, 1, MATRICES),
+    "sort": (
+        lambda x, y: [lax.sort(x, 0), *lax.sort((x, y), 1, num_keys=1), *lax.sort((x, y), 1, num_keys=2)],
+        REALS,
+        2,
+        LONG,
+    ),
+    "top_k": (
+        lambda x: [*lax.top_k(x, 3), *lax.top_k(x[1:] + jnp.arange(x.shape[1], dtype=x.dtype), 2)],
+        REALS,
+        1,
+        LONG,
+    ),
     "dot": (lambda x, y: [x @ y.T, x.T @ y, jnp.einsum("ij,ij->i", x, y)], NUMBERS, 2, MATRICES),
     "convolution": (convolutions, WIDE_FLOATS, 2, FULL),
-    "fft": (lambda x: [jnp.fft.fft2(x), jnp.fft.ifft(x), jnp.fft.rfft(x.real), jnp.fft.irfft(x, 8)], ["complex64"], 1, FULL),
-    "scan": (lambda x: lax.scan(lambda total, row: (total + row, total), jnp.zeros(5, x.dtype), x, reverse=True), REALS, 1, MATRICES),
-    "while": (lambda x: lax.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, s[1] + x), (0, x)), REALS, 1, ANY_SHAPE),
+    "fft": (
+        lambda x: [jnp.fft.fft2(x), jnp.fft.ifft(x), jnp.fft.rfft(x.real), jnp.fft.irfft(x, 8)],
+        ["complex64"],
+        1,
+        FULL,
+    ),
+    "scan": (
+        lambda x: lax.scan(lambda total, row: (total + row, total), jnp.zeros(5, x.dtype), x, reverse=True),
+        REALS,
+        1,
+        MATRICES,
+    ),
+    "while": (
+        lambda x: lax.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, s[1] + x), (0, x)),
+        REALS,
+        1,
+        ANY_SHAPE,
+    ),
     "cond": (lambda x: lax.cond(jnp.any(x > 1), lambda: x + x, lambda: x), REALS, 1, ANY_SHAPE),
-}  # fmt: skip
+}
 
 
 def as_list(function):
