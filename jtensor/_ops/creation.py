@@ -38,7 +38,9 @@ def new_spec(shape: Shape, dtype: Any, device: Any, layout: Layout = None, like:
     if layout is not None and layout is not formats.strided:
         raise NotImplementedError(f"jtensor has only strided tensors, not {layout}")
     spec = contiguous_spec(
-        shape, dtypes.as_dtype(dtype, like and like.dtype), platforms.resolve(device, like and like.device)
+        shape,
+        dtypes.as_dtype(dtype, like.dtype if like else None),
+        platforms.resolve(device, like.device if like else None),
     )
     check_allocation(spec)
     return spec
@@ -454,4 +456,4 @@ def logspace(
 ) -> Tensor:
     """Return `base` raised to evenly spaced powers."""
     exponents, spec = quiet().run(_evenly_spaced, start, end, steps, dtype, device, layout, True)
-    return holding(quiet().run(np.power, float(base), exponents), spec, requires_grad)
+    return holding(quiet().run(lambda: np.power(float(base), exponents)), spec, requires_grad)

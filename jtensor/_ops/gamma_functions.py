@@ -22,6 +22,7 @@ from jtensor._core.kernel import (
     Kernel,
     convert,
     elementwise,
+    only_where,
     with_slopes,
 )
 from jtensor._ops.error_functions import on_reals
@@ -37,7 +38,12 @@ def _refuse_slope(*_: Array) -> Array:
 @with_slopes(_refuse_slope, lambda t, result, s, q: t * (-s * _hurwitz_zeta(s + 1, q)))
 def _hurwitz_zeta(s: Array, q: Array) -> Array:
     at_pole = (s == 1) | ((s > 1) & (q <= 0) & (q == lax.floor(q)))
-    return lax.select(at_pole, lax.full_like(q, math.inf), lax.zeta(s, q))
+    undefined = (s < 1) | ((q < 0) & (s != lax.floor(s)))
+    # XLA's sum is wrong for a negative q, so the terms below zero are summed as their mirror images.
+    start = lax.select(q < 0, q - lax.floor(q), q)
+    mirrored = (1 - 2 * lax.rem(s, lax.full_like(s, 2))) * (lax.zeta(s, 1 - start) - lax.zeta(s, 1 - q))
+    total = lax.select(undefined, lax.full_like(q, math.nan), lax.zeta(s, start) + only_where(q < 0, mirrored))
+    return lax.select(at_pole, lax.full_like(q, math.inf), total)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

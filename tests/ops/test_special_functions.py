@@ -65,3 +65,13 @@ def test_poles_and_infinities(mode):
 
     with in_mode(mode):
         agree(program)
+
+
+@pytest.mark.parametrize("mode", ["auto", "compile"])
+def test_zeta_and_polygamma_below_zero(mode):
+    def program(torch):
+        q = torch.tensor([-30.7, -8.6, -3.0, -0.2, 0.0, 0.3, 12.0], dtype=torch.float64)
+        return torch.special.zeta(torch.tensor([[-2], [0.5], [1], [2], [2.5], [3]]).double(), q), q.polygamma(2)
+
+    with in_mode(mode):
+        agree(program)
