@@ -15,7 +15,16 @@ def pytest_addoption(parser):
     parser.addoption("--python", action="append", default=[], help="an interpreter with another JAX, to compare")
 
 
+def own_parameters(metafunc):
+    names = (mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    return [name.strip() for each in names for name in (each.split(",") if isinstance(each, str) else each)]
+
+
 def pytest_generate_tests(metafunc):
+    if "mode" in metafunc.fixturenames and "mode" not in own_parameters(metafunc):
+        metafunc.parametrize(
+            "mode", MODES if metafunc.config.getoption("device") == "cpu" else MODES[:2], indirect=True
+        )
     if "python" in metafunc.fixturenames:
         metafunc.parametrize("python", metafunc.config.getoption("python") or [sys.executable])
 
@@ -27,9 +36,9 @@ def pytest_collection_modifyitems(config, items):
         ]
 
 
-@pytest.fixture(params=MODES)
+@pytest.fixture
 def mode(request):
-    """Run the test once in each of jtensor's modes."""
+    """Run the test once in each of jtensor's modes. On an accelerator, `eager` runs the same programs as `auto`."""
     with in_mode(request.param):
         yield request.param
 

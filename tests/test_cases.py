@@ -18,6 +18,7 @@ def cases_in(folder):
     ]
 
 
+@pytest.mark.any_device
 @pytest.mark.parametrize("case", cases_in(FOLDER))
 def test_case(case, mode):
     agree(case)

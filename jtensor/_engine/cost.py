@@ -22,7 +22,7 @@ PROGRAM_BUFFER = 1_500  # one argument or result of a program
 COMPILE_BASE = 15e6
 COMPILE_PRIMITIVE = 0.4e6
 LOOP_PRIMITIVES = 20  # a loop takes as long to compile as this many primitives
-LARGE_SORT = 8_192
+CUT = 500_000  # what cutting a program in two is taken to lose
 TINY = 3_000  # up to here, computing an op costs no more than recording it and finding its program
 
 
@@ -33,7 +33,6 @@ class Cost:
     elements: float = 0  # that the primitives pass over
     host_elements: float = 0  # the same, weighted by how slow NumPy is at each primitive
     flops: float = 0  # of matrix products, which fusing does not speed up
-    sorted: float = 0  # elements of primitives that XLA is far slower at than NumPy
     xla_delay: float = 0  # nanoseconds that XLA's CPU code loses on primitives that it is slow at, such as sorts
 
     @classmethod
@@ -47,7 +46,6 @@ class Cost:
             self.elements + other.elements,
             self.host_elements + other.host_elements,
             self.flops + other.flops,
-            self.sorted + other.sorted,
             self.xla_delay + other.xla_delay,
         )
 
@@ -67,7 +65,7 @@ class Cost:
         return self.calls * HOST_CALL + self.host_elements * HOST_ELEMENT
 
     def prefers_host(self) -> bool:
-        return self.sorted >= max(LARGE_SORT, self.elements / 20)
+        return self.xla_delay > CUT + 2 * self.host_time()
 
     def is_tiny(self) -> bool:
         return self.host_time() + self.flops / FLOPS_PER_ELEMENT <= TINY

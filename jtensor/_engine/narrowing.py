@@ -37,7 +37,7 @@ def _constant(var: Any, value: Any) -> Any:
 def _parameter(value: Any) -> Any:
     if isinstance(value, np.dtype):
         return _NARROW.get(value, value)
-    if hasattr(value, "in_avals"):  # the body of a loop or a branch
+    if hasattr(value, "in_avals") and hasattr(value, "jaxpr"):  # the body of a loop or a branch
         types = (jax.ShapeDtypeStruct(each.shape, _NARROW.get(each.dtype, each.dtype)) for each in value.in_avals)
         return jax.make_jaxpr(functools.partial(_evaluate, value))(*types)
     return tuple(map(_parameter, value)) if type(value) is tuple else value

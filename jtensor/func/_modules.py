@@ -46,9 +46,8 @@ def functional_call(
                 raise ValueError(f"functional_call got different values for {name} and its tie; pass tie_weights=False")
         given = {name: replacing[id(each)] for name, each in own.items() if id(each) in replacing} | given
     if strict and given.keys() != own.keys():
-        raise RuntimeError(
-            f"Unexpected key(s): {sorted(given.keys() - own.keys())}. Missing key(s): {sorted(own.keys() - given.keys())}."
-        )
+        unexpected, missing = sorted(given.keys() - own.keys()), sorted(own.keys() - given.keys())
+        raise RuntimeError(f"Unexpected key(s): {unexpected}. Missing key(s): {missing}.")
     places = {name: _table_of(module, name) for name in given}
     originals = {name: table[key] for name, (table, key) in places.items() if key in table}
     try:

@@ -5,9 +5,11 @@ from oracle import agree, outcome
 
 import jtensor
 
+pytestmark = pytest.mark.any_device
+
 
 def leaf(torch, *shape):
-    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
+    return torch.randn(*shape, requires_grad=True)
 
 
 def test_grad_gives_higher_derivatives_and_leaves_grad_alone(mode):
@@ -91,7 +93,7 @@ def test_function_gradients_are_checked(returned):
                 choices = {
                     "broadcast": (grad, grad),
                     "wrong shape": (grad[0], grad),
-                    "other dtype": (grad.float(), None),
+                    "other dtype": (grad.half(), None),
                 }
                 return choices.get(returned, grad)
 
@@ -125,7 +127,7 @@ def test_functional():
 
 
 def test_gradcheck_passes_right_gradients_and_fails_wrong_ones():
-    x = leaf(jtensor, 3)
+    x = jtensor.randn(3, dtype=jtensor.float64, requires_grad=True)
     z = jtensor.randn(2, dtype=jtensor.complex128, requires_grad=True)
     assert jtensor.autograd.gradcheck(lambda x, z: (x.sin() * x, z * z.conj() + z), (x, z))
     assert jtensor.autograd.gradgradcheck(lambda x: x.sigmoid() * x, x)

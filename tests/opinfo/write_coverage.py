@@ -61,8 +61,8 @@ def main():
     lines = [
         "# Coverage",
         "",
-        "`make coverage` writes this page. It runs every sample of OpInfo, the database that PyTorch 2.13 tests its own",
-        "operators with, on the CPU. Sparse, quantized, nested and named tensors and private operators are left out.",
+        "`make coverage` writes this page. It runs every sample of OpInfo, the database that PyTorch 2.13 tests",
+        "its own operators with, on the CPU. Sparse, quantized, nested and named tensors are left out.",
         "",
         "| What must agree with PyTorch | Entries that pass |",
         "|---|--:|",

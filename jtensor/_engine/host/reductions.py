@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._engine.host.rule import Function, Rule, Types, in_single_precision, is_half, ordered_bits, size
+from jtensor._engine.host.rule import Function, Rule, Types, in_single_precision, is_half, size
 
 LONG_SUM = 512
-PACKED_SORT_FROM = 1024  # elements
 
 
 def _reduction(combine: np.ufunc) -> Rule:
@@ -49,36 +48,6 @@ def _running(combine: np.ufunc, slowness: float = 10) -> Rule:
         return in_single_precision(accumulate, inputs[0].dtype, outputs[0].dtype)
 
     return Rule(build, slowness, calls=3, xla_delay=slowness / 4)
-
-
-def _with_positions(keys: Any, axis: int) -> Any:
-    """Return 32-bit integer keys with their positions as the low half: all distinct, so any sort of them is stable."""
-    packed = np.moveaxis(keys, axis, -1).astype(np.int64, order="C")
-    packed <<= 32
-    packed |= np.arange(packed.shape[-1])
-    return packed
-
-
-def _positions_in(packed: Any, axis: int) -> Any:
-    packed.sort()
-    return np.moveaxis(packed & 0xFFFFFFFF, -1, axis)
-
-
-def _packs(keys: Any) -> bool:
-    return keys.dtype in (np.float32, np.int32) and PACKED_SORT_FROM <= keys.size < 2**32
-
-
-def _stable_order(keys: Any, axis: int) -> Any:
-    """NumPy's vectorised sort of values is several times faster than its stable argsort."""
-    if keys.dtype == np.int64 and keys.size >= PACKED_SORT_FROM and -(2**31) <= keys.min() <= keys.max() < 2**31:
-        keys = keys.astype(np.int32)
-    if not _packs(keys):
-        return keys.argsort(axis, kind="stable")
-    if keys.dtype == np.float32:
-        keys = keys + np.float32(0)  # -0.0 becomes 0.0
-        keys[keys != keys] = np.nan
-        keys = ordered_bits(keys)
-    return _positions_in(_with_positions(keys, axis), axis)
 
 
 RULES = {

@@ -39,7 +39,6 @@ class Rule(NamedTuple):
     flops: Callable[..., int] = nothing
     calls: int = 1  # NumPy's fixed time, against an addition's
     elementwise: bool = False  # whether the function broadcasts, and so serves every shape
-    beats_xla: bool = False  # by so much that a large step is worth cutting a program in two for
     overwrites: bool = False  # whether `build` takes `in_place=True`, to update the first operand's memory
     xla_delay: float = 0  # nanoseconds for an element in XLA's CPU code, where fusing does not hide them
 

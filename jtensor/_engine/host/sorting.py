@@ -13,6 +13,8 @@ LONG_ROW = 16
 
 def _stable_order(key: Any, axis: int) -> Any:
     """NumPy's stable sort is not vectorised, so a 32-bit key is sorted with its position as the low half of a word."""
+    if key.dtype == np.int64 and key.size and -(2**31) <= key.min() <= key.max() < 2**31:
+        key = key.astype(np.int32)
     if key.dtype.name not in ("float32", "int32") or not LONG_ROW <= key.shape[axis] < 2**32:
         return key.argsort(axis, kind="stable")
     if key.dtype.kind == "f":
@@ -25,12 +27,16 @@ def _stable_order(key: Any, axis: int) -> Any:
     return np.moveaxis(words, -1, axis)
 
 
-def _sort(inputs: Types, outputs: Types, *, dimension: int, num_keys: int, **_: Any) -> Function | None:
+def _sort(
+    inputs: Types, outputs: Types, *, dimension: int, num_keys: int, is_stable: bool, **_: Any
+) -> Function | None:
     if any(each.dtype.kind == "c" for each in inputs[:num_keys]):
         return None
 
     def sort(*operands: Any) -> Any:
         keys = [key.astype(np.float32) if is_half(key.dtype) else key for key in operands[:num_keys]]
+        if len(operands) == 1 and not is_stable:
+            return np.sort(keys[0], dimension).astype(operands[0].dtype, copy=False)
         order = _stable_order(keys[0], dimension) if num_keys == 1 else np.lexsort(keys[::-1], dimension)
         results = [np.take_along_axis(each, order, dimension) for each in operands]
         return results if len(results) > 1 else results[0]
@@ -63,4 +69,4 @@ def _top_k(inputs: Types, outputs: Types, *, k: int, axis: int = -1, **_: Any) -
     return top_k
 
 
-RULES = {"sort": Rule(_sort, 50, calls=20, beats_xla=True), "top_k": Rule(_top_k, 10, calls=20, beats_xla=True)}
+RULES = {"sort": Rule(_sort, 50, calls=20, xla_delay=150), "top_k": Rule(_top_k, 10, calls=20, xla_delay=15)}
