@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import re
 import warnings
 
 import numpy as np
@@ -23,6 +24,8 @@ def plain(value):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [plain(item) for item in value]
+    if isinstance(value, str) and jtensor.get_default_device().type != "cpu":
+        return "".join(re.sub(r",\s+device='\w+(:\d)?'", "", value).split())  # the suffix also moves line breaks
     return value
 
 

@@ -8,10 +8,18 @@ from oracle import agree, in_mode
 
 FOLDER = Path(__file__).with_name("cases")
 
+CPU_ONLY = {
+    # They name the device, or call `.numpy()`.
+    "attributes", "device_selection", "custom_function_runs_python_each_time", "numpy_operands_and_refusals",
+    "numpy_result_is_writable_and_shared", "numpy_round_trip",
+    # They expect a bad index to raise at the call, and never read the result.
+    "bad_index_raises_at_the_call", "gather_and_masks",
+}  # fmt: skip
+
 
 def cases_in(folder):
     return [
-        pytest.param(case, id=f"{path.stem}.{name.removeprefix('case_')}")
+        pytest.param(case, id=f"{path.stem}.{name[5:]}", marks=[pytest.mark.cpu_only] * (name[5:] in CPU_ONLY))
         for path in sorted(folder.glob("*.py"))
         for name, case in runpy.run_path(str(path)).items()
         if name.startswith("case_")

@@ -8,8 +8,8 @@ import jtensor
 pytestmark = pytest.mark.any_device
 
 
-def leaf(torch, *shape):
-    return torch.randn(*shape, requires_grad=True)
+def leaf(torch, *shape, dtype=None):
+    return torch.randn(*shape, dtype=dtype, requires_grad=True)
 
 
 def test_grad_gives_higher_derivatives_and_leaves_grad_alone(mode):
@@ -106,7 +106,7 @@ def test_function_gradients_are_checked(returned):
 def test_functional():
     def program(torch):
         f = torch.autograd.functional
-        inputs, vectors = (leaf(torch, 2), leaf(torch, 2, 2)), (leaf(torch, 2), leaf(torch, 2, 2))
+        inputs, vectors = ((leaf(torch, 2, dtype=float), leaf(torch, 2, 2, dtype=float)) for _ in range(2))
 
         def scalar(x, m):
             return (m @ x).tanh().sum()

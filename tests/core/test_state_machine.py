@@ -7,6 +7,7 @@ import os
 import warnings
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -37,7 +38,7 @@ COPIES = {
     "square": lambda t: t * t,
     "tanh": lambda t: t.tanh(),
     "sum": lambda t: t.sum(0),
-    "double": lambda t: t.double(),
+    "double": lambda t: t.double() if on_cpu() else t.float(),
     "picked": lambda t: t[[0, -1, 0]],
     "masked": lambda t: t[t > 0.3],
     "contiguous": lambda t: t.contiguous(),
@@ -52,6 +53,11 @@ WRITES = {
     "masked": lambda t, other: t.__setitem__(t > 0.3, -2),
 }
 PICK = st.integers(0, 50)
+
+
+def on_cpu():
+    """Only the CPU shares memory with NumPy, and is sure to have float64."""
+    return jtensor.get_default_device().type == "cpu"
 
 
 class Programs(RuleBasedStateMachine):
@@ -85,6 +91,8 @@ class Programs(RuleBasedStateMachine):
         kind=st.sampled_from(["plain", "leaf", "computed", "shared"]),
     )
     def create(self, shape, dtype, kind):
+        if not on_cpu():
+            kind, dtype = kind.replace("shared", "plain"), dtype.replace("float64", "float32")
         values = (3 * np.sin(np.arange(np.prod(shape)) + len(self.pairs))).reshape(shape).astype(dtype)
         arrays = values, values.copy()
         pair = [lib.from_numpy(a) if kind == "shared" else lib.tensor(a) for lib, a in zip((torch, jtensor), arrays)]
@@ -111,7 +119,7 @@ class Programs(RuleBasedStateMachine):
 
     @rule(pick=PICK)
     def share_with_numpy(self, pick):
-        if arrays := self.both(lambda t: t.detach().numpy(), pick):
+        if on_cpu() and (arrays := self.both(lambda t: t.detach().numpy(), pick)):
             self.arrays.append(arrays)
 
     @rule(pick=PICK, drop=st.booleans())
@@ -156,8 +164,9 @@ class Programs(RuleBasedStateMachine):
             assert_same(theirs, ours, 1e-4, 1e-5)
 
 
-def test_random_programs_agree_with_pytorch(mode):
-    count = int(os.environ.get("JTENSOR_EXAMPLES", 15 if mode == "compile" else 100))
+@pytest.mark.any_device
+def test_random_programs_agree_with_pytorch(mode, device):
+    count = int(os.environ.get("JTENSOR_EXAMPLES", 15 if mode == "compile" or device != "cpu" else 100))
     options = settings(
         max_examples=count, stateful_step_count=30, deadline=None, derandomize=True, database=None,
         suppress_health_check=list(HealthCheck),
