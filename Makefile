@@ -2,7 +2,7 @@ PYTHON ?= python3
 NEW_PYTHON ?= python3.12
 BIN := .venv/bin
 
-.PHONY: demo test test-devices test-jax-versions lint bench coverage
+.PHONY: demo test test-devices test-jax-versions lint bench coverage docs
 
 demo: .venv/.package
 	$(BIN)/python examples/tour.py
@@ -30,6 +30,9 @@ bench: .venv/.test
 coverage: .venv/.test
 	$(BIN)/python tests/opinfo/write_coverage.py
 
+docs: .venv/.docs
+	$(BIN)/mkdocs build --strict
+
 .venv/.package: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
@@ -42,6 +45,10 @@ coverage: .venv/.test
 
 .venv/.lint: .venv/.test
 	$(BIN)/pip install -q -e '.[lint]'
+	touch $@
+
+.venv/.docs: .venv/.package
+	$(BIN)/pip install -q -e '.[docs]'
 	touch $@
 
 .venv/oldest-jax:

@@ -6,6 +6,7 @@ import pkgutil as _pkgutil
 import typing as _typing
 from math import e, inf, nan, pi
 
+from jtensor._aliasing import alias_as_torch
 from jtensor._core.autocast import autocast, get_autocast_dtype, is_autocast_enabled
 from jtensor._core.generator import (
     Generator,
@@ -26,8 +27,11 @@ from jtensor._core.grad_mode import (
 )
 from jtensor._core.printing import set_printoptions
 from jtensor._core.publishing import publish as _publish
+from jtensor._einops import register_backend as _register_einops_backend
 from jtensor._engine.program import OutOfMemoryError
 from jtensor._functions import *
+from jtensor._lacking import explain_missing_names as _explain_missing_names
+from jtensor._lacking import lacking as _refuse
 from jtensor._ops.legacy import tensor_type as _tensor_type
 from jtensor._ops.storages import TypedStorage, UntypedStorage
 from jtensor._tensor import Tensor
@@ -66,6 +70,7 @@ from jtensor._types.size import Size
 from jtensor.compiler import compile
 from jtensor.func import vmap
 from jtensor.serialization import load, save
+from jtensor.torch_version import __version__
 
 if _typing.TYPE_CHECKING:
     from jtensor import (
@@ -95,8 +100,6 @@ if _typing.TYPE_CHECKING:
         xpu,
     )
 
-__version__ = "0.1.0"
-
 newaxis = None
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 short, int, long = int16, int32, int64
@@ -107,15 +110,19 @@ HalfTensor, BFloat16Tensor = _tensor_type(float16), _tensor_type(bfloat16)
 FloatTensor, DoubleTensor = _tensor_type(float32), _tensor_type(float64)
 
 _publish(globals())
+_explain_missing_names()
+_register_einops_backend()
 
 _SUBMODULES = frozenset(module.name for module in _pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
 
 
 def __getattr__(name: str) -> _typing.Any:
     # Submodules are imported when first used, so that a script pays only for those it needs.
-    if name in _SUBMODULES:
-        return _importlib.import_module(f"jtensor.{name}")
-    raise AttributeError(f"jtensor has no '{name}'. If PyTorch has it, jtensor lacks it: see docs/coverage.md")
+    if name not in _SUBMODULES:
+        _refuse(__name__, name)
+    module = _importlib.import_module(f"jtensor.{name}")
+    _explain_missing_names()
+    return module
 
 
 def __dir__() -> list[str]:

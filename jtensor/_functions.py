@@ -102,6 +102,7 @@ from jtensor._ops.creation import (
 from jtensor._ops.differences import cumulative_trapezoid, diff, gradient, trapezoid, trapz
 from jtensor._ops.distinct import unique, unique_consecutive
 from jtensor._ops.divisors import gcd, lcm
+from jtensor._ops.dlpack import from_dlpack, to_dlpack
 from jtensor._ops.error_functions import erf, erfc, erfinv
 from jtensor._ops.exponentials import (
     exp,
@@ -621,6 +622,7 @@ __all__ = [
     "frac_",
     "frexp",
     "frobenius_norm",
+    "from_dlpack",
     "from_numpy",
     "frombuffer",
     "full",
@@ -907,6 +909,7 @@ __all__ = [
     "threshold",
     "threshold_",
     "tile",
+    "to_dlpack",
     "topk",
     "trace",
     "transpose",

@@ -18,6 +18,7 @@ from jtensor._ops import creation as _creation
 from jtensor._ops import differences as _differences
 from jtensor._ops import distinct as _distinct
 from jtensor._ops import divisors as _divisors
+from jtensor._ops import dlpack as _dlpack
 from jtensor._ops import error_functions as _error_functions
 from jtensor._ops import exponentials as _exponentials
 from jtensor._ops import extremes as _extremes
@@ -266,6 +267,9 @@ class Methods(TensorBase):
     gcd_ = inplace(_divisors.gcd)
     lcm = _divisors.lcm
     lcm_ = inplace(_divisors.lcm)
+
+    __dlpack__ = _dlpack.__dlpack__
+    __dlpack_device__ = _dlpack.__dlpack_device__
 
     erf = _error_functions.erf
     erf_ = inplace(_error_functions.erf)

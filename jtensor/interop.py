@@ -10,14 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jtensor._core.access import from_host, read
-from jtensor._core.base import wrap
+from jtensor._core.access import from_host
 from jtensor._core.generator import TracedKeys
+from jtensor._core.jax_arrays import computed, from_jax, to_jax
 from jtensor._core.named_results import RESULT_TYPES
 from jtensor._core.pure_calls import call_pure
 from jtensor._core.staging import Recording, stage
-from jtensor._engine import compat, evaluation, platforms
-from jtensor._engine.node import Node, known
+from jtensor._engine import compat, platforms
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
@@ -31,39 +30,6 @@ for _each in RESULT_TYPES.values():
     jax.tree_util.register_pytree_node(
         _each, lambda items: (tuple(items), type(items)), lambda kind, items: kind(items)
     )
-
-
-def _computed(tensor: Tensor) -> Node:
-    node = read(tensor)
-    evaluation.evaluate([node])
-    evaluation.verify_checks()
-    if not hasattr(node.value, "shape"):
-        evaluation.fetch(node)  # raises, and says why there is no value
-    node.pin = node.value
-    return node
-
-
-def to_jax(tensor: Tensor) -> jax.Array:
-    """Return the tensor's present value as a JAX array, on its device. Later writes to the tensor do not reach it."""
-    node = _computed(tensor)
-    if not isinstance(node.value, jax.Array):
-        with compat.enable_x64(), jax.ensure_compile_time_eval():
-            node.pin = node.value = jax.device_put(node.value, platforms.sharding(tensor.device))
-    return node.value
-
-
-def from_jax(array: jax.Array) -> Tensor:
-    """Return a tensor that holds a JAX array, on its device. Writes to the tensor do not reach the array."""
-    if not isinstance(array, jax.Array) or isinstance(array, jax.core.Tracer):
-        raise TypeError(
-            f"from_jax takes a concrete JAX array, not {type(array).__name__}; under jit, use as_jax_function"
-        )
-    place = platforms.place_of(min(array.devices(), key=lambda each: each.id))
-    if array.devices() != {platforms.jax_device(place)}:
-        array = jax.device_put(array, platforms.sharding(place))
-    node = known(array)
-    node.pin = array
-    return wrap(node, contiguous_spec(array.shape, dtypes.from_numpy(array.dtype), place))
 
 
 @functools.lru_cache(maxsize=64)
@@ -105,7 +71,7 @@ def as_jax_function(function: Callable[..., Any], *, device: Any = None) -> Call
         narrow = {each._numpy: jax.dtypes.canonicalize_dtype(each._numpy) for each in _WIDE}
         with compat.enable_x64():
             arguments = [each.astype(dtype._numpy) for each, dtype in zip(arrays, types)]
-            arguments += [_computed(each).value for each in captured]
+            arguments += [computed(each).value for each in captured]
             results = _jitted(recording)(arguments, list(map(np.array, scalars, recording.scalar_types())))
             found = iter([each.astype(narrow.get(each.dtype, each.dtype)) for each in results])
         return returned[1].unflatten(next(found) if isinstance(each, Tensor) else each for each in returned[0])

@@ -2,6 +2,9 @@
 
 import importlib.metadata as _metadata
 
+from jtensor import torch_version as _torch_version
+
+__version__ = str(_torch_version.__version__)  # the PyTorch release that we match
 jtensor = "0.1.0"
 hip = xpu = None
 debug = False

@@ -21,11 +21,21 @@ write_lock = threading.RLock()  # makes a storage's read-modify-write atomic
 class SharedMemory:
     """`flat` is the storage's elements in memory order. `home` is the storage's spec, for when the sharing ends."""
 
-    __slots__ = ("flat", "home")
+    __slots__ = ("flat", "home", "resizable")
 
     def __init__(self, flat: np.ndarray, home: Spec) -> None:
         self.flat = flat
         self.home = home
+        self.resizable = False  # True while only addresses were given out, which a resize may leave behind
+
+
+class Address(int):
+    """The address of a tensor's first element. The storage stays at it for as long as this object lives."""
+
+    memory: np.ndarray
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
 
 
 def home_of(storage: Storage) -> Spec:
@@ -96,4 +106,17 @@ def array_on(tensor: Tensor) -> np.ndarray:
             memory: Any = window.in_order(window.laid_out(fetch(storage.node), copy=not private))
             _share(storage, memory.reshape(-1))
         assert storage.shared is not None
+        storage.shared.resizable = False
         return window.view_on(storage.shared.flat, tensor._offset)
+
+
+def address_of(tensor: Tensor) -> Address:
+    """Return where a CPU tensor with elements lies in memory, for code that reads or writes through a pointer."""
+    storage = tensor._storage
+    resizable = storage.shared is None or storage.shared.resizable
+    memory = array_on(tensor)
+    assert storage.shared is not None
+    storage.shared.resizable = resizable
+    address = Address(memory.ctypes.data)
+    address.memory = memory
+    return address

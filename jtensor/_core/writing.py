@@ -209,9 +209,9 @@ def _grow(tensor: Tensor, spec: Spec, length: int) -> None:
         if length * spec.dtype.itemsize <= home.numel * home.dtype.itemsize:
             return
         old = flat_spec(home, home)
-        if shared_view(storage, old, 0) is not None:
+        if shared_view(storage, old, 0) is not None and storage.shared is not None and not storage.shared.resizable:
             raise RuntimeError("Trying to resize storage that is not resizable, since it is shared with a NumPy array")
         kept = wrap(load(storage, old, 0), old)
         grown = spec if spec.dense and not tensor._offset else spec.with_layout((length,), (1,))
-        storage.node, storage.spec = full_node(grown, 0), grown
+        storage.node, storage.spec, storage.shared = full_node(grown, 0), grown, None
         store(storage, old, 0, read(kept))

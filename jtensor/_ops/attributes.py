@@ -6,7 +6,9 @@ from typing import Any, overload
 
 from jtensor._core.arguments import wrap_dim
 from jtensor._core.base import Tensor
+from jtensor._core.sharing import address_of
 from jtensor._types import formats, layout
+from jtensor._types.device import CPU, META
 from jtensor._types.size import Size
 
 __all__ = [
@@ -119,12 +121,12 @@ def get_device(input: Tensor) -> int:
 
 
 def data_ptr(input: Tensor) -> int:
-    """Return a number that tells which memory the first element is in. It is an address only if NumPy shares it."""
-    if not input._spec.numel:
+    """Return the first element's address. Off the CPU it is only a number that tells memories apart."""
+    if not input._spec.numel or input._spec.device is META:
         return 0
-    shared = input._storage.shared
-    start = id(input._storage) << 32 if shared is None else shared.flat.ctypes.data
-    return start + input._offset * input._spec.dtype.itemsize
+    if input._spec.device is CPU:
+        return address_of(input)
+    return (id(input._storage) << 32) + input._offset * input._spec.dtype.itemsize
 
 
 ndimension, nelement = dim, numel

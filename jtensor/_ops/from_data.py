@@ -185,6 +185,8 @@ def asarray(
     source = tensor_on(obj) if isinstance(obj, np.ndarray) else obj
     if isinstance(obj, (bytes, bytearray, memoryview)):
         source = frombuffer(obj, dtype=dtypes.as_dtype(dtype))
+    elif hasattr(obj, "_row"):  # a storage, whose bytes are taken as they are
+        source = obj._row() if dtype is None else obj._row().view(dtype)
     result = as_tensor(source, dtype, None if device is None else platforms.resolve(device))
     if copy is False and result is not source:
         raise ValueError("can't alias the data with this dtype and device, and copy=False was given")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from jtensor._core.access import from_host, host_array, load, read, store
 from jtensor._core.base import Counter, Storage, Tensor, alias, wrap
-from jtensor._core.sharing import home_of
+from jtensor._core.sharing import home_of, tensor_on
 from jtensor._core.window import window_of
 from jtensor._engine.evaluation import upload
 from jtensor._engine.node import known
@@ -93,7 +94,7 @@ class StorageView:
     __len__ = size
 
     def data_ptr(self) -> int:
-        """Return a number that is equal for all views of one memory. It is an address only if NumPy shares it."""
+        """Return the first byte's address, as `Tensor.data_ptr` does."""
         return self._row().data_ptr()
 
     def untyped(self) -> UntypedStorage:
@@ -159,6 +160,32 @@ class UntypedStorage(StorageView):
 
     def __init__(self, source: Any = 0, /, *, device: Any = None) -> None:
         self._storage, self.dtype = _new_storage(source, dtypes.uint8, device), dtypes.uint8
+
+    @staticmethod
+    def from_file(filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """Map the start of a file. With `shared`, writes reach the file, which is made or lengthened as needed."""
+        if not nbytes:
+            return UntypedStorage()
+        try:
+            with open(filename, "ab+" if shared else "rb") as file:
+                if shared and file.tell() < nbytes:
+                    file.truncate(nbytes)
+                memory = np.memmap(file, np.uint8, "r+" if shared else "c", shape=nbytes)
+        except (OSError, ValueError) as error:
+            raise RuntimeError(f"unable to map {nbytes} bytes of the file <{filename}>: {error}") from error
+        return (UntypedStorage if shared else _PrivateMapping)._on(tensor_on(memory)._storage, dtypes.uint8)
+
+
+class _PrivateMapping(UntypedStorage):
+    """A file's bytes, which safetensors slices. Slices are copies, as weights in mapped memory would be slow to use."""
+
+    def untyped(self) -> UntypedStorage:
+        return self
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return super().__getitem__(index)
+        return UntypedStorage._on(storage_of_array(self._bytes()[index].copy(), self.device), dtypes.uint8)
 
 
 class TypedStorage(StorageView):

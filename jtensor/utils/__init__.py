@@ -1,5 +1,5 @@
 """Helpers around training."""
 
-from jtensor.utils import checkpoint, data, hooks
+from jtensor.utils import checkpoint, data, dlpack, hooks
 
-__all__ = ["checkpoint", "data", "hooks"]
+__all__ = ["checkpoint", "data", "dlpack", "hooks"]
