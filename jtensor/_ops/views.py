@@ -55,7 +55,7 @@ def view_as(input: Tensor, other: Tensor) -> Tensor:
 def _with_shape(input: Tensor, target: Shape) -> Tensor:
     spec = input._spec
     if spec.contiguous or layout.view_strides(spec.shape, spec.strides, target) is not None:
-        return viewing.view(input, "ViewBackward0", _reshaped, target)
+        return viewing.view(input, "ViewBackward0" if spec.contiguous else "ReshapeAliasBackward0", _reshaped, target)
     result = viewing.view(
         input.clone(memory_format=formats.contiguous_format), "UnsafeViewBackward0", _reshaped, target
     )
