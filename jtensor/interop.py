@@ -14,6 +14,7 @@ from jtensor._core.access import from_host
 from jtensor._core.generator import TracedKeys
 from jtensor._core.jax_arrays import computed, from_jax, to_jax
 from jtensor._core.named_results import RESULT_TYPES
+from jtensor._core.publishing import publish as _publish
 from jtensor._core.pure_calls import call_pure
 from jtensor._core.staging import Recording, stage
 from jtensor._engine import compat, platforms
@@ -113,3 +114,6 @@ def call_jax(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _as_tensor(array: Any) -> Tensor:
     return from_jax(array) if isinstance(array, jax.Array) else from_host(array.copy(), CPU)
+
+
+_publish({"__name__": __name__, "from_jax": from_jax, "to_jax": to_jax})

@@ -64,8 +64,17 @@ def test_dlpack_with_jax_never_writes_to_its_memory(dtype):
         taken[0] = 5
         assert taken.add_(1)[:2].tolist() == [6, 2]
     assert array.tolist() == list(range(100))
-    back = jnp.from_dlpack(jtensor.arange(100).to(taken.dtype))
+    back = jnp.from_dlpack(jtensor.arange(-1, 100).to(taken.dtype)[1:])
     assert back.dtype == array.dtype and back.tolist() == array.tolist()
+
+
+@pytest.mark.any_device
+def test_dlpack_to_the_host_from_any_device():
+    x = jtensor.arange(6).view(2, 3).t()
+    seen = np.from_dlpack(x, device="cpu", copy=True)
+    seen[0] = 9
+    assert (seen.tolist(), x.tolist()) == ([[9, 9], [1, 4], [2, 5]], [[0, 3], [1, 4], [2, 5]])
+    assert jtensor.from_dlpack(seen, device=x.device).device == x.device
 
 
 @matches_pytorch

@@ -11,7 +11,7 @@ from safetensors import safe_open
 written, read = sys.argv[1:]
 torch.manual_seed(0)
 
-x = torch.randn(2, 3, 4, requires_grad=True)
+x = torch.rand(2, 3, 4, requires_grad=True)
 print(einops.rearrange(x, "a b (c d) -> (a d) c b", d=2), einops.repeat(x[0, 0], "c -> 2 c"))
 print([einops.reduce(x.detach(), "a b c -> b", how) for how in ("min", "max", "sum", "mean", "prod", "any")])
 packed, shapes = einops.pack([x, x[:, 0]], "a *")
