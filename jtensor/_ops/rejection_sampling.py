@@ -27,6 +27,7 @@ from jtensor._types import dtypes
 __all__ = ["_standard_gamma", "binomial", "poisson"]
 
 Draw = Callable[[], float]
+_THIRD = float(np.float32(1 / 3))  # as PyTorch rounds it, even for float64
 
 
 def _each(one: Callable[..., float], elsewhere: Kernel, generator: Generator | None, *parameters: Tensor) -> Tensor:
@@ -74,22 +75,42 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     return _each(_poisson, _POISSON, generator, input)
 
 
+def _binomial(uniform: Draw, normal: Draw, count: float, p: float) -> float:
+    if not (count > 0 and 0 < p < 1):
+        return 0 if count <= 0 or p <= 0 else count if p >= 1 else math.nan
+    if p > 0.5:
+        return count - _binomial(uniform, normal, count, 1 - p)
+    if count * p < 10:  # count the geometric waiting times that fit
+        successes, trials = -1, 0
+        while trials <= count:
+            successes, trials = successes + 1, trials + math.ceil(math.log(uniform()) / math.log1p(-p))
+        return successes
+    # Hörmann's transformed rejection with squeeze (1993).
+    spread, mode = math.sqrt(count * p * (1 - p)), math.floor((count + 1) * p)
+    b = 1.15 + 2.53 * spread
+    a, scale, squeeze = 0.0248 * b + 0.01 * p - 0.0873, (2.83 + 5.1 / b) * spread, 0.92 - 4.2 / b
+
+    def log_weight(k: float) -> float:
+        return k * math.log(p / (1 - p)) - math.lgamma(k + 1) - math.lgamma(count - k + 1)
+
+    while True:
+        u, v = uniform() - 0.5, uniform()
+        edge = 0.5 - abs(u)
+        k = math.floor((2 * a / edge + b) * u + count * p + 0.5)
+        sure = edge >= 0.07 and v <= squeeze
+        if 0 <= k <= count and (sure or math.log(v * scale / (a / edge**2 + b)) <= log_weight(k) - log_weight(mode)):
+            return k
+
+
 _BINOMIAL = draws.keyed(lambda key, shape, dtype, count, p: jax.random.binomial(key, count, p, shape, dtype))
 
 
 @op
 def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
-    """Return the successes in `count` trials. The numbers follow the seed, but are not PyTorch's."""
+    """Return the successes in `count` trials."""
     if count._spec.dtype not in dtypes.FLOATS or prob._spec.dtype not in dtypes.FLOATS:
         raise ValueError("binomial only supports floating-point dtypes for count and prob")
-    spec = new_spec(broadcast_tensors(count, prob)[0]._spec.shape, None, None, like=count._spec)
-    count, prob = (each.detach().to(dtypes.widened(spec.dtype)) for each in (count, prob))
-
-    def on_cpu(stream: Mersenne) -> np.ndarray:
-        trials, chances = host_array(count, alone=True).astype(int), host_array(prob, alone=True)
-        return np.asarray(np.random.default_rng(stream.longs(2)).binomial(trials, chances))
-
-    return draws.draw(spec, generator, on_cpu, _BINOMIAL, count, prob)
+    return _each(_binomial, _BINOMIAL, generator, *broadcast_tensors(count, prob))
 
 
 def _gamma(uniform: Draw, normal: Draw, alpha: float) -> float:
@@ -97,7 +118,7 @@ def _gamma(uniform: Draw, normal: Draw, alpha: float) -> float:
     if not 0 < alpha < math.inf:
         return 0 if alpha == 0 else alpha if alpha > 0 else math.nan
     boost = (1 - uniform()) ** (1 / alpha) if alpha < 1 else 1
-    d = alpha + (alpha < 1) - 1 / 3
+    d = alpha + (alpha < 1) - _THIRD
     while True:
         x = normal()
         v = (1 + x / math.sqrt(9 * d)) ** 3

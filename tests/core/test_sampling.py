@@ -37,6 +37,7 @@ DRAWS = {
     "log_normal": lambda torch: torch.empty(20).log_normal_(0, 0.5),
     "multinomial": lambda torch: [torch.rand(3, 6).multinomial(*how) for how in ((1,), (3,), (8, True), (1, True))],
     "poisson": lambda torch: torch.poisson(torch.tensor([0, 0.5, 4, 12, 300] * 20)),
+    "binomial": lambda torch: torch.binomial(torch.tensor([0.0, 5, 90, 900] * 20), torch.rand(80)),
     "gamma": lambda torch: torch._standard_gamma(torch.tensor([0.3, 1, 2.5, 40] * 20, dtype=torch.float64)),
 }
 
