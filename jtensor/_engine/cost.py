@@ -10,6 +10,7 @@ from dataclasses import astuple, dataclass
 
 WORK_BUDGET = 1e8  # element operations
 NODE_BUDGET = 600
+TAPE_SHARE = 1 / 6  # of its load that a differentiated op counts, since a cut makes every saved tensor a result
 BYTE_BUDGET = 2**28  # of data made on the host since the last cut
 FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one element operation
 
@@ -34,6 +35,7 @@ class Cost:
     host_elements: float = 0  # the same, weighted by how slow NumPy is at each primitive
     flops: float = 0  # of matrix products, which fusing does not speed up
     xla_delay: float = 0  # nanoseconds that XLA's CPU code loses on primitives that it is slow at, such as sorts
+    convolutions: float = 0
 
     @classmethod
     def of_copy(cls, elements: int) -> Cost:
@@ -47,6 +49,7 @@ class Cost:
             self.host_elements + other.host_elements,
             self.flops + other.flops,
             self.xla_delay + other.xla_delay,
+            self.convolutions + other.convolutions,
         )
 
     def repeated(self, turns: int) -> Cost:

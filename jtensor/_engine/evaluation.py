@@ -208,12 +208,12 @@ def _follow(plan: Plan, nodes: list[Node]) -> None:
     plan.runs += 1
     mode = settings.mode
     if mode == "compile" or (mode == "auto" and plan.runs >= plan.runs_to_pay):
-        if plan.program is None:
-            plan.program = program.Program(plan, nodes)
-            counters.graphs_compiled += 1
-        else:
+        if plan.program is not None and plan.program.run(nodes):
             counters.graphs_reused += 1
-        plan.program.run(nodes)
+        else:
+            plan.program = program.Program(plan, nodes, share_scalars=plan.program is None)
+            counters.graphs_compiled += 1
+            plan.program.run(nodes)
         return
     counters.graphs_op_by_op += 1
     nodes[:] = [nodes[slot] for slot in reversed(plan.order)]

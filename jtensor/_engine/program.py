@@ -9,7 +9,6 @@ import operator
 import threading
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,8 +17,10 @@ import numpy as np
 
 from jtensor._engine import compat, platforms
 from jtensor._engine.graph import Plan
-from jtensor._engine.narrowing import without_float64
 from jtensor._engine.node import HOST_TYPES, Node, Step, owns_value
+from jtensor._engine.rewrites.narrowing import WithoutFloat64
+from jtensor._engine.rewrites.transposes import LateTransposes
+from jtensor._engine.scalars import Packing
 from jtensor._engine.state import counters, quiet
 from jtensor._types.device import CPU, device
 
@@ -27,7 +28,6 @@ ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and cop
 WORTH_ALIGNING = 2**15  # bytes
 
 log = logging.getLogger("jtensor.compile")
-_scalars_of = operator.attrgetter("scalars")
 _value_of = operator.attrgetter("value")
 
 
@@ -52,12 +52,12 @@ def _compile(function: Callable[..., Any], arguments: list[Any], place: device, 
     types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
     start = time.perf_counter()
     if place.type == "mps":
-        function = without_float64(function)
+        function = WithoutFloat64()(function)
     jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
     with compat.enable_x64(), warnings.catch_warnings():
         # Plugins that cannot take donations, Metal's among them, would warn at every compilation.
         warnings.filterwarnings("ignore", "Some donated buffers were not usable")
-        executable = jitted.lower(*types).compile()
+        executable = jitted.lower(*types).compile(compat.cpu_options() if place is CPU else None)
     seconds = time.perf_counter() - start
     counters.compilations += 1
     counters.compile_seconds += seconds
@@ -113,23 +113,21 @@ def _donatable(node: Node, keep: bool) -> Any:
 
 
 class Program:
-    """A plan as an XLA executable. Python scalars reach it packed into one array for each dtype."""
+    """A plan as an XLA executable."""
 
-    def __init__(self, plan: Plan, nodes: list[Node]) -> None:
+    def __init__(self, plan: Plan, nodes: list[Node], share_scalars: bool) -> None:
         self._place = plan.steps[0].device
         # JAX hands donated buffers to results in order, so each pair leads its list.
         self._donated = list(plan.donations.values())
         self._kept = [slot for slot in plan.leaves if slot not in self._donated]
         self._outputs = [*plan.donations, *(slot for slot in plan.outputs if slot not in plan.donations)]
         self._foreign = [(self._kept.index(slot), dtype) for slot, dtype in plan.foreign.items()]
-        self._with_scalars = [slot for slot in plan.order if plan.steps[slot].scalar_types]
-        positions: defaultdict[np.dtype[Any], list[int]] = defaultdict(list)
-        for position, dtype in enumerate(d for slot in self._with_scalars for d in plan.steps[slot].scalar_types):
-            positions[dtype].append(position)
-        self._packs = list(positions.items())
+        self._packing = Packing(plan, nodes, share_scalars)
         self._large = [slot for slot in self._kept if getattr(nodes[slot].value, "nbytes", 0) >= WORTH_ALIGNING]
         self._has_run = False
-        arguments = [nodes[slot].value for slot in self._donated] + self._other_arguments(nodes)
+        arguments = (
+            [nodes[slot].value for slot in self._donated] + self._kept_arguments(nodes) + self._packing.pack(nodes)
+        )
         what = f"a graph of {len(plan.order)} ops with {len(self._outputs)} results"
         self._executable = _compile(self._function(plan), arguments, self._place, len(self._donated), what)
 
@@ -138,42 +136,39 @@ class Program:
 
         def program(*arguments: Any) -> list[Any]:
             values = dict(zip(leaves, arguments))
-            unpacked = {
-                position: jax.lax.index_in_dim(pack, index, keepdims=False)
-                for pack, (_, positions) in zip(arguments[len(leaves) :], self._packs)
-                for index, position in enumerate(positions)
-            }
-            scalars = (unpacked[position] for position in range(len(unpacked)))
+            scalars = self._packing.unpack(arguments[len(leaves) :])
             for slot in plan.order:
                 step = plan.steps[slot]
                 inputs = [values[source] for source in plan.sources[slot]]
                 values[slot] = step.function(*inputs, *itertools.islice(scalars, len(step.scalar_types)))
             return [values[slot] for slot in self._outputs]
 
-        return program
+        convolves = self._place is CPU and any(plan.steps[slot].cost.convolutions for slot in plan.order)
+        return LateTransposes()(program) if convolves else program
 
-    def _other_arguments(self, nodes: list[Node]) -> list[Any]:
+    def _kept_arguments(self, nodes: list[Node]) -> list[Any]:
         at = nodes.__getitem__
         arguments = list(map(_value_of, map(at, self._kept)))
         for position, dtype in self._foreign:
             arguments[position] = np.array(arguments[position], dtype)
-        if self._packs:
-            scalars = list(itertools.chain.from_iterable(map(_scalars_of, map(at, self._with_scalars))))
-            for dtype, positions in self._packs:
-                arguments.append(quiet().run(np.array, list(map(scalars.__getitem__, positions)), dtype))
         return arguments
 
-    def run(self, nodes: list[Node]) -> None:
+    def run(self, nodes: list[Node]) -> bool:
+        """Return False, having done nothing, if the program takes numbers to be equal that no longer are."""
+        packs = self._packing.pack(nodes)
+        if not self._packing.holds_for(packs):
+            return False
         for slot in self._large:
             if type(nodes[slot].value) is np.ndarray:
                 _align(nodes[slot])
         # A program that cannot get its memory fails on its first run, so that run gives up copies.
         keep = not self._has_run
         arguments = [_donatable(nodes[slot], keep) for slot in self._donated]
-        arguments += self._other_arguments(nodes)
+        arguments += self._kept_arguments(nodes) + packs
         outputs = list(map(nodes.__getitem__, self._outputs))
         _execute(self._executable, arguments, self._place, outputs, bool(self._donated))
         self._has_run = True
+        return True
 
 
 def run_alone(node: Node, donate: bool) -> None:

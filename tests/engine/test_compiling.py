@@ -92,3 +92,16 @@ def test_no_numpy_warning_escapes(mode):
     x = torch.tensor([0.0, -1.0, 3e38])
     results = [x / 0, x.log(), x * 10, x.half(), (x / 0).long(), torch.tensor([127], dtype=torch.int8)[0] + 1]
     assert [str(np.array(each.numpy()).dtype) for each in results] == [str(each.dtype)[6:] for each in results]
+
+
+def test_numbers_that_repeated_and_then_differ_cost_one_more_program():
+    def scaled(factors):
+        return torch.stack([torch.ones(13) * each for each in factors])[:, 0].tolist()
+
+    with in_mode("compile"):
+        assert scaled([0.0] * 8) == [0] * 8
+        with compiling(0):
+            assert scaled([2.0] * 8) == [2] * 8
+        with compiling(1):
+            for factors in ([1.0] * 7 + [3.0], [4.0] * 8, list(map(float, range(8)))):
+                assert scaled(factors) == factors

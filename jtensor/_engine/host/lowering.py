@@ -163,4 +163,5 @@ def _build(name: str, signature: tuple[Any, Any], params: dict[str, Any]) -> tup
     cost = Cost(
         1, rule.calls, elements, elements * rule.slowness, rule.flops(*signature, **params), elements * rule.xla_delay
     )
+    cost.convolutions = name == "conv_general_dilated"
     return rule.build(*signature, **params), cost

@@ -95,3 +95,14 @@ def with_gradient_scaled(x: Array, factor: Array) -> Array:
 def floored_unseen(x: Array, floor: Array) -> Array:
     """Return `max(x, floor)` with the gradient of `x`."""
     return lax.max(x, floor)
+
+
+def channels_last(x: Array, rank: int) -> Array:
+    """Move the channels behind `rank` spatial axes. Between convolutions, which do the same, XLA cancels the moves."""
+    axis = x.ndim - rank - 1
+    return lax.transpose(x, (*range(axis), *range(axis + 1, x.ndim), axis))
+
+
+def channels_first(x: Array, rank: int) -> Array:
+    axis = x.ndim - rank - 1
+    return lax.transpose(x, (*range(axis), x.ndim - 1, *range(axis, x.ndim - 1)))

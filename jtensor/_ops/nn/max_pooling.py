@@ -1,7 +1,4 @@
-"""Taking the maximum of each window.
-
-A box's maximum is taken one axis at a time, the last first, which finds the first of equal maxima as PyTorch does.
-"""
+"""Taking the maximum of each window. As in PyTorch, the first of equal maxima gets the gradient."""
 
 from __future__ import annotations
 
@@ -19,15 +16,16 @@ from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, position_of
-from jtensor._ops.nn.arrays import take
+from jtensor._ops.nn.arrays import channels_first, channels_last, take
+from jtensor._ops.nn.box_maxima import box_maxima
 from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides, stride_of
 from jtensor._types import dtypes
 
 __all__ = ["max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d"]
 
 
-def _later_if_greater(best: Array, candidate: Array) -> Array:
-    return lax.select(lax.bitwise_or(lax.gt(candidate, best), lax.ne(candidate, candidate)), candidate, best)
+def _first_greatest(x: Array, axis: int) -> Array:
+    return lax.expand_dims(position_of(lax.argmax, x, axis), (axis,))
 
 
 def _winners(windows: Array, axis: int) -> Array:
@@ -70,13 +68,10 @@ def _inner_positions(slide: Slide) -> np.ndarray:
 
 def _max_pool(x: Array, *, located: bool, **geometry: Any) -> Any:
     slides = pooling_slides(x, "max_pool", **geometry)
-    if located or max(slide.size for slide in slides) > MOST_TAPS:
+    if located or math.prod(slide.size for slide in slides) > MOST_TAPS**2:
         found = located_maxima(x, list(map(_inner_positions, slides)))
         return found if located else found[0]
-    lowest = np.iinfo(x.dtype).min if jnp.issubdtype(x.dtype, np.integer) else -math.inf
-    for axis, slide in zip(reversed(range(x.ndim)), reversed(slides)):
-        x = functools.reduce(_later_if_greater, slide.taps(x, axis, lowest))
-    return x
+    return channels_first(box_maxima(channels_last(x, len(slides)), tuple(slides)), len(slides))
 
 
 _MAX_POOLS = {

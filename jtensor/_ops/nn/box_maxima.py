@@ -1,0 +1,75 @@
+"""Max pooling by slices, with the channels last: XLA's `reduce_window`, and its gradient, are slow on the CPU."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jtensor._core.kernel import Array
+from jtensor._ops.nn.arrays import constant, total
+from jtensor._ops.nn.windows import Slide
+
+
+def _taps(x: Array, slides: Sequence[Slide]) -> list[Array]:
+    """Return a slice for each place in the box, in row-major order, holding that place of every box."""
+    lowest = np.iinfo(x.dtype).min if jnp.issubdtype(x.dtype, np.integer) else -math.inf
+    taps = [x]
+    for axis, slide in enumerate(slides, x.ndim - len(slides) - 1):
+        taps = [tap for each in taps for tap in slide.taps(each, axis, lowest)]
+    return taps
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def box_maxima(x: Array, slides: tuple[Slide, ...]) -> Array:
+    return functools.reduce(lax.max, _taps(x, slides))
+
+
+def _first_maximum(x: Array, peak: Array, slides: Sequence[Slide]) -> Array:
+    """Return the number of the tap that each box's maximum is in."""
+    taps = _taps(x, slides)
+    winner = lax.full(peak.shape, len(taps) - 1, np.int8)
+    for number, tap in reversed(list(enumerate(taps[:-1]))):
+        winner = lax.select(lax.bitwise_or(lax.eq(tap, peak), lax.ne(tap, tap)), lax.full_like(winner, number), winner)
+    return winner
+
+
+def _picked(tangent: Array, winner: Array, slides: Sequence[Slide]) -> Array:
+    """Return each box's winning element, in a way whose transpose is one pass with no strides.
+
+    The plane is cut into tiles as large as the stride. A box covers a few tiles, at the same shifts from its first.
+    """
+    first = tangent.ndim - len(slides) - 1
+    spans = [-(-slide.reach // slide.stride) for slide in slides]
+    counts = [slide.steps + span - 1 for slide, span in zip(slides, spans)]
+    widths = [(s.padding, count * s.stride - s.padding - s.length, 0) for s, count in zip(slides, counts)]
+    tiles = lax.pad(tangent, constant(tangent, 0), [(0, 0, 0)] * first + widths + [(0, 0, 0)])
+    sizes = itertools.chain(*((count, slide.stride) for count, slide in zip(counts, slides)))
+    tiles = lax.reshape(tiles, (*tangent.shape[:first], *sizes, tangent.shape[-1]))
+    inner = tuple(range(first + 1, tiles.ndim - 1, 2))
+    # Which tap lies at each offset from a box's corner; -1 for none.
+    numbers = np.full([span * slide.stride for span, slide in zip(spans, slides)], -1, np.int8)
+    taps = numbers[tuple(slice(None, slide.reach, slide.dilation) for slide in slides)]
+    taps[...] = np.arange(taps.size).reshape(taps.shape)
+    terms = []
+    for shifts in itertools.product(*map(range, spans)):
+        here = numbers[tuple(slice(at * s.stride, (at + 1) * s.stride) for at, s in zip(shifts, slides))]
+        if here.max() >= 0:
+            part = tiles
+            for axis, shift, slide in zip(inner, shifts, slides):
+                part = lax.slice_in_dim(part, shift, shift + slide.steps, axis=axis - 1)
+            chosen = lax.eq(lax.expand_dims(winner, inner), lax.broadcast_in_dim(here, part.shape, inner))
+            terms.append(total(lax.select(chosen, part, lax.full_like(part, 0)), inner))
+    return functools.reduce(lax.add, terms)
+
+
+@box_maxima.defjvp
+def _(slides: tuple[Slide, ...], operands: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    peak = box_maxima(operands[0], slides)
+    return peak, _picked(tangents[0], _first_maximum(operands[0], peak, slides), slides)
