@@ -77,11 +77,12 @@ def main() -> None:
     if options.info:
         sys.exit(0 if print_report() else 1)
 
+    run: Callable[[], object]
     if options.module:
         run = functools.partial(runpy.run_module, program[0], run_name="__main__", alter_sys=True)
     else:
         try:
-            run = functools.partial(_run_script, os.path.abspath(program[0]), Path(program[0]).read_bytes())  # type: ignore[arg-type]
+            run = functools.partial(_run_script, os.path.abspath(program[0]), Path(program[0]).read_bytes())
         except OSError as error:
             parser.exit(2, f"{parser.prog}: can't open file {program[0]!r}: {error.strerror}\n")
     alias_as_torch()

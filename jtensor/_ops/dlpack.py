@@ -30,7 +30,8 @@ def _export(input: Tensor, stream: Any, max_version: Any, copy: bool | None) -> 
         return capsules.export(array_on(input.detach().clone() if copy else input), max_version)
     _refuse_copy(copy, "an accelerator's memory cannot be shared")
     with compat.enable_x64():
-        return to_jax(input).copy().block_until_ready().__dlpack__(stream=None if stream == -1 else stream)
+        private: Any = to_jax(input).copy().block_until_ready()
+    return private.__dlpack__(stream=None if stream == -1 else stream)
 
 
 def __dlpack__(
@@ -40,18 +41,18 @@ def __dlpack__(
         raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
     if input._spec.device is CPU and stream not in (None, -1):
         raise AssertionError("stream should be None on cpu.")
-    if dl_device is not None and tuple(dl_device) != __dlpack_device__(input):
-        if tuple(dl_device) != capsules.HOST:
-            raise BufferError(f"a tensor on {input._spec.device} cannot be exported to the DLPack device {dl_device}")
+    if dl_device == capsules.HOST and input._spec.device is not CPU:
         _refuse_copy(copy, "the tensor is on another device")
         input, copy = input.cpu(), None
+    if dl_device not in (None, __dlpack_device__(input)):
+        raise BufferError(f"a tensor on {input._spec.device} cannot be exported to the DLPack device {dl_device}")
     return _export(input, stream, max_version, copy)
 
 
 def __dlpack_device__(input: Tensor) -> tuple[int, int]:
     if input._spec.device is META:
         raise ValueError("Unknown device type meta for Dlpack")
-    return capsules.HOST if input._spec.device is CPU else to_jax(input).__dlpack_device__()
+    return capsules.HOST if input._spec.device is CPU else to_jax(input).__dlpack_device__()  # type: ignore[attr-defined]
 
 
 def to_dlpack(tensor: Tensor) -> Any:
