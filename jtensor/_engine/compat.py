@@ -7,12 +7,15 @@ from typing import Any
 
 import jax
 from jax._src import xla_bridge
+from jax._src.lib import xla_client
 from jax.extend.core import Literal, jaxpr_as_fun
 
-__all__ = ["Literal", "backends_started", "enable_x64", "jaxpr_as_fun", "sharding_on"]
+__all__ = ["Literal", "backends_started", "enable_x64", "jaxpr_as_fun", "make_cpu_client", "sharding_on", "xla"]
 
 _enable_x64: Any = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64  # type: ignore[attr-defined]
 _single_device: Any = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+xla: Any = xla_client._xla  # has the coordinator, its client and Gloo, which `jax.distributed` puts together
+make_cpu_client: Any = xla_client.make_cpu_client
 
 
 def enable_x64(enabled: bool = True) -> AbstractContextManager[None]:
