@@ -22,7 +22,7 @@ class _Passes(threading.local):
 
 
 _passes = _Passes()
-anomalies = types.SimpleNamespace(detect=False)
+anomalies = types.SimpleNamespace(enabled=False, detect=False)
 
 
 def call_after_backward(callback: Callable[[], None]) -> None:
@@ -61,6 +61,11 @@ def _in_order(roots: Sequence[Edge], ends: Container[Entry]) -> list[Entry]:
         if type(entry) is Accumulator:
             rank[entry] = -1
     return sorted(rank, key=rank.__getitem__, reverse=True)
+
+
+def has_hooks_behind(roots: Sequence[Edge]) -> bool:
+    """Return whether a backward pass from `roots` would call a hook before it reaches the leaves."""
+    return any(entry._hooks is not None and type(entry) is not Accumulator for entry in _in_order(roots, ()))
 
 
 def _leading_to(targets: set[Entry], order: Sequence[Entry]) -> set[Entry]:

@@ -53,7 +53,8 @@ class Keys:
 class TracedKeys:
     """The stream of staged code. Its seed is a traced tensor of two words; without one, a draw is refused."""
 
-    def __init__(self, refusal: str) -> None:
+    def __init__(self, refusal: str, replaces_generators: bool = True) -> None:
+        self.replaces_generators = replaces_generators
         self.seed: Tensor | None = None
         self._refusal, self._taken = refusal, 0
 
@@ -130,6 +131,8 @@ def default_for(place: device) -> Generator:
 def stream_for(generator: Generator | None, place: device) -> Any:
     scope = local.state.scope
     if scope is not None and scope.stream is not None:
+        if generator is not None and not scope.stream.replaces_generators:
+            raise NotImplementedError("this traced code cannot draw from a generator that was passed to it")
         return scope.stream
     if generator is None:
         return default_for(place)._stream

@@ -80,6 +80,7 @@ class Scope:
         self.instructions: list[Instruction] = []
         self.scalars: list[Any] = []
         self.captured: list[Tensor] = []
+        self.checks: list[Tensor] = []  # for each check on values, whether it holds
         self._slots: dict[tuple[Node, Any], Node] = {}
         self._doubts: dict[Node, list[Node]] = {}
         self.is_open = True
@@ -139,7 +140,8 @@ class Scope:
 
     def doubt(self, valid: Tensor, subject: Tensor) -> None:
         """Where a check fails, put NaN in the first float that is computed from `subject`, or else in every output."""
-        self._doubts.setdefault(subject._storage.node, []).append(self.operand(valid.all()))
+        self.checks.append(valid.all())
+        self._doubts.setdefault(subject._storage.node, []).append(self.operand(self.checks[-1]))
 
     def _marked(self, node: Node, doubts: Iterable[Node]) -> Node:
         return functools.reduce(lambda node, valid: self.note(_nan_unless, [node, valid]), doubts, node)

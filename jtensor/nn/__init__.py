@@ -1,6 +1,6 @@
 """Building blocks of neural networks."""
 
-from jtensor.nn import attention, functional, init, modules, parameter, utils
+from jtensor.nn import attention, functional, init, modules, parallel, parameter, utils
 from jtensor.nn.modules import (
     CELU,
     ELU,
@@ -164,6 +164,7 @@ from jtensor.nn.modules import (
     ZeroPad2d,
     ZeroPad3d,
 )
+from jtensor.nn.parallel import DataParallel
 from jtensor.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
 __all__ = [
@@ -203,6 +204,7 @@ __all__ = [
     "CosineEmbeddingLoss",
     "CosineSimilarity",
     "CrossEntropyLoss",
+    "DataParallel",
     "Dropout",
     "Dropout1d",
     "Dropout2d",
@@ -336,6 +338,7 @@ __all__ = [
     "functional",
     "init",
     "modules",
+    "parallel",
     "parameter",
     "utils",
 ]

@@ -1,0 +1,43 @@
+"""Running a copy of a module on each device in turn. Devices work asynchronously, so they overlap."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jtensor
+from jtensor._core import trees
+from jtensor._tensor import Tensor
+from jtensor._types.device import device
+from jtensor.nn.modules.module import Module
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def replica_of(module: Module, substitute: Callable[[Tensor], Tensor]) -> Module:
+    """Return a shallow copy with other parameters and buffers. What is shared in `module` is shared in the copy."""
+    copies = {id(each): object.__new__(type(each)) for each in module.modules()}
+    own = {id(each): each for each in (*module.parameters(), *module.buffers())}
+    tensors = {key: substitute(each) for key, each in own.items()}
+    for each in module.modules():
+        state = vars(copies[id(each)])
+        state.update(vars(each))
+        for table, twins in (("_modules", copies), ("_parameters", tensors), ("_buffers", tensors)):
+            state[table] = {name: twins.get(id(member)) for name, member in state[table].items()}  # type: ignore[attr-defined]
+    return copies[id(module)]
+
+
+def _moved(place: device, leaf: Any) -> Any:
+    return leaf.to(place) if isinstance(leaf, Tensor) else leaf
+
+
+def run_replicas(module: Module, shares: Sequence[Arguments], places: Sequence[device]) -> list[Any]:
+    """Return the module's result for each share. The first copy holds the module's own tensors."""
+    moves = [functools.partial(_moved, place) for place in places[: len(shares)]]
+    replicas = [replica_of(module, move) for move in moves]  # before the first copy updates its buffers
+    results = []
+    for replica, place, (args, kwargs) in zip(replicas, places, map(trees.map_leaves, moves, shares)):
+        with jtensor.cuda.device(place):
+            results.append(replica(*args, **kwargs))
+    return results
