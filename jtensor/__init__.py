@@ -7,6 +7,7 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from jtensor._aliasing import alias_as_torch
+from jtensor._conveniences import _assert, get_device_module, set_default_tensor_type
 from jtensor._core.autocast import autocast, get_autocast_dtype, is_autocast_enabled
 from jtensor._core.generator import (
     Generator,
@@ -34,6 +35,13 @@ from jtensor._lacking import explain_missing_names as _explain_missing_names
 from jtensor._lacking import lacking as _refuse
 from jtensor._ops.legacy import tensor_type as _tensor_type
 from jtensor._ops.storages import TypedStorage, UntypedStorage
+from jtensor._process import (
+    are_deterministic_algorithms_enabled,
+    get_num_threads,
+    is_deterministic_algorithms_warn_only_enabled,
+    set_num_threads,
+    use_deterministic_algorithms,
+)
 from jtensor._tensor import Tensor
 from jtensor._types.device import device
 from jtensor._types.dtypes import (
@@ -67,6 +75,7 @@ from jtensor._types.formats import (
 from jtensor._types.limits import finfo, iinfo
 from jtensor._types.promotion import can_cast, promote_types
 from jtensor._types.size import Size
+from jtensor.autograd._anomaly import is_anomaly_enabled
 from jtensor.compiler import compile
 from jtensor.func import vmap
 from jtensor.serialization import load, save
@@ -80,6 +89,7 @@ if _typing.TYPE_CHECKING:
         backends,
         cpu,
         cuda,
+        distributed,
         distributions,
         fft,
         func,
@@ -87,14 +97,17 @@ if _typing.TYPE_CHECKING:
         jit,
         linalg,
         mps,
+        multiprocessing,
         nn,
         optim,
+        profiler,
         random,
         return_types,
         runtime,
         serialization,
         signal,
         testing,
+        types,
         utils,
         version,
         xpu,

@@ -127,7 +127,7 @@ from jtensor._ops.extremes import amax, amin, aminmax, argmax, argmin, max, min
 from jtensor._ops.from_data import as_tensor, asarray, from_numpy, frombuffer, tensor
 from jtensor._ops.gamma_functions import digamma, igamma, igammac, lgamma, mvlgamma, polygamma
 from jtensor._ops.gathering import gather, index_select, take, take_along_dim
-from jtensor._ops.gradients import detach, detach_
+from jtensor._ops.gradients import detach, detach_, is_inference
 from jtensor._ops.grids import cartesian_prod, combinations, meshgrid, unravel_index
 from jtensor._ops.histograms import bincount, histc, histogram, histogramdd
 from jtensor._ops.index_tensors import index_put
@@ -674,6 +674,7 @@ __all__ = [
     "is_complex",
     "is_conj",
     "is_floating_point",
+    "is_inference",
     "is_neg",
     "is_nonzero",
     "is_same_size",

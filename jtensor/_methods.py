@@ -341,6 +341,7 @@ class Methods(TensorBase):
     backward = _gradients.backward
     detach = _gradients.detach
     detach_ = _gradients.detach_
+    is_inference = _gradients.is_inference
     register_hook = _gradients.register_hook
     register_post_accumulate_grad_hook = _gradients.register_post_accumulate_grad_hook
     requires_grad_ = _gradients.requires_grad_

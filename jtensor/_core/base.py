@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from jtensor._engine.node import Node
+from jtensor._engine.state import local
 from jtensor._types.spec import Spec
 
 if TYPE_CHECKING:
@@ -37,8 +38,9 @@ class Storage(Counter):
     While memory is `shared` with NumPy there is no node, and no tensor has that spec.
     """
 
-    __slots__ = ("__weakref__", "born", "node", "shared", "spec")
+    __slots__ = ("__weakref__", "born", "inference", "node", "shared", "spec")
     born: int  # tells staged code whether the storage was made inside it
+    inference: bool  # whether it was made in inference mode
     node: Node
     spec: Spec
     shared: SharedMemory | None
@@ -90,6 +92,7 @@ def wrap(node: Node, spec: Spec) -> Tensor:
     storage.spec = spec
     storage.version = 0
     storage.born = births.epoch
+    storage.inference = local.state.inference
     storage.shared = None
     tensor: Tensor = _new(results.tensor_class)
     tensor._storage = tensor._counter = storage

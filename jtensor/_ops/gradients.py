@@ -18,8 +18,8 @@ from jtensor._types import dtypes
 from jtensor._types.spec import Spec
 
 __all__ = [
-    "backward", "detach", "detach_", "register_hook", "register_post_accumulate_grad_hook", "requires_grad_",
-    "retain_grad",
+    "backward", "detach", "detach_", "is_inference", "register_hook", "register_post_accumulate_grad_hook",
+    "requires_grad_", "retain_grad",
 ]  # fmt: skip
 
 
@@ -135,6 +135,11 @@ def register_post_accumulate_grad_hook(input: Tensor, hook: Callable[[Tensor], N
     if type(entry) is not Accumulator:
         raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
     return add_hook(entry._hook_table().after_accumulating, hook)
+
+
+def is_inference(input: Tensor) -> bool:
+    """Return whether the tensor's memory was made in inference mode."""
+    return input._storage.inference
 
 
 def as_tuple(tensors: Any) -> tuple[Any, ...]:

@@ -5,17 +5,23 @@ from __future__ import annotations
 from jtensor._core.backward import anomalies
 
 
+def is_anomaly_enabled() -> bool:
+    """Return whether anomaly detection is on."""
+    return anomalies.enabled
+
+
 class set_detect_anomaly:
     """Make backward raise at the first NaN gradient, from now on or for a `with` block. Every gradient is then read."""
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        self._outer, anomalies.detect = anomalies.detect, mode and check_nan
+        self._outer = vars(anomalies).copy()
+        anomalies.enabled, anomalies.detect = mode, mode and check_nan
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        anomalies.detect = self._outer
+        vars(anomalies).update(self._outer)
 
 
 class detect_anomaly:

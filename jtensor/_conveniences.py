@@ -1,0 +1,38 @@
+"""Small functions of the top level that are not ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jtensor
+from jtensor._ops.legacy import TensorType
+from jtensor._ops.settings import set_default_device, set_default_dtype
+from jtensor._types.device import device as Device
+
+
+def _assert(condition: Any, message: str) -> None:
+    """Raise AssertionError unless the condition holds."""
+    if not condition:
+        raise AssertionError(message)
+
+
+def get_device_module(device: Device | str | None = None) -> Any:
+    """Return `cuda`, `mps` or `cpu`: the module of this device, or else of the accelerator that is present."""
+    kind = Device(device or jtensor.accelerator.current_accelerator() or "cpu").type
+    if kind not in ("cpu", "cuda", "mps", "xpu"):
+        raise RuntimeError(f"Device '{kind}' does not have a corresponding module")
+    return getattr(jtensor, kind)
+
+
+def set_default_tensor_type(t: TensorType | str, /) -> None:
+    """Set the default dtype and device from a class such as `DoubleTensor` or `cuda.FloatTensor`, or from its name."""
+    chosen: Any = t
+    if isinstance(t, str):
+        home, _, name = t.rpartition(".")
+        chosen = getattr({"torch": jtensor, "torch.cuda": jtensor.cuda}.get(home), name, None)
+    if not isinstance(chosen, TensorType) or not chosen.dtype.is_floating_point:
+        raise TypeError(f"only floating-point tensor types are supported as the default type, not {t!r}")
+    if chosen.is_cuda and not jtensor.cuda.is_available():
+        raise TypeError(f"type torch.cuda.{chosen.__name__} not available: there is no CUDA device")
+    set_default_dtype(chosen.dtype)
+    set_default_device("cuda" if chosen.is_cuda else None)

@@ -1,0 +1,89 @@
+"""Threads, determinism, the profiler, and other small things that scripts call."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch as pytorch
+
+import jtensor
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_switches_and_queries_agree_with_pytorch():
+    def answers(torch):
+        outside = torch.ones(2)
+        with torch.inference_mode():
+            made = [outside + 1, outside[0], torch.zeros(2)]
+        found = [each.is_inference() for each in (outside, *made, made[0][0], made[0].clone())]
+        with torch.autograd.set_detect_anomaly(True, check_nan=False):
+            found.append(torch.is_anomaly_enabled())
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        found += [torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()]
+        torch.use_deterministic_algorithms(False)
+        torch.set_default_tensor_type("torch.DoubleTensor")
+        found.append(repr(torch.tensor(1.5).dtype))
+        torch.set_default_tensor_type(torch.FloatTensor)
+        with pytest.raises(TypeError):
+            torch.set_default_tensor_type(torch.LongTensor)
+        with pytest.raises(AssertionError, match="why"):
+            torch._assert(outside[0] < 0, "why")
+        assert torch.get_device_module("cpu") is torch.cpu and isinstance(1.5, torch.types.Number)
+        return found + [torch.is_anomaly_enabled(), torch.are_deterministic_algorithms_enabled()]
+
+    assert answers(jtensor) == answers(pytorch)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the names of threads from /proc")
+def test_set_num_threads_sizes_the_pool_until_jax_starts():
+    code = """
+import glob, jtensor as torch
+torch.set_num_threads(5)
+torch.interop.to_jax(torch.ones(3)).sum()
+torch.set_num_threads(3)
+print(torch.get_num_threads(), sum("XLAEigen" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")))
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert done.stdout == "5 5\n" and "5 threads stay" in done.stderr
+
+
+def test_regions_are_timed_with_their_pending_work(tmp_path):
+    with jtensor.profiler.profile() as profile, jtensor.profiler.record_function("outer"):
+        for _ in range(2):
+            with jtensor.profiler.record_function("inner"):
+                time.sleep(0.01)
+                result = jtensor.ones(300, 300).exp()
+            assert result._storage.node.value is not None
+    outer, inner = profile.key_averages()
+    assert inner.count == 2 and inner.cpu_time >= 1e4
+    assert outer.self_cpu_time_total == pytest.approx(outer.cpu_time_total - inner.cpu_time_total, abs=0.01)
+    assert "inner" in profile.key_averages().table(sort_by="count", row_limit=1)
+    profile.export_chrome_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [each["name"] for each in events] == ["outer", "inner", "inner"]
+    with pytest.raises(NotImplementedError, match="profile_memory"):
+        jtensor.profiler.profile(profile_memory=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_schedule_records_the_steps_that_pytorch_does():
+    def cycles(profiler):
+        found = []
+
+        def ready(profile):
+            found.append((profile.step_num, [each.key for each in profile.key_averages() if "turn" in each.key]))
+
+        plan = profiler.schedule(wait=1, warmup=1, active=2, repeat=2, skip_first=1)
+        with profiler.profile(activities=[profiler.ProfilerActivity.CPU], schedule=plan, on_trace_ready=ready) as run:
+            for turn in range(14):
+                with profiler.record_function(f"turn {turn}"):
+                    pass
+                run.step()
+        return found
+
+    assert cycles(jtensor.profiler) == cycles(pytorch.profiler) != []
