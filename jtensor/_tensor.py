@@ -14,10 +14,11 @@ from jtensor._methods import Methods
 from jtensor._ops import complex_numbers, gradients, legacy, views
 from jtensor._types import dtypes, formats
 from jtensor._types.device import device as _device
+from jtensor._types.naming import NamedAsInPyTorch
 from jtensor._types.size import Size
 
 
-class Tensor(Methods):
+class Tensor(Methods, metaclass=NamedAsInPyTorch):
     """A mutable, strided array of numbers on a device, which autograd can follow."""
 
     __module__ = "jtensor"

@@ -49,6 +49,13 @@ def check_unchanged(saved: Saved, entry: Entry) -> None:
         )
 
 
+def restored(saved: Saved, entry: Entry, edge: Edge | None) -> Tensor:
+    check_unchanged(saved, entry)
+    tensor = alias(*saved[:4])
+    tensor._edge = edge
+    return tensor
+
+
 def freed_error() -> RuntimeError:
     return RuntimeError(
         "Trying to backward through the graph a second time (or directly access saved tensors after they have already "
@@ -99,6 +106,34 @@ class CallEntry(Entry):
             saves is OPERANDS and (self._saved or self._gradient.needs_scalars)
         ):
             self._saved = None
+
+    @property
+    def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
+        # PyTorch's four operations hold a number as a tensor, so it has a place here too.
+        with_number = len(self._edges) == 1 and self.name() in (
+            "AddBackward0",
+            "SubBackward0",
+            "MulBackward0",
+            "DivBackward0",
+        )
+        return super().next_functions + ((None, 0),) * with_number
+
+    def _saved_input(self, position: int) -> Tensor | None:
+        if self._saved is None:
+            raise freed_error()
+        saved = dict(zip(self._gradient.needs, self._saved)).get(position)
+        return saved and restored(saved, self, self._edges[position])
+
+    _saved_self = property(lambda self: self._saved_input(0))
+    _saved_other = property(lambda self: self._saved_input(1))
+
+    @property
+    def _saved_result(self) -> Tensor:
+        if self._call.saves is not RESULT:
+            raise AttributeError(f"{self.name()} does not save its result")
+        if self._saved is None:
+            raise freed_error()
+        return restored(self._saved[-1], self, (self, 0))
 
     def _follow_result(self, target: Tensor) -> None:
         """Note that the saved result now lives in `target`, which an in-place op has written it to."""

@@ -26,7 +26,8 @@ def bare_view(parent: Tensor, spec: Spec, offset: int) -> Tensor:
     origin = parent._origin
     view = alias(parent._storage, spec, offset, parent._counter)
     restriction = None if local.state.grad else MADE_WITHOUT_GRAD
-    if origin is None or (parent._edge not in (None, DEAD_END) and type(parent._edge[0]) is Accumulator):
+    is_leaf = parent._edge is not None and parent._edge is not DEAD_END and type(parent._edge[0]) is Accumulator
+    if origin is None or (is_leaf and restriction is None):
         view._origin = (parent, parent._counter.version, restriction)
     else:
         view._origin = (origin[0], parent._counter.version, restriction or origin[2])
@@ -39,7 +40,7 @@ def wants_edge(view: Tensor, parent: Tensor) -> bool:
     if view._spec.dtype not in dtypes.INEXACT:
         return False
     if not local.state.grad:
-        view._edge = DEAD_END
+        view._edge = DEAD_END if view._origin and view._origin[0]._edge else None
         return False
     return True
 

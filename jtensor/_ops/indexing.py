@@ -11,6 +11,7 @@ import numpy as np
 from jtensor._core import viewing
 from jtensor._core.arguments import as_number, fit
 from jtensor._core.base import Tensor
+from jtensor._core.tape import named
 from jtensor._core.writing import inplace
 from jtensor._ops.conversion import copy_, fill_
 from jtensor._ops.creation import filled
@@ -28,7 +29,7 @@ _WHOLE = slice(None)
 _BASIC = frozenset({int, slice, type(None), type(...)})
 LONGEST_TUPLE = 32  # a shorter list that holds sequences or slices counts as a tuple, as in PyTorch
 
-_put_, _masked_fill_ = inplace(replaced), inplace(masked_fill)
+_put_, _masked_fill_ = inplace(replaced), inplace(lambda *operands: named(masked_fill(*operands), "IndexPutBackward0"))
 
 
 def _sliced(shape: Shape, strides: Shape, items: Sequence[int | slice | None]) -> Placed:
@@ -65,7 +66,7 @@ def _normalised(item: Any) -> Any:
         return item.item() if is_number else item
     if hasattr(item, "__index__"):
         return operator.index(item)
-    raise IndexError(
+    raise (TypeError if isinstance(item, str) else IndexError)(
         "only integers, slices (`:`), ellipsis (`...`), None and long or byte Variables are valid indices "
         f"(got {type(item).__name__})"
     )

@@ -8,6 +8,8 @@ import re
 import threading
 from typing import Any
 
+from jtensor._types.naming import NamedAsInPyTorch
+
 _TYPES = ("cpu", "cuda", "mps", "meta", "xpu", "xla", "hip", "hpu", "mtia", "ipu", "vulkan", "lazy", "privateuseone")
 _SPELLING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*))?")
 
@@ -20,7 +22,7 @@ class _Defaults(threading.local):
 defaults = _Defaults()
 
 
-class device:
+class device(metaclass=NamedAsInPyTorch):
     """A device type and an optional index. As a context manager it sets where new tensors are made."""
 
     __module__ = "jtensor"

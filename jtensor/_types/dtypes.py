@@ -7,10 +7,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jtensor._types.naming import NamedAsInPyTorch
+
 BOOLEAN, INTEGER, REAL, COMPLEX = range(4)
 
 
-class dtype:
+class dtype(metaclass=NamedAsInPyTorch):
     """The type of a tensor's elements."""
 
     __module__ = "jtensor"

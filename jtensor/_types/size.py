@@ -7,8 +7,10 @@ import operator
 from collections.abc import Iterable
 from typing import Any, SupportsIndex, overload
 
+from jtensor._types.naming import NamedAsInPyTorch
 
-class Size(tuple[int, ...]):
+
+class Size(tuple[int, ...], metaclass=NamedAsInPyTorch):
     """A tuple of dimension sizes."""
 
     __module__ = "jtensor"

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from jtensor._core import viewing
-from jtensor._core.base import alias
 from jtensor._core.grad_mode import no_grad
 from jtensor._core.staging import is_traced
 from jtensor._core.tape import Edge, Entry, Grads
-from jtensor._core.tracking import Saved, check_unchanged, edge_of, freed_error, save
+from jtensor._core.tracking import Saved, edge_of, freed_error, restored, save
 from jtensor._core.writing import note_overwritten
 from jtensor._engine.state import local
 from jtensor._ops.creation import filled
@@ -76,10 +75,7 @@ class FunctionCtx(Entry):
         return tuple(edge for edge, spec in zip(super().next_functions, self._inputs) if spec is not None)
 
     def _restored(self, saved: Saved, edge: Edge | int | None) -> Tensor:
-        check_unchanged(saved, self)
-        tensor = alias(*saved[:4])
-        tensor._edge = (self, edge) if isinstance(edge, int) else edge
-        return tensor
+        return restored(saved, self, (self, edge) if isinstance(edge, int) else edge)
 
     def _adopt(self, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Put the results of `forward` on the tape."""

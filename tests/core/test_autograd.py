@@ -167,3 +167,15 @@ def test_assert_close():
         return [outcome(lambda pair=pair: close(*pair)) for pair in pairs]
 
     agree(program)
+
+
+def test_the_graph_can_be_inspected():
+    def program(torch):
+        x = leaf(torch, 2)
+        with torch.no_grad():
+            views = x[:1], torch.ones(4).view(2, 2).requires_grad_()[0]
+        inputs = [type(each).__name__ for each, _ in (x * 2).grad_fn.next_functions]
+        saved = (x * x).grad_fn._saved_self, x.exp().grad_fn._saved_result
+        return inputs, saved, [each.requires_grad for each in views], str(type(x)), str(type(x.shape))
+
+    agree(program)
