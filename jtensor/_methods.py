@@ -435,7 +435,7 @@ class Methods(TensorBase):
     __and__ = _operators.__and__
     __contains__ = _operators.__contains__
     __div__ = _operators.__div__
-    __eq__ = _operators.__eq__
+    __eq__ = _operators.__eq__  # type: ignore[assignment]
     __floordiv__ = _operators.__floordiv__
     __ge__ = _operators.__ge__
     __gt__ = _operators.__gt__
@@ -458,7 +458,7 @@ class Methods(TensorBase):
     __matmul__ = _operators.__matmul__
     __mod__ = _operators.__mod__
     __mul__ = _operators.__mul__
-    __ne__ = _operators.__ne__
+    __ne__ = _operators.__ne__  # type: ignore[assignment]
     __neg__ = _operators.__neg__
     __or__ = _operators.__or__
     __pos__ = _operators.__pos__

@@ -51,6 +51,7 @@ def as_jax_function(function: Callable[..., Any], *, device: Any = None) -> Call
 
     @functools.wraps(function)
     def pure(*args: Any, rng_key: jax.Array | None = None, **kwargs: Any) -> Any:
+        structure: Any
         leaves, structure = jax.tree.flatten((args, kwargs))
         arrays = [jnp.asarray(each) for each in leaves if _is_array(each)]
         arrays += [] if rng_key is None else [jax.random.bits(rng_key, (2,), jnp.uint32)]
@@ -106,7 +107,7 @@ def call_jax(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     leaves, structure = jax.tree.flatten((args, kwargs))
     leaves = [_as_tensor(each) if _is_array(each) else each for each in leaves]
     tensors = [each for each in leaves if isinstance(each, Tensor)]
-    described = tuple((Spec, each._spec) if isinstance(each, Tensor) else (type(each), each) for each in leaves)
+    described: Any = tuple((Spec, each._spec) if isinstance(each, Tensor) else (type(each), each) for each in leaves)
     x64 = jax.config.read("jax_enable_x64") or any(each.dtype in _WIDE for each in tensors)
     flat, returned = _traced_jax(function, structure, described, x64)
     return returned.unflatten(call_pure(flat, flat, "JaxBackward", tensors))

@@ -43,6 +43,8 @@ def methods_of(owners):
     for name, (module, bound) in list(methods.items()):
         if hasattr(torch.Tensor, f"{name}_") and not name.startswith("_"):
             methods.setdefault(f"{name}_", (module, f"inplace({bound})"))
+    for name in ("__eq__", "__ne__"):
+        methods[name] = methods[name][0], f"{methods[name][1]}  # type: ignore[assignment]"
     return methods
 
 

@@ -61,7 +61,8 @@ class _Recipe:
                 self.scalar_types.append(_scalar_dtype(operand, compute, kept)._numpy)
                 slots.append(_Slot(False, () if kept else (compute._numpy,)))
         narrow = (compute._numpy, common._numpy) if compute is not common and kernel.promotion is not AS_GIVEN else None
-        function, self.slope = functools.partial(kernel.function, **options), None
+        function: Function = functools.partial(kernel.function, **options)
+        self.slope = None
         if kernel.slope is not None:
             slope = functools.partial(kernel.slope, **options)
             function = _with_slope(function, slope)

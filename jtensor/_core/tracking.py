@@ -110,12 +110,7 @@ class CallEntry(Entry):
     @property
     def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
         # PyTorch's four operations hold a number as a tensor, so it has a place here too.
-        with_number = len(self._edges) == 1 and self.name() in (
-            "AddBackward0",
-            "SubBackward0",
-            "MulBackward0",
-            "DivBackward0",
-        )
+        with_number = len(self._edges) == 1 and self.name().removesuffix("Backward0") in ("Add", "Sub", "Mul", "Div")
         return super().next_functions + ((None, 0),) * with_number
 
     def _saved_input(self, position: int) -> Tensor | None:

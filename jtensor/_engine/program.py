@@ -179,7 +179,7 @@ def run_alone(node: Node, donate: bool) -> None:
     ]
     for position in step.foreign:
         arguments[position] = np.array(arguments[position], step.inputs[position].dtype)
-    arguments += [quiet().run(np.array, *pair) for pair in zip(node.scalars, step.scalar_types)]
+    arguments += [quiet().run(np.array, number, dtype) for number, dtype in zip(node.scalars, step.scalar_types)]
     if donate not in step.programs:
         function = step.function
         step.programs[donate] = _compile(lambda *a: [function(*a)], arguments, step.device, donate, "one op")

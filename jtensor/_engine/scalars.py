@@ -54,7 +54,7 @@ class Packing:
 
     def unpack(self, packs: Sequence[Any]) -> Iterator[Any]:
         """Return the traced numbers, in the order of the plan's steps."""
-        found = {}
+        found: dict[int, Any] = {}
         for pack, sources, (_, own) in zip(packs, self._sources, self._packs):
             read = {index: lax.index_in_dim(pack, index, keepdims=False) for index in set(sources.tolist())}
             found.update(zip(own, map(read.__getitem__, sources.tolist())))

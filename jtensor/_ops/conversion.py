@@ -113,7 +113,7 @@ def to(
     """Return the tensor on a device, in a dtype, or with those of another tensor; itself if nothing changes."""
     if len(args) == 1 and type(args[0]) is dtypes.dtype and device is None and not copy and memory_format is None:
         return _as_dtype(input, args[0])
-    rest = [*args, tensor] if tensor is not None else list(args)
+    rest: list[Any] = [*args, tensor] if tensor is not None else list(args)
     if rest and isinstance(rest[0], Tensor):
         like = rest.pop(0)._spec
         device, dtype = like.device, like.dtype

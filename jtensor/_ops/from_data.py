@@ -27,7 +27,6 @@ __all__ = ["as_tensor", "asarray", "from_numpy", "frombuffer", "new_tensor", "te
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
 
-@functools.cache
 def _is_sequence(kind: type) -> bool:
     indexable = hasattr(kind, "__len__") and hasattr(kind, "__getitem__")
     return indexable and not issubclass(kind, (Tensor, np.generic, str, bytes, Mapping))

@@ -116,7 +116,8 @@ def _out_of_bounds(axis: int, size: int, value: int) -> IndexError:
 
 def _positions(input: Tensor, indices: Indices) -> tuple[Shape, list[Tensor]]:
     """Return the axes that are indexed, and for each a tensor of valid positions on the input's device."""
-    spec, found = input._spec, {}
+    spec = input._spec
+    found: dict[int, Tensor] = {}
     for axis, index in indices:
         if index._spec.device is not CPU and index._spec.device is not spec.device:
             raise RuntimeError(

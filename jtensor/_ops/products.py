@@ -19,7 +19,7 @@ def contract(x: Array, y: Array, x_axis: int, y_axis: int, batch: int = 0) -> Ar
     """Sum products over one axis of each, the first `batch` axes being paired. Halves accumulate in float32."""
     wide = dtypes.widened(dtypes.from_numpy(x.dtype))._numpy
     numbers = ((x_axis % x.ndim,), (y_axis % y.ndim,)), (tuple(range(batch)),) * 2
-    return convert(lax.dot_general(x, y, numbers, precision.of("matmul"), wide), x.dtype)  # type: ignore[arg-type]
+    return convert(lax.dot_general(x, y, numbers, precision.of("matmul"), wide), x.dtype)
 
 
 def product(x: Array, y: Array) -> Array:

@@ -22,6 +22,7 @@ from jtensor._engine.state import local
 from jtensor._ops import draws
 from jtensor._ops.conversion import Format
 from jtensor._ops.creation import DType, Layout, Sizes, filled, holding, leaf, like_spec, new_spec, required_size
+from jtensor._ops.searching import searchsorted
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape, broadcast_shapes
 from jtensor._types.limits import finfo, iinfo
@@ -353,9 +354,9 @@ def _with_replacement(weights: Tensor, count: int, generator: Generator | None) 
         totals = np.cumsum(np.atleast_2d(host_array(weights, alone=True)), 1)
         units = stream.doubles(spec.numel).reshape(-1, count)
         return holding(np.array(list(map(np.searchsorted, totals / totals[:, -1:], units))), spec)
-    totals = weights.cumsum(-1)
-    units = draws.uniform(weights._spec.with_layout(spec.shape, spec.strides), 0, 1, generator)
-    return (totals[..., None, :-1] <= (units * totals[..., -1:])[..., None]).sum(-1)
+    running = weights.cumsum(-1)
+    drawn = draws.uniform(weights._spec.with_layout(spec.shape, spec.strides), 0, 1, generator)
+    return searchsorted(running / running[..., -1:], drawn, right=True)
 
 
 @op

@@ -15,8 +15,8 @@ _SPELLING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*))?")
 
 
 class _Defaults(threading.local):
-    device: device | None = None
     outer: tuple[device | None, ...] = ()
+    device: device | None = None
 
 
 defaults = _Defaults()

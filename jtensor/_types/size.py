@@ -33,7 +33,7 @@ class Size(tuple[int, ...], metaclass=NamedAsInPyTorch):
         item = tuple.__getitem__(self, index)
         return item if type(item) is int else tuple.__new__(Size, item)
 
-    def __add__(self, other: tuple[Any, ...]) -> Size:  # type: ignore[override]
+    def __add__(self, other: tuple[Any, ...]) -> Size:
         return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
 
     def __radd__(self, other: tuple[Any, ...]) -> Size:

@@ -24,7 +24,7 @@ def _merged(given: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]]) -> dic
 def _table_of(module: Module, name: str) -> tuple[dict[str, Any], str]:
     path, _, own = name.rpartition(".")
     owner = module.get_submodule(path)
-    return next((table for table in (owner._parameters, owner._buffers) if own in table), vars(owner)), own  # type: ignore[return-value]
+    return next((table for table in (owner._parameters, owner._buffers) if own in table), vars(owner)), own
 
 
 def functional_call(

@@ -9,7 +9,7 @@ from typing import Any
 from jtensor import autograd
 from jtensor._core import trees
 from jtensor._core.grad_mode import inference_mode, is_grad_enabled
-from jtensor._core.tape import Accumulator
+from jtensor._core.tape import Accumulator, Entry
 from jtensor._core.tracking import edge_of
 from jtensor._ops.creation import ones_like, zeros_like
 from jtensor._tensor import Tensor
@@ -49,7 +49,7 @@ def of_chosen(func: Callable[..., Any], args: Sequence[Any], argnums: Argnums) -
 
 def _reaches_outside(tensors: Sequence[Tensor], own: Sequence[Tensor]) -> bool:
     """Return whether the tape behind the tensors ends anywhere but in our own leaves."""
-    seen = {each._edge[0] for each in own if each._edge and type(each._edge[0]) is Accumulator}
+    seen: set[Entry] = {each._edge[0] for each in own if each._edge and type(each._edge[0]) is Accumulator}
     stack = list(map(edge_of, tensors))
     while stack:
         edge = stack.pop()

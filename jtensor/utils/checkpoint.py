@@ -33,7 +33,8 @@ def _tracked_run(run: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Edge]]
         return edge is not None and edge[0]._sequence > start and type(edge[0]) is not Accumulator
 
     outputs = list({id(each): each for each in _tensors_in(result) if is_new(edge_of(each))}.values())
-    stack, seen, boundary = [each._edge for each in outputs], set(), {}
+    stack, seen = [each._edge for each in outputs], set()
+    boundary: dict[Edge, None] = {}
     while stack:
         edge = stack.pop()
         if edge is not None and not is_new(edge):
