@@ -97,6 +97,8 @@ def _reduced(peers: Peers, values: np.ndarray, op: ReduceOp) -> np.ndarray:
         return (peers.reduce("sum", values) / peers.size).astype(values.dtype)
     if kind == "b":
         return peers.reduce("max" if op in (ReduceOp.SUM, ReduceOp.MAX) else "min", values.view(np.uint8)).astype(bool)
+    if kind not in "iu" and op in (ReduceOp.MIN, ReduceOp.MAX):  # Gloo's would drop a NaN, or not, by its rank
+        return getattr(np, op.name.lower())(peers.gather(values), axis=0)
     return peers.reduce(op.name.lower(), values)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -33,18 +34,20 @@ from jtensor.nn.modules.module import Module
 from jtensor.nn.parallel._replicas import Arguments, replica_of
 
 
-class _Mapped(NamedTuple):
+@dataclass(frozen=True)
+class _Mapped:
     """A recording, over a leading dimension of its first `count` arguments."""
 
     recording: Recording
-    count: int  # type: ignore[assignment]
+    count: int
 
     def __call__(self, arrays: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
         shared = arrays[self.count :]
         return jax.vmap(lambda *share: self.recording([*share, *shared], scalars))(*arrays[: self.count])
 
 
-class _Pullback(NamedTuple):
+@dataclass(frozen=True)
+class _Pullback:
     """The gradients of some arguments of a function. It takes all of them, and then those of some results."""
 
     function: Callable[..., list[Any]]

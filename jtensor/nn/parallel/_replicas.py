@@ -24,7 +24,7 @@ def replica_of(module: Module, substitute: Callable[[Tensor], Tensor]) -> Module
         state = vars(copies[id(each)])
         state.update(vars(each))
         for table, twins in (("_modules", copies), ("_parameters", tensors), ("_buffers", tensors)):
-            state[table] = {name: twins.get(id(member)) for name, member in state[table].items()}  # type: ignore[attr-defined]
+            state[table] = {name: twins.get(id(member)) for name, member in state[table].items()}
     return copies[id(module)]
 
 

@@ -114,7 +114,7 @@ class DistributedDataParallel(Module):
             each.register_post_accumulate_grad_hook(functools.partial(_gradient_arrived, weakref.ref(self)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         self._watch_gradients()  # copies of parameters have no hooks
 
     def _finish_backward(self) -> None:
