@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import operator
@@ -18,6 +19,8 @@ from jtensor._engine.cost import Cost
 from jtensor._types import layout
 from jtensor._types.cache import Interned
 from jtensor._types.spec import Spec, contiguous_spec
+
+EDGE = 4  # the most that a slice may leave out along an axis, for its place to be part of the program
 
 _windows: Interned[Window] = Interned(4096)
 
@@ -104,6 +107,7 @@ class _Lowering:
     """One way to lower a view. Where the view starts is given by scalars, so that moving it compiles nothing."""
 
     scalar_strides: Sequence[int]
+    fixed_offset = 0
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
@@ -136,6 +140,7 @@ class _Box(_Lowering):
         self._moving = [axis for axis, (size, limit) in enumerate(zip(sizes, self._grid)) if size < limit]
         self._bounds = [(strides[axis], self._grid[axis] - sizes[axis]) for axis in self._moving]
         self.scalar_strides = [strides[axis] for axis in self._moving]
+        self._fixed_starts: list[Any] = []
         self._thin = tuple(size if axis in self._axes else 1 for axis, size in enumerate(view.shape))
 
     def starts(self, offset: int) -> list[int] | None:
@@ -148,13 +153,24 @@ class _Box(_Lowering):
             starts.append(start)
         return None if offset else starts
 
+    def trims_edges(self) -> bool:
+        """Return whether the box has only a few places to be, as in a stencil. XLA fuses slices only at fixed places."""
+        slack = [(last, self._sizes[axis]) for (_, last), axis in zip(self._bounds, self._moving)]
+        return 0 < len(slack) <= 3 and all(last <= EDGE and size >= 8 * last for last, size in slack)
+
+    def fixed_at(self, offset: int) -> _Box:
+        box = copy.copy(self)
+        box.fixed_offset, box.scalar_strides = offset, ()
+        box._fixed_starts = list(map(self.index_type.type, self.starts(offset) or ()))
+        return box
+
     def _corner(self, starts: Sequence[Array]) -> list[Any]:
-        moved = dict(zip(self._moving, starts))
+        moved = dict(zip(self._moving, starts or self._fixed_starts))
         return [moved.get(axis, self.index_type.type(0)) for axis in range(len(self._grid))]
 
     def take(self, flat: Array, *starts: Array) -> Array:
         shape = self.memory.view.shape
-        if starts:
+        if self._moving:
             flat = lax.dynamic_slice(flat.reshape(self._grid), self._corner(starts), self._sizes)
         box = flat.reshape([shape[axis] for axis in self._axes]).transpose(np.argsort(self._axes).tolist())
         return jnp.broadcast_to(box.reshape(self._thin), shape)
@@ -162,7 +178,7 @@ class _Box(_Lowering):
     def put(self, flat: Array, value: Array, *starts: Array) -> Array:
         order = self._axes + [axis for axis in range(value.ndim) if axis not in self._axes]
         box = lax.slice(value, (0,) * value.ndim, self._thin).transpose(order).reshape(self._sizes)
-        return lax.dynamic_update_slice(flat.reshape(self._grid), box, self._corner(starts)) if starts else box
+        return lax.dynamic_update_slice(flat.reshape(self._grid), box, self._corner(starts)) if self._moving else box
 
 
 class _Scattered(_Lowering):
@@ -193,7 +209,7 @@ def _reader(lowering: _Lowering) -> Call:
         return lowering.take(memory.flatten(x), *starts)
 
     def host(x: Any, *starts: int) -> Any:
-        return memory.read(x, sum(map(operator.mul, starts, strides)))
+        return memory.read(x, sum(map(operator.mul, starts, strides), lowering.fixed_offset))
 
     cost = Cost(2, 3, view.numel, view.numel if view.numel < memory.length else 0)
     return _linear(function, host, [memory.home], contiguous_spec(view.shape, view.dtype, view.device), lowering, cost)
@@ -206,7 +222,7 @@ def _writer(lowering: _Lowering) -> Call:
         return memory.restore(lowering.put(memory.flatten(x), value, *starts))
 
     def host(x: Any, value: Any, *starts: int, copy: bool | None = True) -> Any:
-        return memory.write(x, value, sum(map(operator.mul, starts, strides)), copy)
+        return memory.write(x, value, sum(map(operator.mul, starts, strides), lowering.fixed_offset), copy)
 
     cost = Cost(3, 3, memory.view.numel, memory.view.numel)
     call = _linear(function, host, [memory.home, memory.view], memory.home, lowering, cost)
@@ -229,7 +245,8 @@ class Window(Memory):
     def __init__(self, home: Spec, view: Spec) -> None:
         super().__init__(home, view)
         self._box: _Box | None = None
-        self._calls: dict[tuple[Any, bool], Call] = {}
+        self._calls: dict[tuple[Any, int | None], Call] = {}
+        self._trims_edges = False
 
     def reader(self, offset: int) -> tuple[Call, list[int]]:
         """Return the step from the storage's node to the view, and its scalars."""
@@ -242,12 +259,15 @@ class Window(Memory):
     def _step(self, build: Any, offset: int) -> tuple[Call, list[int]]:
         box = self._box
         if box is None:
-            box = self._box = _Box(Memory(self.home, self.view))
+            box = _Box(Memory(self.home, self.view))
+            self._trims_edges, self._box = box.trims_edges(), box
         starts = box.starts(offset) if box.exists else None
-        call = self._calls.get((build, starts is None))
+        place = None if starts is None else offset if self._trims_edges else -1
+        call = self._calls.get((build, place))
         if call is None:
-            call = self._calls[build, starts is None] = build(_Scattered(box.memory) if starts is None else box)
-        return call, [offset] if starts is None else starts
+            lowering = _Scattered(box.memory) if place is None else box if place < 0 else box.fixed_at(place)
+            call = self._calls[build, place] = build(lowering)
+        return call, [offset] if starts is None else [] if self._trims_edges else starts
 
 
 def flat_spec(home: Spec, like: Spec) -> Spec:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -57,16 +57,26 @@ def _picked(tangent: Array, winner: Array, slides: Sequence[Slide]) -> Array:
     numbers = np.full([span * slide.stride for span, slide in zip(spans, slides)], -1, np.int8)
     taps = numbers[tuple(slice(None, slide.reach, slide.dilation) for slide in slides)]
     taps[...] = np.arange(taps.size).reshape(taps.shape)
-    terms = []
+
+    def widened(x: Array, fill: int, widths: Iterable[tuple[int, int]]) -> Array:
+        return lax.pad(x, constant(x, fill), [(0, 0, 0)] * first + [(*each, 0) for each in widths] + [(0, 0, 0)])
+
+    # Only arrays of the result's size are padded: a pad of the tiles would keep XLA from vectorising.
+    winners, terms = widened(winner, -2, ((span - 1, span - 1) for span in spans)), []
     for shifts in itertools.product(*map(range, spans)):
         here = numbers[tuple(slice(at * s.stride, (at + 1) * s.stride) for at, s in zip(shifts, slides))]
         if here.max() >= 0:
-            part = tiles
-            for axis, shift, slide in zip(inner, shifts, slides):
-                part = lax.slice_in_dim(part, shift, shift + slide.steps, axis=axis - 1)
-            chosen = lax.eq(lax.expand_dims(winner, inner), lax.broadcast_in_dim(here, part.shape, inner))
-            terms.append(total(lax.select(chosen, part, lax.full_like(part, 0)), inner))
-    return functools.reduce(lax.add, terms)
+            margins = [(span - 1 - shift, shift) for span, shift in zip(spans, shifts)]
+            reaching = lax.expand_dims(_cropped(winners, first, margins), inner)
+            chosen = lax.eq(reaching, lax.broadcast_in_dim(here, tiles.shape, inner))
+            terms.append(widened(total(lax.select(chosen, tiles, lax.full_like(tiles, 0)), inner), 0, margins))
+    return _cropped(functools.reduce(lax.add, terms), first, [(span - 1, span - 1) for span in spans])
+
+
+def _cropped(x: Array, first: int, margins: Sequence[tuple[int, int]]) -> Array:
+    for axis, (low, high) in enumerate(margins, first):
+        x = lax.slice_in_dim(x, low, x.shape[axis] - high, axis=axis)
+    return x
 
 
 @box_maxima.defjvp
