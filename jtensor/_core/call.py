@@ -12,7 +12,7 @@ import numpy as np
 
 from jtensor._core.kernel import INPUTS, Function, Saves
 from jtensor._engine import platforms
-from jtensor._engine.cost import TAPE_SHARE, Cost
+from jtensor._engine.cost import Cost
 from jtensor._engine.host import lowering
 from jtensor._engine.node import ArrayType, Step
 from jtensor._engine.tracing import Trace, trace
@@ -147,7 +147,6 @@ class Gradient:
         specs = contiguous_specs(traced, self._specs[0].device)
         name = self._name.partition("Backward")[0] + "BackwardBackward0"
         step = call_of_trace(function, traced, several, inputs, self._scalar_types, specs, name)
-        step.load *= TAPE_SHARE
         step.foreign = tuple(len(given) + i for i, position in enumerate(self.needs) if position in self._foreign)
         return step
 

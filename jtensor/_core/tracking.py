@@ -14,7 +14,6 @@ from jtensor._core.kernel import INPUTS, OPERANDS, RESULT
 from jtensor._core.sharing import home_of
 from jtensor._core.tape import DEAD_END, Edge, Entry, Grads, RuleEntry, entry_class, next_sequence
 from jtensor._core.window import flat_spec, window_of
-from jtensor._engine.cost import TAPE_SHARE
 from jtensor._engine.evaluation import cut, record, upload
 from jtensor._engine.node import HOST_TYPES, Node, known
 from jtensor._engine.state import ThreadState, counters, local, quiet, settings
@@ -221,7 +220,6 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
         del nodes
     if edges is not None:
         _link(call, tensors, edges, scalars, outcome)
-        state.load = max(state.load - call.load * (1 - TAPE_SHARE), 0.0)
     if state.load >= settings.budget:
         cut(state)
     return outcome

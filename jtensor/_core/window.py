@@ -154,7 +154,7 @@ class _Box(_Lowering):
         return None if offset else starts
 
     def trims_edges(self) -> bool:
-        """Return whether the box has only a few places to be, as in a stencil. XLA fuses slices only at fixed places."""
+        """Return whether the box is nearly all of the grid, as in a stencil, and so has few places to be."""
         slack = [(last, self._sizes[axis]) for (_, last), axis in zip(self._bounds, self._moving)]
         return 0 < len(slack) <= 3 and all(last <= EDGE and size >= 8 * last for last, size in slack)
 

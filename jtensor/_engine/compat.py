@@ -35,5 +35,8 @@ def cpu_options() -> dict[str, Any] | None:
     """Return compiler options that change only speed. Their names vary, so each is given where it was measured."""
     if jax.__version_info__[:2] != (0, 10):
         return None
-    # Left out are YNNPACK's convolutions, which take twice as long as Eigen's.
-    return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    return {
+        # Left out are YNNPACK's convolutions, which take twice as long as Eigen's.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+        "xla_cpu_prefer_vector_width": 512,
+    }

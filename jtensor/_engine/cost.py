@@ -10,7 +10,6 @@ from dataclasses import astuple, dataclass
 
 WORK_BUDGET = 1e8  # element operations
 NODE_BUDGET = 600
-TAPE_SHARE = 1 / 6  # of its load that a differentiated op counts, since a cut makes every saved tensor a result
 BYTE_BUDGET = 2**28  # of data made on the host since the last cut
 FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one element operation
 

@@ -19,49 +19,50 @@ from jtensor._ops.joining import cat, stack
 from jtensor._ops.nn.arrays import take
 from jtensor._ops.nn.dropout import drop
 from jtensor._ops.nn.linear import affine
+from jtensor._ops.nn.recurrence import states_over_time, with_derivative
 from jtensor._ops.nn.recurrent_cells import GRU, LSTM, RELU, TANH, Cell, States, check_states
 from jtensor._types import dtypes
 
 __all__ = ["gru", "lstm", "rnn_relu", "rnn_tanh"]
 
 
-def _layer(
-    x: Array,
-    rows: Any,
-    places: Any,
-    w_ih: Array,
-    w_hh: Array,
-    b_ih: Any,
-    b_hh: Any,
-    w_hr: Any,
-    *start: Array,
-    cell: Cell,
-    reverse: bool,
-) -> States:
-    """Return the outputs and the last states.
-
-    For a packed input, `rows` gives its row for each (time, sequence) or -1, and `places` the flat inverse of that.
-    """
+def _scan_arguments(x: Array, rows: Any, w_ih: Array, w_hh: Array, b_ih: Any, b_hh: Any, w_hr: Any) -> tuple[Any, ...]:
+    """For a packed input, `rows` gives its row for each (time, sequence), or -1."""
     seen = affine(x, w_ih, b_ih)
     seen, running = (seen, None) if rows is None else (take(seen, jnp.maximum(rows, 0), 0), rows[..., None] >= 0)
     if seen.ndim != 3 or not len(seen):
         raise RuntimeError(f"Expected a 3D input with a sequence length larger than 0, but got {list(x.shape)}")
-    check_states(cell, seen.shape[1:2], start, w_hh)
-
-    def step(states: States, frame: tuple[Array, Any]) -> tuple[States, Array]:
-        new = cell.advance(frame[0], affine(states[0], w_hh, b_hh), *states)
-        if w_hr is not None:
-            new = affine(new[0], w_hr, None), *new[1:]
-        if frame[1] is not None:
-            new = tuple(jnp.where(frame[1], each, old) for each, old in zip(new, states))
-        return new, new[0]
-
-    last, outputs = lax.scan(step, start, (seen, running), reverse=reverse)
-    return outputs if places is None else take(outputs.reshape(-1, outputs.shape[2]), places, 0), *last
+    return seen, running, (w_hh, b_hh, w_hr)
 
 
-_LAYER = Kernel(_layer, "Stack", keep=(1, 2), accepts=dtypes.FLOATS, autocast="lower")
-_LSTM_LAYER = dataclasses.replace(_LAYER, name="MkldnnRnnLayer")
+def _states(*operands: Any, cell: Cell, reverse: bool) -> States:
+    operands = lax.stop_gradient(operands)
+    seen, running, weights = _scan_arguments(*operands[:7])
+    check_states(cell, seen.shape[1:2], operands[7:], weights[0])
+    return states_over_time(cell, reverse, seen, running, weights, operands[7:])
+
+
+def _results(*operands: Any, cell: Cell, reverse: bool) -> States:
+    """Return the outputs and the last states, given the operands of `_states`, its results and `rows` inverted."""
+    *states, places = operands[7:]
+    start, every = tuple(states[: len(states) // 2]), tuple(states[len(states) // 2 :])
+    every = with_derivative(cell, reverse, *_scan_arguments(*operands[:7]), start, every)
+    last = (lax.index_in_dim(each, 0 if reverse else len(each) - 1, keepdims=False) for each in every)
+    return every[0] if places is None else take(every[0].reshape(-1, every[0].shape[2]), places, 0), *last
+
+
+# Two steps, so that backward is handed the states and does not run the scan again.
+_STATES = Kernel(_states, "Stack", keep=(1,), accepts=dtypes.FLOATS, autocast="lower", differentiable=False)
+_RESULTS = Kernel(_results, "Stack", keep=(1, 9), accepts=dtypes.FLOATS, autocast="lower")
+_LSTM_RESULTS = dataclasses.replace(_RESULTS, name="MkldnnRnnLayer", keep=(1, 11))
+
+
+def _layer(cell: Cell, reverse: bool, x: Tensor, packing: Any, *others: Tensor | None) -> tuple[Tensor, ...]:
+    operands = x, packing[0], *others
+    every = apply_many(_STATES, *operands, cell=cell, reverse=reverse)
+    return apply_many(
+        _LSTM_RESULTS if cell is LSTM else _RESULTS, *operands, *every, packing[1], cell=cell, reverse=reverse
+    )
 
 
 class _Stack(NamedTuple):
@@ -110,12 +111,11 @@ def _run(cell: Cell, x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]
     if len(starts) != layers.num_layers * directions:
         raise RuntimeError(f"Expected {layers.num_layers * directions} hidden states, but got {len(starts)}")
     weights, lasts = _weights(layers, len(starts)), []
-    scan = _LSTM_LAYER if cell is LSTM else _LAYER
     x = x.transpose(0, 1) if layers.batch_first else x
     for first in range(0, len(starts), directions):
         x = drop(x, layers.dropout, layers.train, False) if first else x
         results = [
-            apply_many(scan, x, *packing, *weights[each], *starts[each], cell=cell, reverse=each > first)
+            _layer(cell, each > first, x, packing, *weights[each], *starts[each])
             for each in range(first, first + directions)
         ]
         x = cat([each[0] for each in results], -1) if layers.bidirectional else results[0][0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from jax import lax
 
 from jtensor._core.apply import apply_many
@@ -30,15 +31,18 @@ def _gates(x: Array, count: int) -> Sequence[Array]:
 
 
 def _lstm(seen: Array, recalled: Array, hidden: Array, cell: Array) -> States:
-    admit, retain, candidate, emit = _gates(seen + recalled, 4)
-    cell = lax.logistic(retain) * cell + lax.logistic(admit) * lax.tanh(candidate)
-    return lax.logistic(emit) * lax.tanh(cell), cell
+    # A sigmoid is a scaled tanh. One pass over all four gates is vectorised by XLA, where four passes are not.
+    scale = np.repeat(np.array([0.5, 0.5, 1, 0.5], seen.dtype), cell.shape[-1])
+    admit, retain, candidate, emit = _gates(lax.tanh((seen + recalled) * scale) * scale + (1 - scale), 4)
+    cell = retain * cell + admit * candidate
+    return emit * lax.tanh(cell), cell
 
 
 def _gru(seen: Array, recalled: Array, hidden: Array) -> States:
     new, old = _gates(seen, 3), _gates(recalled, 3)
-    candidate = lax.tanh(new[2] + lax.logistic(new[0] + old[0]) * old[2])
-    return (candidate + lax.logistic(new[1] + old[1]) * (hidden - candidate),)
+    reset, update = _gates(lax.logistic((seen + recalled)[..., : 2 * hidden.shape[-1]]), 2)
+    candidate = lax.tanh(new[2] + reset * old[2])
+    return (candidate + update * (hidden - candidate),)
 
 
 LSTM, GRU = Cell(4, _lstm), Cell(3, _gru)
