@@ -44,7 +44,7 @@ def __dlpack__(
     if dl_device == capsules.HOST and input._spec.device is not CPU:
         _refuse_copy(copy, "the tensor is on another device")
         input, copy = input.cpu(), None
-    if dl_device not in (None, __dlpack_device__(input)):
+    if dl_device is not None and dl_device != __dlpack_device__(input):
         raise BufferError(f"a tensor on {input._spec.device} cannot be exported to the DLPack device {dl_device}")
     return _export(input, stream, max_version, copy)
 
