@@ -211,7 +211,8 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
         outcome = _computed_on_host(call, tensors, scalars, alone=True)
     else:
         nodes = [each._storage.node if each._storage.spec is each._spec else read(each) for each in tensors]
-        if call.tiny and edges is None and settings.shortcuts:
+        # An update is always recorded, so that its graph does not depend on where its inputs were computed.
+        if call.tiny and edges is None and settings.shortcuts and not state.after_backward:
             values = [node.value for node in nodes]
             if HOST_TYPES.issuperset(map(type, values)):
                 return _computed(call, values, scalars)

@@ -13,17 +13,17 @@ NODE_BUDGET = 600
 BYTE_BUDGET = 2**28  # of data made on the host since the last cut
 FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one element operation
 
-HOST_CALL = 400  # one NumPy call
-HOST_NODE = 600  # the evaluator's own time for a node
-HOST_ELEMENT = 0.2
-FUSED_ELEMENT = 0.04
-PROGRAM_CALL = 15_000
-PROGRAM_BUFFER = 1_500  # one argument or result of a program
-COMPILE_BASE = 15e6
-COMPILE_PRIMITIVE = 0.4e6
+HOST_CALL = 1_000  # one NumPy call
+HOST_NODE = 2_000  # the evaluator's own time for a node
+HOST_ELEMENT = 0.5
+FUSED_ELEMENT = 0.08
+PROGRAM_CALL = 100_000
+PROGRAM_BUFFER = 4_000  # one argument or result of a program
+COMPILE_BASE = 40e6
+COMPILE_PRIMITIVE = 2e6
 LOOP_PRIMITIVES = 20  # a loop takes as long to compile as this many primitives
-CUT = 500_000  # what cutting a program in two is taken to lose
-TINY = 3_000  # up to here, computing an op costs no more than recording it and finding its program
+CUT = 1_000_000  # what cutting a program in two is taken to lose
+TINY = 7_500  # up to here, computing an op costs no more than recording it and finding its program
 
 
 @dataclass(slots=True)
@@ -85,3 +85,8 @@ def time_alone(cost: Cost, on_host: bool) -> float:
 def time_fused(costs: Sequence[Cost], buffers: int) -> float:
     """Estimate the steps run as one program, leaving out their matrix products."""
     return PROGRAM_CALL + buffers * PROGRAM_BUFFER + FUSED_ELEMENT * sum(cost.elements for cost in costs)
+
+
+def runs_before_compiling(break_even: float) -> float:
+    """A graph that has come three times tends to go on, so it is compiled well before that would break even."""
+    return min(break_even / 2, max(3, break_even / 7))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import operator
 import sys
-from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 from jtensor._engine import cost
@@ -26,6 +25,7 @@ class Graph:
 
     def __init__(self, steps: tuple[Step, ...], wiring: tuple[int, ...]) -> None:
         self.steps = steps
+        self.last_use = 0
         slot_of = {label: slot for slot, label in enumerate(dict.fromkeys(wiring))}
         sources = (slot_of[label] for label in wiring[len(steps) :])
         self.sources = [tuple(itertools.islice(sources, 1 if type(s) is Pick else len(s.inputs))) for s in steps]
@@ -91,7 +91,7 @@ class Plan:
         return {output: leaf for leaf, output in takers.items()}
 
     def _runs_to_pay(self) -> float:
-        """Return how many runs op by op lose as much time as compiling takes."""
+        """Return the run at which to compile."""
         steps = [self.steps[slot] for slot in self.order if type(self.steps[slot]) is not Pick]
         costs = [step.cost for step in steps]
         alone = sum(cost.time_alone(step.cost, step.host is not None) for step in steps)
@@ -100,10 +100,17 @@ class Plan:
         unavoidable = sum(cost.compile_time([s.cost]) for s in set(steps) if s.host is None and not s.programs)
         if len(steps) > 1 and self.steps[0].device.type == "cpu" and unavoidable >= cost.compile_time(costs):
             return 0
-        return cost.compile_time(costs) / saving if saving > 0 else float("inf")
+        return cost.runs_before_compiling(cost.compile_time(costs) / saving) if saving > 0 else float("inf")
 
 
-_graphs: OrderedDict[tuple[Any, ...], Graph] = OrderedDict()
+_graphs: dict[tuple[Any, ...], Graph] = {}
+_uses = itertools.count(1)
+
+
+def _forget_a_quarter() -> None:
+    """Drop the graphs that have gone unused for longest. The newest has yet to be used."""
+    for key in sorted(list(_graphs)[:-1], key=lambda key: _graphs[key].last_use)[: GRAPH_LIMIT // 4]:
+        del _graphs[key]
 
 
 def graph_of(nodes: list[Node]) -> Graph:
@@ -117,7 +124,6 @@ def graph_of(nodes: list[Node]) -> Graph:
     if graph is None:
         graph = _graphs[key] = Graph(*key)
         if len(_graphs) > GRAPH_LIMIT:
-            _graphs.popitem(last=False)
-    else:
-        _graphs.move_to_end(key)
+            _forget_a_quarter()
+    graph.last_use = next(_uses)
     return graph

@@ -162,8 +162,11 @@ class Program:
             if type(nodes[slot].value) is np.ndarray:
                 _align(nodes[slot])
         # A program that cannot get its memory fails on its first run, so that run gives up copies.
-        keep = not self._has_run
-        arguments = [_donatable(nodes[slot], keep) for slot in self._donated]
+        donors = list(map(nodes.__getitem__, self._donated))
+        if self._has_run and all(map(owns_value, donors)):
+            arguments = list(map(_value_of, donors))
+        else:
+            arguments = [_donatable(each, not self._has_run) for each in donors]
         arguments += self._kept_arguments(nodes) + packs
         outputs = list(map(nodes.__getitem__, self._outputs))
         _execute(self._executable, arguments, self._place, outputs, bool(self._donated))

@@ -69,4 +69,4 @@ def _top_k(inputs: Types, outputs: Types, *, k: int, axis: int = -1, **_: Any) -
     return top_k
 
 
-RULES = {"sort": Rule(_sort, 50, calls=20, xla_delay=150), "top_k": Rule(_top_k, 10, calls=20, xla_delay=15)}
+RULES = {"sort": Rule(_sort, 50, calls=20, xla_delay=200), "top_k": Rule(_top_k, 10, calls=20, xla_delay=25)}
