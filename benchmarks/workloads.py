@@ -164,6 +164,18 @@ def batch_norm(torch, scale, fuse):
 
 
 @workload
+def depthwise(torch, scale, fuse):
+    """Training two depthwise-separable convolutions on 32 images of 32 x 32."""
+    nn = torch.nn
+    stages = [
+        nn.Sequential(nn.Conv2d(i, i, 3, stride, 1, groups=i), nn.ReLU(), nn.Conv2d(i, 2 * i, 1), nn.ReLU())
+        for i, stride in ((32, 1), (64, 2))
+    ]
+    model = nn.Sequential(nn.Conv2d(3, 32, 3, 2, 1), *stages, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 10))
+    return classifying(torch, model, 32 * scale, (3, 32, 32), fuse)
+
+
+@workload
 def lstm(torch, scale, fuse):
     """Training an LSTM of 128 units on 32 sequences of 50."""
 

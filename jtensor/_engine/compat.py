@@ -31,12 +31,10 @@ def backends_started() -> bool:
     return xla_bridge.backends_are_initialized()
 
 
-def cpu_options() -> dict[str, Any] | None:
+def cpu_options(large_products: bool) -> dict[str, Any] | None:
     """Return compiler options that change only speed. Their names vary, so each is given where it was measured."""
     if jax.__version_info__[:2] != (0, 10):
         return None
-    return {
-        # Left out are YNNPACK's convolutions, which take twice as long as Eigen's.
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-        "xla_cpu_prefer_vector_width": 512,
-    }
+    # YNNPACK's convolutions take twice as long as Eigen's, and its large matrix products a tenth longer.
+    fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_products else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
+    return {"xla_cpu_experimental_ynn_fusion_type": fusions, "xla_cpu_prefer_vector_width": 512}

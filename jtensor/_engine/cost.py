@@ -23,6 +23,7 @@ COMPILE_BASE = 40e6
 COMPILE_PRIMITIVE = 2e6
 LOOP_PRIMITIVES = 20  # a loop takes as long to compile as this many primitives
 CUT = 1_000_000  # what cutting a program in two is taken to lose
+LARGE_PRODUCT = 1e9  # flops
 TINY = 7_500  # up to here, computing an op costs no more than recording it and finding its program
 
 
@@ -90,3 +91,8 @@ def time_fused(costs: Sequence[Cost], buffers: int) -> float:
 def runs_before_compiling(break_even: float) -> float:
     """A graph that has come three times tends to go on, so it is compiled well before that would break even."""
     return min(break_even / 2, max(3, break_even / 7))
+
+
+def mostly_large_products(costs: Sequence[Cost]) -> bool:
+    flops = [cost.flops for cost in costs if not cost.convolutions]
+    return sum(each for each in flops if each >= LARGE_PRODUCT) > 0.95 * sum(flops)

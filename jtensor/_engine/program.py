@@ -15,11 +15,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jtensor._engine import compat, platforms
+from jtensor._engine import compat, cost, platforms
 from jtensor._engine.graph import Plan
 from jtensor._engine.node import HOST_TYPES, Node, Step, owns_value
+from jtensor._engine.rewrites.convolutions import CpuConvolutions
 from jtensor._engine.rewrites.narrowing import WithoutFloat64
-from jtensor._engine.rewrites.transposes import LateTransposes
 from jtensor._engine.scalars import Packing
 from jtensor._engine.state import counters, quiet
 from jtensor._types.device import CPU, device
@@ -45,7 +45,9 @@ def _align(node: Node) -> None:
         node.value = moved
 
 
-def _compile(function: Callable[..., Any], arguments: list[Any], place: device, donated: int, what: str) -> Any:
+def _compile(
+    function: Callable[..., Any], arguments: list[Any], place: device, donated: int, what: str, steps: Sequence[Step]
+) -> Any:
     """Compile `function` for `place`; its first `donated` arguments give up their buffers."""
     platforms.refuse_if_forked()
     sharding = platforms.sharding(place)
@@ -57,7 +59,9 @@ def _compile(function: Callable[..., Any], arguments: list[Any], place: device, 
     with compat.enable_x64(), warnings.catch_warnings():
         # Plugins that cannot take donations, Metal's among them, would warn at every compilation.
         warnings.filterwarnings("ignore", "Some donated buffers were not usable")
-        executable = jitted.lower(*types).compile(compat.cpu_options() if place is CPU else None)
+        executable = jitted.lower(*types).compile(
+            compat.cpu_options(cost.mostly_large_products([each.cost for each in steps])) if place is CPU else None
+        )
     seconds = time.perf_counter() - start
     counters.compilations += 1
     counters.compile_seconds += seconds
@@ -129,7 +133,14 @@ class Program:
             [nodes[slot].value for slot in self._donated] + self._kept_arguments(nodes) + self._packing.pack(nodes)
         )
         what = f"a graph of {len(plan.order)} ops with {len(self._outputs)} results"
-        self._executable = _compile(self._function(plan), arguments, self._place, len(self._donated), what)
+        self._executable = _compile(
+            self._function(plan),
+            arguments,
+            self._place,
+            len(self._donated),
+            what,
+            [plan.steps[slot] for slot in plan.order],
+        )
 
     def _function(self, plan: Plan) -> Callable[..., Any]:
         leaves = self._donated + self._kept
@@ -144,7 +155,7 @@ class Program:
             return [values[slot] for slot in self._outputs]
 
         convolves = self._place is CPU and any(plan.steps[slot].cost.convolutions for slot in plan.order)
-        return LateTransposes()(program) if convolves else program
+        return CpuConvolutions()(program) if convolves else program
 
     def _kept_arguments(self, nodes: list[Node]) -> list[Any]:
         at = nodes.__getitem__
@@ -185,5 +196,5 @@ def run_alone(node: Node, donate: bool) -> None:
     arguments += [quiet().run(np.array, number, dtype) for number, dtype in zip(node.scalars, step.scalar_types)]
     if donate not in step.programs:
         function = step.function
-        step.programs[donate] = _compile(lambda *a: [function(*a)], arguments, step.device, donate, "one op")
+        step.programs[donate] = _compile(lambda *a: [function(*a)], arguments, step.device, donate, "one op", [step])
     _execute(step.programs[donate], arguments, step.device, [node], donate)

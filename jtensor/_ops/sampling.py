@@ -292,11 +292,13 @@ def normal(
     """Return normal numbers with these means and deviations; `size` is needed when both are plain numbers."""
     tensors = [each for each in (mean, std) if isinstance(each, Tensor)]
     if size is not None:
+        if not isinstance(size, (tuple, list)):
+            raise TypeError(f"normal(): argument 'size' must be tuple of ints, not {type(size).__name__}")
         spec = new_spec(as_size((size,)), dtype, device, layout)
         return leaf(draws.normal(spec, as_number(mean), as_number(std), generator), requires_grad)
-    if not tensors or dtype or device or layout or requires_grad:
+    if not tensors or layout or requires_grad:
         raise TypeError("normal() takes a tensor as mean or std, or else two numbers, a size and a factory's options")
-    spec = new_spec(broadcast_shapes(each._spec.shape for each in tensors), None, None, like=tensors[0]._spec)
+    spec = new_spec(broadcast_shapes(each._spec.shape for each in tensors), dtype, device, like=tensors[0]._spec)
     if not isinstance(std, Tensor):
         values = draws.normal(spec, 0, as_number(std), generator)
     elif std._spec.dtype.is_complex:

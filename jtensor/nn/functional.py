@@ -1,5 +1,6 @@
 """The layers and losses as functions, which hold no state."""
 
+from jtensor._core.publishing import publish as _publish
 from jtensor._ops.nn.activations import (
     celu,
     celu_,
@@ -145,3 +146,5 @@ __all__ = [
     "tanhshrink", "threshold", "threshold_", "triplet_margin_loss", "triplet_margin_with_distance_loss", "unfold",
     "upsample", "upsample_bilinear", "upsample_nearest",
 ]  # fmt: skip
+
+_publish(globals())

@@ -72,7 +72,37 @@ def convolutions(x, y):
     ]
 
 
+def factorizations(x):
+    """Signs of vectors are free, so their sizes are compared."""
+    matrix = jnp.nan_to_num(x[:, :4], posinf=1, neginf=1)
+    positive = matrix @ matrix.conj().T + 4 * jnp.eye(4, dtype=x.dtype)
+    lower = lax.linalg.cholesky(positive)
+    packed, pivots, order = lax.linalg.lu(positive[::-1])
+    free = *lax.linalg.qr(positive), *lax.linalg.eigh(positive), *lax.linalg.svd(positive)
+    solved = lax.linalg.triangular_solve(lower, matrix, left_side=True, lower=True)
+    return lower, solved, packed, order, lax.linalg.lu_pivots_to_permutation(pivots, 4), list(map(jnp.abs, free))
+
+
 PROGRAMS = {
+    **named("lgamma", FLOATS),
+    **{
+        name: (
+            lambda x, y, name=name: getattr(lax, name)(
+                1.5 + jnp.nan_to_num(x).clip(0, 3), 1 + jnp.nan_to_num(y).clip(0, 3)
+            ),
+            WIDE_FLOATS,
+            2,
+            ANY_SHAPE,
+        )
+        for name in ("igamma", "igammac", "zeta")
+    },
+    "factorizations": (factorizations, ["float64", "complex128"], 1, FULL),
+    "empty": (
+        lambda x: lax.empty2(x.dtype, memory_space=jax.memory.Space.Device).astype(bool) & False,
+        ["int32"],
+        1,
+        FULL,
+    ),
     **named("add sub mul div", NUMBERS, 2),
     **named("rem max min lt le gt ge", REALS, 2),
     **named("eq ne", EVERY, 2),

@@ -5,6 +5,8 @@ import copy
 import pytest
 from oracle import error_of, gradients, matches_pytorch
 
+pytestmark = pytest.mark.any_device
+
 
 @matches_pytorch
 def test_forward_hooks_run_in_order_and_replace_values(torch):

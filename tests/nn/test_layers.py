@@ -3,6 +3,8 @@
 import pytest
 from oracle import error_of, gradients, matches_pytorch
 
+pytestmark = pytest.mark.any_device
+
 LAYERS = [
     ("AlphaDropout", (0.3,), {}, (4, 5)),
     ("FeatureAlphaDropout", (0.3,), {}, (4, 5, 2)),

@@ -11,6 +11,8 @@ from oracle import error_of, gradients, matches_pytorch
 
 import jtensor
 
+pytestmark = pytest.mark.any_device
+
 
 def small_model(nn):
     return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Sequential(nn.ReLU(), nn.Linear(4, 2, bias=False)))

@@ -54,7 +54,10 @@ def missing_from(namespace):
 
 def main():
     warnings.simplefilter("ignore")
-    results = {op.full_name: verdicts(jtensor, op, 0, seed=0) for op in ENTRIES}
+    results = {}
+    for op in ENTRIES:
+        results[op.full_name] = verdicts(jtensor, op, 0, seed=0)
+        print(op.full_name, results[op.full_name], flush=True)
     tried = Counter(check for found in results.values() for check in found)
     failed = {(name, check): why for name, found in results.items() for check, why in found.items() if why}
     passed = tried - Counter(check for _, check in failed)

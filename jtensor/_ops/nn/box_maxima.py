@@ -32,11 +32,13 @@ def box_maxima(x: Array, slides: tuple[Slide, ...]) -> Array:
 
 
 def _first_maximum(x: Array, peak: Array, slides: Sequence[Slide]) -> Array:
-    """Return the number of the tap that each box's maximum is in."""
+    """Return the number of the tap that each box's first maximum, or last NaN, is in."""
     taps = _taps(x, slides)
     winner = lax.full(peak.shape, len(taps) - 1, np.int8)
     for number, tap in reversed(list(enumerate(taps[:-1]))):
-        winner = lax.select(lax.bitwise_or(lax.eq(tap, peak), lax.ne(tap, tap)), lax.full_like(winner, number), winner)
+        winner = lax.select(lax.eq(tap, peak), lax.full_like(winner, number), winner)
+    for number, tap in enumerate(taps):
+        winner = lax.select(lax.ne(tap, tap), lax.full_like(winner, number), winner)
     return winner
 
 

@@ -1,0 +1,27 @@
+"""Programs with convolutions are rewritten before XLA gets them."""
+
+import pytest
+from oracle import agree, gradients, in_mode
+
+LAYERS = {
+    "thin": lambda nn: nn.Conv2d(4, 5, (2, 3), (2, 1), (1, 2), (1, 2)),
+    "thin transposed": lambda nn: nn.ConvTranspose2d(4, 2, 2, 2, 1, 1),
+    "depthwise": lambda nn: nn.Conv2d(4, 4, (3, 2), (2, 3), (1, 0), (2, 1), groups=4),
+    "depthwise transposed": lambda nn: nn.ConvTranspose2d(4, 4, 3, 2, groups=4),
+    "doubling": lambda nn: nn.Conv2d(4, 8, 3, groups=4),
+    "normalised": lambda nn: nn.Sequential(nn.Conv2d(4, 6, 3), nn.BatchNorm2d(6), nn.GELU(), nn.AvgPool2d(3, 2, 1)),
+    "pooled": lambda nn: nn.Sequential(nn.Conv2d(4, 3, 3), nn.MaxPool2d(3, 2, 1, ceil_mode=True), nn.Softmax(2)),
+    "sequence": lambda nn: nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 4, 5, groups=4), nn.GroupNorm(2, 4)),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_results_and_gradients_are_pytorchs(name):
+    def program(torch):
+        layer, x = LAYERS[name](torch.nn).double(), torch.randn(3, 4, 9, 8, dtype=torch.float64, requires_grad=True)
+        out = layer(x)
+        out.sin().amax(0).sum().backward()
+        return out, x.grad, gradients(layer)
+
+    with in_mode("compile"):
+        agree(program, 1e-9, 1e-10)
