@@ -97,12 +97,7 @@ PROGRAMS = {
         for name in ("igamma", "igammac", "zeta")
     },
     "factorizations": (factorizations, ["float64", "complex128"], 1, FULL),
-    "empty": (
-        lambda x: lax.empty2(x.dtype, memory_space=jax.memory.Space.Device).astype(bool) & False,
-        ["int32"],
-        1,
-        FULL,
-    ),
+    "cond_gradient": (jax.grad(lambda x: lax.cond(x[3, 0] > 0, jnp.sin, jnp.tanh, x).sum()), WIDE_FLOATS, 1, FULL),
     **named("add sub mul div", NUMBERS, 2),
     **named("rem max min lt le gt ge", REALS, 2),
     **named("eq ne", EVERY, 2),

@@ -11,7 +11,7 @@ EXPECTED_FAILURES = {
     (
         "as_strided_scatter",
         "gradients",
-    ): "The input's gradient goes to the elements that are kept, not to those overwritten",
+    ): "The input's gradient goes to the elements kept, not to those overwritten",
     ("matrix_exp", "rare"): "PyTorch gives NaN in bfloat16",
     ("nn.functional.grid_sample", "rare"): "bfloat16 is computed in float32, and a few values differ from PyTorch's",
 }

@@ -34,6 +34,10 @@ def _special(name: str, poles: Function | None = None) -> Rule:
     return Rule(build, 50, elementwise=True)
 
 
+def _log_gamma(x: Any) -> Any:
+    return np.where(np.isinf(x), abs(x), importlib.import_module("scipy.special").gammaln(x))  # SciPy keeps -inf
+
+
 def _built(build: Any, slowness: float = 1, calls: int = 1) -> Rule:
     return Rule(build, slowness, calls=calls, elementwise=True)
 
@@ -184,7 +188,7 @@ RULES = {
     "erfc": _special("erfc"),
     "erf_inv": _special("erfinv"),
     "digamma": _special("digamma", poles=lambda x: x == 0),
-    "lgamma": _special("gammaln"),
+    "lgamma": _inexact(_log_gamma, 50),
     "igamma": _special("gammainc"),
     "igammac": _special("gammaincc"),
     "zeta": _special("zeta"),
