@@ -14,6 +14,8 @@ CPU_ONLY = {
     "numpy_result_is_writable_and_shared", "numpy_round_trip",
     # They expect a bad index to raise at the call, and never read the result.
     "bad_index_raises_at_the_call", "gather_and_masks",
+    # It expects float64 to get as far as a matrix product.
+    "shape_and_dtype_errors_raise_at_the_call",
 }  # fmt: skip
 
 

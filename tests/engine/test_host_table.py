@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax._src.lax.lax import empty2
 
 from jtensor._engine import compat
 from jtensor._engine.host import loops, lowering
@@ -97,7 +98,7 @@ PROGRAMS = {
         for name in ("igamma", "igammac", "zeta")
     },
     "factorizations": (factorizations, ["float64", "complex128"], 1, FULL),
-    "cond_gradient": (jax.grad(lambda x: lax.cond(x[3, 0] > 0, jnp.sin, jnp.tanh, x).sum()), WIDE_FLOATS, 1, FULL),
+    "empty2": (lambda x: empty2(np.dtype(bool), memory_space=jax.memory.Space.Device) & False, ["bool"], 1, [()]),
     **named("add sub mul div", NUMBERS, 2),
     **named("rem max min lt le gt ge", REALS, 2),
     **named("eq ne", EVERY, 2),

@@ -36,7 +36,11 @@ LAYERS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "args", "kwargs", "shape"), LAYERS, ids=[layer[0] for layer in LAYERS])
+# Only on the CPU does RReLU draw just for the negative elements, as PyTorch's does there.
+CASES = [pytest.param(*each, id=each[0], marks=[pytest.mark.cpu_only] * (each[0] == "RReLU")) for each in LAYERS]
+
+
+@pytest.mark.parametrize(("name", "args", "kwargs", "shape"), CASES)
 @matches_pytorch
 def test_training_then_evaluation(torch, name, args, kwargs, shape):
     layer = getattr(torch.nn, name)(*args, **kwargs)
@@ -67,7 +71,7 @@ def test_bad_arguments_are_refused(torch):
         lambda: nn.LSTM(2, 3, proj_size=3),
         lambda: nn.GRU(2, 3, proj_size=1),
         lambda: nn.LSTM(2, 3)(ones(1, 1, 5)),
-        lambda: nn.LSTM(2, 3)(ones(1, 1, 2).double()),
+        lambda: nn.LSTM(2, 3)(ones(1, 1, 2).half()),
         lambda: nn.GRU(2, 3)(ones(4, 2, 2), ones(1, 1, 3)),
         lambda: nn.GRU(2, 3)(ones(4, 2), ones(1, 1, 3)),
         lambda: nn.LSTMCell(2, 3)(ones(1, 1, 2)),

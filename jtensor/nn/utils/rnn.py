@@ -111,7 +111,7 @@ def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Pack a padded batch, given the length of each sequence."""
-    lengths = jtensor.as_tensor(lengths, dtype=jtensor.int64)
+    lengths = jtensor.as_tensor(lengths, jtensor.int64, getattr(lengths, "device", "cpu"))
     if lengths.dim() != 1 or lengths.device.type != "cpu":
         raise RuntimeError(
             f"'lengths' should be a 1D CPU int64 tensor, but got a {lengths.dim()}D {lengths.device} tensor"
