@@ -210,6 +210,7 @@ def test_named_sequential(torch):
     )
 
 
+@pytest.mark.cpu_only  # the text of a list names any other device
 @matches_pytorch
 def test_dicts_and_parameter_lists(torch):
     nn = torch.nn
