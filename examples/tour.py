@@ -45,6 +45,6 @@ heading("Speed: a formula on four million values becomes one fused program")
 values = torch.randn(2000, 2000, device=device)
 for turn in range(6):
     start = time.perf_counter()
-    mean = (values * torch.sigmoid((1.5 + turn / 10) * values) + values.sin() ** 2).mean().item()
+    mean = (values * torch.sigmoid((1.5 + turn / 10) * values) + values.tanh() ** 2).mean().item()
     print(f"turn {turn}: mean {mean:.4f} in {(time.perf_counter() - start) * 1e3:6.1f} ms")
 print(torch.runtime.stats())

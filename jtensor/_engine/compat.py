@@ -35,6 +35,7 @@ def cpu_options(large_products: bool) -> dict[str, Any] | None:
     """Return compiler options that change only speed. Their names vary, so each is given where it was measured."""
     if jax.__version_info__[:2] != (0, 10):
         return None
+    # `xla_cpu_prefer_vector_width=512` is tempting, and makes `atan` return garbage.
     # YNNPACK's convolutions take twice as long as Eigen's, and its large matrix products a tenth longer.
     fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_products else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
-    return {"xla_cpu_experimental_ynn_fusion_type": fusions, "xla_cpu_prefer_vector_width": 512}
+    return {"xla_cpu_experimental_ynn_fusion_type": fusions}

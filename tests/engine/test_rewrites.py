@@ -1,4 +1,4 @@
-"""Programs with convolutions are rewritten before XLA gets them."""
+"""What is done to CPU programs for speed changes no result."""
 
 import pytest
 from oracle import agree, gradients, in_mode
@@ -25,3 +25,35 @@ def test_results_and_gradients_are_pytorchs(name):
 
     with in_mode("compile"):
         agree(program, 1e-9, 1e-10)
+
+
+def test_vectorised_functions_are_right_under_our_compiler_options():
+    names = [
+        "atan",
+        "asin",
+        "acos",
+        "tan",
+        "sin",
+        "cos",
+        "sinh",
+        "tanh",
+        "asinh",
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "erf",
+        "rsqrt",
+        "sigmoid",
+        "erfinv",
+    ]
+
+    def program(torch):
+        return [
+            getattr(torch.linspace(0.01, 0.99, 5000, dtype=each), name)()
+            for name in names
+            for each in (torch.float, torch.double)
+        ]
+
+    with in_mode("compile"):
+        agree(program)
