@@ -75,6 +75,7 @@ from jtensor._types.formats import (
 from jtensor._types.limits import finfo, iinfo
 from jtensor._types.promotion import can_cast, promote_types
 from jtensor._types.size import Size
+from jtensor.amp import GradScaler
 from jtensor.autograd._anomaly import is_anomaly_enabled
 from jtensor.compiler import compile
 from jtensor.func import vmap

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from jtensor._core import trees
 from jtensor._core.base import Tensor
 from jtensor._core.writing import check_overlap, deliver
 
@@ -17,7 +18,7 @@ _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input"
 _NOTE = "in the call "
 
 
-def op(function: AFunction) -> AFunction:
+def op(function: AFunction, casts_out: bool = True) -> AFunction:
     """Give an op its `out=` form, if its signature spells one, NumPy's keyword names, and errors that name the call.
 
     The function itself never sees `out`.
@@ -42,7 +43,10 @@ def op(function: AFunction) -> AFunction:
                     kwargs["dtype"] = out.dtype
                 if "device" in parameters and kwargs.get("device") is None:
                     kwargs["device"] = out.device
-            return deliver(function(*args, **kwargs), out)
+            result = function(*args, **kwargs)
+            if not casts_out:
+                _require_same_dtypes(result, out)
+            return deliver(result, out)
         except Exception as error:
             given = [*args, *kwargs.values()]
             if isinstance(error, AttributeError) and any(
@@ -53,6 +57,17 @@ def op(function: AFunction) -> AFunction:
             raise
 
     return cast(AFunction, public)
+
+
+def op_with_exact_out(function: AFunction) -> AFunction:
+    """Like `op`, for one whose `out=` must have the result's dtype."""
+    return op(function, casts_out=False)
+
+
+def _require_same_dtypes(result: Any, out: Any) -> None:
+    for value, target in zip(trees.leaves(result), trees.leaves(out)):
+        if isinstance(target, Tensor) and target.dtype is not value.dtype:
+            raise RuntimeError(f"Expected out tensor to have dtype {value.dtype}, but got {target.dtype} instead")
 
 
 def _note_call(error: Exception, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:

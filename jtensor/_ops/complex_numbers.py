@@ -9,7 +9,7 @@ from jax import lax
 
 from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
-from jtensor._core.declare import op
+from jtensor._core.declare import op, op_with_exact_out
 from jtensor._core.kernel import (
     NOTHING,
     SAME,
@@ -106,7 +106,7 @@ def _from_parts(builder: Kernel, first: Tensor, second: Tensor) -> Tensor:
     return apply(builder, first, second)
 
 
-@op
+@op_with_exact_out
 def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return complex numbers with these parts."""
     return _from_parts(_COMPLEX, real, imag)

@@ -17,7 +17,7 @@ from jtensor._core.arguments import (
     wrap_dim,
 )
 from jtensor._core.base import Tensor
-from jtensor._core.declare import op
+from jtensor._core.declare import op, op_with_exact_out
 from jtensor._core.kernel import (
     Array,
     Kernel,
@@ -101,7 +101,7 @@ def amin(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | 
 _AMINMAX = named_results("aminmax", "min", "max")
 
 
-@op
+@op_with_exact_out
 def aminmax(
     input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: Sequence[Tensor] | None = None
 ) -> Any:

@@ -11,7 +11,7 @@ from jtensor._core.arguments import (
 )
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require_range
-from jtensor._core.declare import op
+from jtensor._core.declare import op, op_with_exact_out
 from jtensor._core.kernel import (
     AS_GIVEN,
     Array,
@@ -103,7 +103,7 @@ def check_elementwise_index(input: Tensor, axis: int, index: Tensor, name: str) 
     check_positions(input, axis, index, RuntimeError)
 
 
-@op
+@op_with_exact_out
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None) -> Tensor:
     """Return, for each element of `index`, the input's element at the same place but for that position along `dim`."""
     if sparse_grad:

@@ -13,7 +13,7 @@ from jtensor._core.access import host_array
 from jtensor._core.arguments import as_number, as_size, fit
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
-from jtensor._core.declare import op
+from jtensor._core.declare import op, op_with_exact_out
 from jtensor._core.generator import Generator, stream_for
 from jtensor._core.mersenne import Mersenne
 from jtensor._core.tracking import edge_of, rule_edge
@@ -361,7 +361,7 @@ def _with_replacement(weights: Tensor, count: int, generator: Generator | None) 
     return searchsorted(running / running[..., -1:], drawn, right=True)
 
 
-@op
+@op_with_exact_out
 def multinomial(
     input: Tensor,
     num_samples: int,

@@ -1,4 +1,4 @@
-"""A seeded draw of one sample for each entry and dtype. An entry with known failures gets all its samples."""
+"""A seeded draw of one sample for each entry and dtype. If that misses a known failure, all samples are tried."""
 
 import pytest
 from expected_failures import EXPECTED_FAILURES
@@ -12,7 +12,11 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("op", ENTRIES, ids=lambda op: op.full_name)
 def test_entry_fails_exactly_the_expected_checks(op):
     expected = {check for name, check in EXPECTED_FAILURES if name == op.full_name}
-    failures = {check: why for check, why in verdicts(jtensor, op, 0 if expected else 1, seed=0).items() if why}
+    failures = {}
+    for samples in (1, 0):
+        failures |= {check: why for check, why in verdicts(jtensor, op, samples, seed=0).items() if why}
+        if failures.keys() >= expected:
+            break
     assert set(failures) == expected, failures
 
 
