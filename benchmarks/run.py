@@ -93,7 +93,9 @@ def draw(table, path):
     ours = [speed_up(table[name], "jtensor") for name in names]
     axes.barh(names, [each - 1 for each in ours], left=1, color="#2f6fb0", label="jtensor")
     for side, marker, colour in (("torch.compile", "o", "#e0752d"), ("jax.jit", "D", "#2b2b2b")):
-        axes.scatter([speed_up(table[name], side) for name in names], names, 22, colour, marker, label=side, zorder=3)
+        axes.scatter(
+            [speed_up(table[name], side) for name in names], names, 22, colour, marker=marker, label=side, zorder=3
+        )
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlabel="speed against eager PyTorch (right is faster)")
     axes.xaxis.set_major_formatter("{x:g}x")
