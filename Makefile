@@ -53,8 +53,8 @@ docs: .venv/.docs
 
 .venv/oldest-jax:
 	$(PYTHON) -m venv $@
-	$@/bin/pip install -q jax==0.5.0 jaxlib==0.5.0
+	$@/bin/pip install -q jax==0.5.0 jaxlib==0.5.0 packaging
 
 .venv/newest-jax:
 	$(NEW_PYTHON) -m venv $@
-	$@/bin/pip install -q jax
+	$@/bin/pip install -q jax packaging
