@@ -6,6 +6,7 @@ import pkgutil as _pkgutil
 import typing as _typing
 from math import e, inf, nan, pi
 
+from jtensor import _C
 from jtensor._aliasing import alias_as_torch
 from jtensor._conveniences import _assert, get_device_module, set_default_tensor_type
 from jtensor._core.autocast import autocast, get_autocast_dtype, is_autocast_enabled
@@ -101,6 +102,7 @@ if _typing.TYPE_CHECKING:
         multiprocessing,
         nn,
         optim,
+        overrides,
         profiler,
         random,
         return_types,

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import builtins
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from jtensor import _copying
-from jtensor._core.base import alias, results
+from jtensor._core import intercepting, overriding
+from jtensor._core.base import results
 from jtensor._core.tape import Entry
 from jtensor._core.tracking import edge_of
-from jtensor._core.viewing import detached
+from jtensor._core.viewing import detached, view
 from jtensor._methods import Methods
 from jtensor._ops import complex_numbers, gradients, legacy, views
+from jtensor._overridable import let_subclasses_override
 from jtensor._types import dtypes, formats
 from jtensor._types.device import device as _device
 from jtensor._types.naming import NamedAsInPyTorch
@@ -31,10 +35,26 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
     is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = is_xpu = is_xla = False
 
     def __new__(cls, *args: Any, device: Any = None) -> Self:
-        return legacy.construct(dtypes.get_default(), args, device, any_dtype=True).as_subclass(cls)
+        with overriding.DisableTorchFunctionSubclass():
+            made = legacy.construct(dtypes.get_default(), args, device, any_dtype=True)
+        return _of_class(made, cls)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if overriding.overrides(cls):
+            intercepting.start()
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        """Make the call as on plain tensors, and give its results this class."""
+        if not all(issubclass(cls, each) for each in types):
+            return NotImplemented
+        with overriding.DisableTorchFunctionSubclass():
+            result = func(*args, **kwargs or {})
+            return result if func in get_default_nowrap_functions() else overriding.as_class(result, cls)
 
     @staticmethod
     def _make_subclass(cls: type[Any], data: Tensor, require_grad: builtins.bool = False) -> Any:
@@ -42,11 +62,7 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
 
     def as_subclass(self, cls: type[Any]) -> Any:
         """Return a tensor of another class with the same memory and history."""
-        result = alias(self._storage, self._spec, self._offset, self._counter, cls)
-        if self._edge is not None:
-            seen = self[...]
-            result._edge, result._origin = seen._edge, seen._origin
-        return result
+        return _of_class(view(self, "AliasBackward0", lambda shape, strides: (shape, strides, 0)), cls)
 
     @property
     def shape(self) -> Size:
@@ -184,4 +200,18 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
         return self._origin is not None
 
 
+def _of_class(fresh: Tensor, cls: type[Tensor]) -> Any:
+    """Return a stand-in for a tensor that nothing else refers to."""
+    result = detached(fresh, cls)
+    result._edge, result._origin = fresh._edge, fresh._origin
+    return result
+
+
+@functools.cache
+def get_default_nowrap_functions() -> set[Callable[..., Any]]:
+    """Return the functions whose results a subclass leaves as they are, since their identity matters."""
+    return {vars(Tensor)[name].__get__ for name in ("grad", "_base")}
+
+
 results.tensor_class = Tensor
+let_subclasses_override(Tensor)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from jtensor._core import trees
+from jtensor._core import intercepting, overriding, trees
 from jtensor._core.base import Tensor
 from jtensor._core.writing import check_overlap, deliver
 
@@ -34,29 +36,40 @@ def op(function: AFunction, casts_out: bool = True) -> AFunction:
                 return function(*args)
             for name in renamed.keys() & kwargs.keys():
                 kwargs[renamed[name]] = kwargs.pop(name)
-            out = kwargs.pop("out", None) if takes_out else None
-            if out is None:
+            if not takes_out or "out" not in kwargs:
                 return function(*args, **kwargs)
+            out, options = kwargs["out"], {name: value for name, value in kwargs.items() if name != "out"}
+            if out is None:
+                return function(*args, **options)
             if isinstance(out, Tensor):
                 check_overlap(out, args)
                 if "dtype" in parameters and kwargs.get("dtype") is None and "requires_grad" in parameters:
-                    kwargs["dtype"] = out.dtype
+                    options["dtype"] = out.dtype
                 if "device" in parameters and kwargs.get("device") is None:
-                    kwargs["device"] = out.device
-            result = function(*args, **kwargs)
+                    options["device"] = out.device
+            result = function(*args, **options)
             if not casts_out:
                 _require_same_dtypes(result, out)
             return deliver(result, out)
         except Exception as error:
             given = [*args, *kwargs.values()]
-            if isinstance(error, AttributeError) and any(
-                error.obj is each for each in given if not isinstance(each, Tensor)
-            ):
-                raise TypeError(f"{function.__name__}(): expected a Tensor, not {type(error.obj).__name__}") from None
-            _note_call(error, function.__name__, args, kwargs)
-            raise
+            asked = overriding.overriders(given) and _is_outermost_op() and intercepting.starts_for(given)
+            if not asked:
+                if isinstance(error, AttributeError) and any(
+                    error.obj is each for each in given if not isinstance(each, Tensor)
+                ):
+                    kind = type(error.obj).__name__
+                    raise TypeError(f"{function.__name__}(): expected a Tensor, not {kind}") from None
+                _note_call(error, function.__name__, args, kwargs)
+                raise
+        return overriding.dispatch(public, asked, args, kwargs)
 
     return cast(AFunction, public)
+
+
+def _is_outermost_op() -> bool:
+    caller = sys._getframe(1)
+    return all(frame.f_code is not caller.f_code for frame, _ in traceback.walk_stack(caller.f_back))
 
 
 def op_with_exact_out(function: AFunction) -> AFunction:

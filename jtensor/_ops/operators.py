@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jtensor._core.base import Tensor
+from jtensor._core.intercepting import starts_for
 from jtensor._core.tape import named
 from jtensor._core.writing import inplace
 from jtensor._ops import arithmetic, bitwise, comparison, products
@@ -76,9 +77,15 @@ def _operator(function: Operator) -> Operator:
     def method(self: Tensor, other: Any) -> Tensor:
         if isinstance(other, _OPERANDS):
             return function(self, other)
+        if starts_for([other]):
+            return getattr(self, _name_on_tensor(method))(other)
         return function(self, tensor(other, device="cpu")) if isinstance(other, np.ndarray) else NotImplemented
 
     return method
+
+
+def _name_on_tensor(method: Operator) -> str:
+    return next(name for name in __all__ if globals()[name] is method)
 
 
 def _reflected(function: Operator) -> Operator:

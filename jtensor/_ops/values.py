@@ -86,8 +86,11 @@ def __index__(input: Tensor) -> int:
 
 
 def __repr__(input: Tensor) -> str:
-    name = type(input).__name__
-    return format_tensor(input, "tensor" if name in ("Tensor", "Parameter") else name)
+    if type(input).__module__.startswith("jtensor"):
+        return format_tensor(input)
+    text = format_tensor(input, type(input).__name__)
+    is_parameter = hasattr(input, "_is_param") or any(each.__name__ == "Parameter" for each in type(input).__mro__)
+    return f"Parameter({text})" if is_parameter else text
 
 
 def __format__(input: Tensor, format_spec: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jtensor._core.backward import run_backward
+from jtensor._core.intercepting import overridable
 from jtensor._core.tracking import edge_of
 from jtensor._ops.gradients import as_tuple, backward_from, roots_and_seeds
 from jtensor._ops.joining import stack
@@ -64,3 +65,7 @@ def grad(
                 "Set allow_unused=True if this is the desired behavior."
             )
     return tuple(found)
+
+
+overridable(backward)
+overridable(grad)

@@ -9,16 +9,27 @@ from typing import Any, ClassVar, Self
 import jtensor
 from jtensor import Tensor
 from jtensor._copying import python_state
-from jtensor._core.printing import format_tensor
+from jtensor._core.overriding import no_override
 from jtensor._utils import _rebuild_parameter, _rebuild_parameter_with_state
 
 
-class Parameter(Tensor):
-    """A tensor that a module lists among its trainable values."""
+class _ParameterType(type(Tensor)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        marked = cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
+        return marked or super().__instancecheck__(instance)
+
+
+class Parameter(Tensor, metaclass=_ParameterType):
+    """A tensor that a module lists among its trainable values. Given a subclass of Tensor, it marks and returns one."""
+
+    __torch_function__: Any = no_override
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
-        source = jtensor.empty(0) if data is None else data.detach()
-        return Tensor._make_subclass(cls, source, requires_grad)
+        source: Any = jtensor.empty(0) if data is None else data.detach()
+        if type(source) is Tensor:
+            return Tensor._make_subclass(cls, source, requires_grad)
+        source._is_param = True
+        return source.requires_grad_(requires_grad)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Leave the tensor as `__new__` built it, whichever arguments a subclass takes."""
@@ -33,7 +44,7 @@ class Parameter(Tensor):
         return (_rebuild_parameter_with_state, (*arguments, state)) if state else (_rebuild_parameter, arguments)
 
     def __repr__(self) -> str:
-        return f"Parameter containing:\n{format_tensor(self)}"
+        return f"Parameter containing:\n{super().__repr__()}"
 
 
 class _BufferType(type(Tensor)):  # type: ignore[misc]
@@ -46,6 +57,7 @@ class _BufferType(type(Tensor)):  # type: ignore[misc]
 class Buffer(Tensor, metaclass=_BufferType):
     """Marks a plain tensor so that assigning it to a module registers it as untrained state."""
 
+    __torch_function__: Any = no_override
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
@@ -64,6 +76,7 @@ class UninitializedTensorMixin:
     """Makes a tensor a placeholder, unusable until `materialize` gives it a shape."""
 
     __slots__ = ()
+    __torch_function__: Any = no_override
     cls_to_become: ClassVar[type]
 
     def materialize(self: Any, shape: Sequence[int], device: Any = None, dtype: jtensor.dtype | None = None) -> None:

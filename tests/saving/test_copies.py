@@ -43,6 +43,7 @@ def test_sharing_between_copies(name):
 
 class Tagged(jtensor.Tensor):
     __slots__ = ("tag",)
+    __torch_function__ = jtensor._C._disabled_torch_function_impl  # or every later test would run intercepted
 
 
 @pytest.mark.parametrize("name", COPIERS)

@@ -1,0 +1,92 @@
+"""Helpers for classes with a `__torch_function__`, and for functions that respect it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from jtensor._core import intercepting, overriding
+from jtensor._tensor import Tensor, get_default_nowrap_functions
+
+__all__ = [
+    "BaseTorchFunctionMode", "TorchFunctionMode", "get_default_nowrap_functions", "handle_torch_function",
+    "has_torch_function", "has_torch_function_unary", "has_torch_function_variadic", "is_tensor_like",
+    "is_tensor_method_or_property", "resolve_name", "wrap_torch_function",
+]  # fmt: skip
+
+
+def has_torch_function(relevant_args: Iterable[Any], /) -> bool:
+    """Return whether a mode or one of these arguments would take over a call."""
+    return overriding.in_mode() or bool(overriding.overriders(relevant_args))
+
+
+def has_torch_function_variadic(*relevant_args: Any) -> bool:
+    """Like `has_torch_function`, with the arguments given one by one."""
+    return has_torch_function(relevant_args)
+
+
+has_torch_function_unary = has_torch_function_variadic
+
+
+def handle_torch_function(
+    public_api: Callable[..., Any], relevant_args: Iterable[Any], *args: Any, **kwargs: Any
+) -> Any:
+    """Hand the call `public_api(*args, **kwargs)` to those among `relevant_args` that override it."""
+    return overriding.dispatch(public_api, overriding.overriders(relevant_args), args, kwargs)
+
+
+def wrap_torch_function(dispatcher: Callable[..., Iterable[Any]]) -> Callable[..., Any]:
+    """Return a decorator that lets the arguments that `dispatcher` picks override a function."""
+
+    def decorate(func: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(func)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            relevant = tuple(dispatcher(*args, **kwargs))
+            if has_torch_function(relevant):
+                return handle_torch_function(wrapped, relevant, *args, **kwargs)
+            return func(*args, **kwargs)
+
+        return wrapped
+
+    return decorate
+
+
+def is_tensor_like(inp: Any) -> bool:
+    """Return whether this is a tensor, or has a `__torch_function__`."""
+    return hasattr(inp, "__torch_function__")
+
+
+def is_tensor_method_or_property(func: Callable[..., Any]) -> bool:
+    """Return whether a function that `__torch_function__` was given belongs to Tensor."""
+    return func.__name__ == "__get__" or getattr(Tensor, func.__name__, None) is func
+
+
+def resolve_name(f: Callable[..., Any]) -> str | None:
+    """Return PyTorch's dotted name for a function that `__torch_function__` was given, or None for any other."""
+    if isinstance(owner := getattr(f, "__self__", None), property) and owner.fget is not None:
+        return f"torch.Tensor.{owner.fget.__name__}.{f.__name__}"
+    package, dot, rest = (getattr(f, "__module__", None) or "").partition(".")
+    return f"torch{dot}{rest}.{f.__qualname__}" if package == "jtensor" else None
+
+
+class TorchFunctionMode:
+    """A context manager whose `__torch_function__` gets every call in its block, factories included."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        intercepting.start()
+        overriding.switches.modes.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        overriding.switches.modes.pop()
+
+
+class BaseTorchFunctionMode(TorchFunctionMode):
+    """A mode that changes nothing."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **kwargs or {})

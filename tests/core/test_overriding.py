@@ -1,0 +1,28 @@
+"""The first override in a process changes every public function, so these tests get processes of their own."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def test_subclasses_and_modes():
+    path = Path(__file__).with_name("with_subclasses.py")
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("call", "name"), [("F.normalize(Duck())", "normalize"), ("ones(1) - Duck()", "sub")])
+def test_a_duck_is_noticed_in_a_program_that_has_no_subclass(call, name):
+    program = f"""
+from jtensor import cat, ones
+import jtensor.nn, jtensor.nn.functional as F, jtensor._core.intercepting as intercepting
+class Duck:
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        return func.__name__
+assert not intercepting._started.is_set()
+assert {call} == {name!r} and cat([Duck()]) == "cat"
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
