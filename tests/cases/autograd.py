@@ -1,12 +1,6 @@
 """Autograd together with mutation, graph lifetime, hooks and modes."""
 
-
-def _outcome(fn):
-    """Return what fn returns, or the class name of the exception it raises."""
-    try:
-        return fn()
-    except Exception as error:
-        return type(error).__name__
+from oracle import outcome
 
 
 def case_gradient_through_write_to_view(torch):
@@ -44,7 +38,7 @@ def case_only_saved_tensors_block_backward(torch):
         y.sum().backward()
         return x.grad.tolist()
 
-    return {name: [_outcome(lambda: run(op, flag)) for flag in (False, True)] for name, op in ops.items()}
+    return {name: [outcome(lambda: run(op, flag)) for flag in (False, True)] for name, op in ops.items()}
 
 
 def case_write_through_data_is_seen_by_backward(torch):
@@ -57,7 +51,7 @@ def case_write_through_data_is_seen_by_backward(torch):
         loss.backward()
         return loss.item(), x.grad.tolist()
 
-    return _outcome(lambda: run(lambda x: x.data)), _outcome(lambda: run(lambda x: x.detach()))
+    return outcome(lambda: run(lambda x: x.data)), outcome(lambda: run(lambda x: x.detach()))
 
 
 def case_forbidden_inplace_targets(torch):
@@ -73,12 +67,12 @@ def case_forbidden_inplace_targets(torch):
         return view.mul_(2).tolist()
 
     return [
-        _outcome(lambda: leaf().add_(1).tolist()),
-        _outcome(lambda: leaf()[:2].add_(1).tolist()),
-        _outcome(lambda: (leaf() * 2).chunk(2)[0].add_(1).tolist()),
-        _outcome(lambda: (leaf() * 2).unbind()[0].add_(1).tolist()),
-        _outcome(view_from_no_grad),
-        _outcome(lambda: torch.add(leaf(), 1, out=torch.zeros(4)).tolist()),
+        outcome(lambda: leaf().add_(1).tolist()),
+        outcome(lambda: leaf()[:2].add_(1).tolist()),
+        outcome(lambda: (leaf() * 2).chunk(2)[0].add_(1).tolist()),
+        outcome(lambda: (leaf() * 2).unbind()[0].add_(1).tolist()),
+        outcome(view_from_no_grad),
+        outcome(lambda: torch.add(leaf(), 1, out=torch.zeros(4)).tolist()),
     ]
 
 
@@ -93,9 +87,9 @@ def case_second_backward_needs_saved_tensors(torch):
         return x.grad.tolist()
 
     return [
-        _outcome(lambda: twice(lambda x: x * x)),
-        _outcome(lambda: twice(lambda x: x * x, retain_graph=True)),
-        _outcome(lambda: twice(lambda x: x + 1)),
+        outcome(lambda: twice(lambda x: x * x)),
+        outcome(lambda: twice(lambda x: x * x, retain_graph=True)),
+        outcome(lambda: twice(lambda x: x + 1)),
     ]
 
 

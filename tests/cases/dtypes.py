@@ -1,12 +1,6 @@
 """Result dtypes and 64-bit values."""
 
-
-def _outcome(fn):
-    """Return what fn returns, or the class name of the exception it raises."""
-    try:
-        return fn()
-    except Exception as error:
-        return type(error).__name__
+from oracle import outcome
 
 
 def case_promotion_ranks_scalars_below_tensors(torch):
@@ -26,7 +20,7 @@ def case_integer_inputs_give_default_floats(torch):
     for dtype in (torch.bool, torch.uint8, torch.int32, torch.int64):
         t = torch.ones(2, dtype=dtype)
         results = [t / t, t.sqrt(), t.sigmoid(), t**0.5, t.sum(), t.cumsum(0), t.prod(), t.argsort()]
-        rows.append([str(r.dtype) for r in results] + [_outcome(lambda: str(t.mean().dtype))])
+        rows.append([str(r.dtype) for r in results] + [outcome(lambda: str(t.mean().dtype))])
     return rows
 
 
@@ -50,13 +44,13 @@ def case_python_scalar_outside_the_tensor_range(torch):
     u = torch.tensor([200], dtype=torch.uint8)
     h = torch.tensor([0.001], dtype=torch.float16)
     return [
-        _outcome(lambda: (u + 100).tolist()),
-        _outcome(lambda: (u + 300).tolist()),
-        _outcome(lambda: (u * -1).tolist()),
-        _outcome(lambda: (u / 400).tolist()),
-        _outcome(lambda: u.clone().fill_(300).tolist()),
-        _outcome(lambda: (h * 100000.0).tolist()),
-        _outcome(lambda: h.masked_fill(h > 0, -1e9).tolist()),
+        outcome(lambda: (u + 100).tolist()),
+        outcome(lambda: (u + 300).tolist()),
+        outcome(lambda: (u * -1).tolist()),
+        outcome(lambda: (u / 400).tolist()),
+        outcome(lambda: u.clone().fill_(300).tolist()),
+        outcome(lambda: (h * 100000.0).tolist()),
+        outcome(lambda: h.masked_fill(h > 0, -1e9).tolist()),
     ]
 
 

@@ -1,17 +1,11 @@
 """Errors: what raises, with which class, and at which statement."""
 
-
-def _outcome(fn):
-    """Return what fn returns, or the class name of the exception it raises."""
-    try:
-        return fn()
-    except Exception as error:
-        return type(error).__name__.lstrip("_")
+from oracle import outcome
 
 
 def _raised(fn):
     """Return the class name raised by the call itself, without reading its result."""
-    return _outcome(lambda: (fn(), "no error")[1])
+    return outcome(lambda: (fn(), "no error")[1])
 
 
 def _bad_index_calls(torch, index):
@@ -32,7 +26,7 @@ def _bad_index_calls(torch, index):
 def case_bad_index_raises_by_the_time_it_is_read(torch):
     """A computed index that is too large or negative raises no later than reading the result."""
     return [
-        {name: _outcome(lambda: call().tolist()) for name, call in _bad_index_calls(torch, index).items()}
+        {name: outcome(lambda: call().tolist()) for name, call in _bad_index_calls(torch, index).items()}
         for index in (torch.tensor([1]) * 3, torch.tensor([1]) - 2, torch.tensor([1]) << 32)
     ]
 
@@ -74,7 +68,7 @@ def case_integer_division_by_zero(torch):
     """Integer floor division and remainder by zero raise, while true division gives infinities."""
     n, zero = torch.tensor([5, 0, -5]), torch.ones(3, dtype=torch.int64) - 1
     return [
-        _outcome(lambda: call().tolist())
+        outcome(lambda: call().tolist())
         for call in (
             lambda: n // zero,
             lambda: n % zero,
@@ -92,7 +86,7 @@ def case_bad_values_raise_instead_of_giving_nan(torch):
     """Singular matrices and invalid probabilities raise, so a fallback path can run."""
     singular = torch.ones(2, 2)
     return [
-        _outcome(lambda: call().tolist())
+        outcome(lambda: call().tolist())
         for call in (
             lambda: torch.linalg.inv(singular),
             lambda: torch.linalg.cholesky(-singular),

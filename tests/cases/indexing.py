@@ -1,12 +1,6 @@
 """Indexing: mixed index kinds, duplicates, masks and empty selections."""
 
-
-def _outcome(fn):
-    """Return what fn returns, or the class name of the exception it raises."""
-    try:
-        return fn()
-    except Exception as error:
-        return type(error).__name__
+from oracle import outcome
 
 
 def case_integer_and_list_indices_place_dimensions(torch):
@@ -37,8 +31,8 @@ def case_assigned_value_is_cast_and_broadcast(torch):
     m[0, 0] = torch.tensor([7])
     m[1] = torch.tensor([[[2.9, -2.9]]])
     m[0, 1] = -1.5
-    strict = _outcome(lambda: m.__setitem__(torch.tensor([0, 1]), torch.ones(2, 2)))
-    return m.tolist(), strict, _outcome(lambda: m[::-1].tolist())
+    strict = outcome(lambda: m.__setitem__(torch.tensor([0, 1]), torch.ones(2, 2)))
+    return m.tolist(), strict, outcome(lambda: m[::-1].tolist())
 
 
 def case_empty_selections(torch):

@@ -1,12 +1,6 @@
 """In-place operations: ordering against pending reads, overlap, and casting."""
 
-
-def _outcome(fn):
-    """Return what fn returns, or the class name of the exception it raises."""
-    try:
-        return fn()
-    except Exception as error:
-        return type(error).__name__
+from oracle import outcome
 
 
 def case_unread_result_uses_value_before_mutation(torch):
@@ -27,7 +21,7 @@ def case_partial_overlap_is_refused(torch):
 
     def run(write):
         t = torch.arange(6.0)
-        return _outcome(lambda: (write(t), t.tolist())[1])
+        return outcome(lambda: (write(t), t.tolist())[1])
 
     return [
         run(lambda t: t[1:].copy_(t[:-1])),
@@ -54,9 +48,9 @@ def case_inplace_keeps_dtype_shape_and_identity(torch):
         small.tolist(),
         compared.tolist(),
         str(compared.dtype),
-        _outcome(lambda: torch.ones(2, dtype=torch.int64).mul_(0.5).tolist()),
-        _outcome(lambda: torch.ones(2, dtype=torch.int64).div_(1).tolist()),
-        _outcome(lambda: torch.ones(2).add_(torch.ones(1, 2)).tolist()),
+        outcome(lambda: torch.ones(2, dtype=torch.int64).mul_(0.5).tolist()),
+        outcome(lambda: torch.ones(2, dtype=torch.int64).div_(1).tolist()),
+        outcome(lambda: torch.ones(2).add_(torch.ones(1, 2)).tolist()),
     )
 
 

@@ -1,14 +1,7 @@
 """Exchange with numpy and with plain Python."""
 
 import numpy as np
-
-
-def _outcome(fn):
-    """Return what fn returns, or the class name of the exception it raises."""
-    try:
-        return fn()
-    except Exception as error:
-        return type(error).__name__
+from oracle import outcome
 
 
 def _aligned_zeros(count):
@@ -59,7 +52,7 @@ def case_numpy_operands_and_refusals(torch):
         str(torch.tensor([np.float64(1)]).dtype),
         t[np.int64(1)].item(),
         str(np.asarray(t.long()).dtype),
-        _outcome(lambda: t.clone().requires_grad_().numpy().tolist()),
-        _outcome(lambda: t.bfloat16().numpy().tolist()),
-        _outcome(lambda: torch.from_numpy(np.arange(3)[::-1]).tolist()),
+        outcome(lambda: t.clone().requires_grad_().numpy().tolist()),
+        outcome(lambda: t.bfloat16().numpy().tolist()),
+        outcome(lambda: torch.from_numpy(np.arange(3)[::-1]).tolist()),
     )

@@ -1,12 +1,6 @@
 """Floating point behaviour that compilers and array libraries tend to change."""
 
-
-def _outcome(fn):
-    """Return what fn returns, or the class name of the exception it raises."""
-    try:
-        return fn()
-    except Exception as error:
-        return type(error).__name__
+from oracle import outcome
 
 
 def case_division_by_scalar_is_exact(torch):
@@ -93,7 +87,7 @@ def case_reductions_of_nothing(torch):
     """Empty reductions give their identity, NaN or an error."""
     e = torch.zeros(0, 2)
     return [
-        _outcome(lambda: call().tolist())
+        outcome(lambda: call().tolist())
         for call in (
             e.sum,
             e.prod,
