@@ -1,344 +1,175 @@
-"""Building blocks of neural networks."""
+"""Building blocks of neural networks. `X as X` is how type checkers know a re-export."""
 
-from jtensor.nn import attention, functional, init, modules, parallel, parameter, utils
-from jtensor.nn.modules import (
-    CELU,
-    ELU,
-    GELU,
-    GLU,
-    GRU,
-    LSTM,
-    RNN,
-    SELU,
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveAvgPool3d,
-    AdaptiveLogSoftmaxWithLoss,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AdaptiveMaxPool3d,
-    AlphaDropout,
-    AvgPool1d,
-    AvgPool2d,
-    AvgPool3d,
-    BatchNorm1d,
-    BatchNorm2d,
-    BatchNorm3d,
-    BCELoss,
-    BCEWithLogitsLoss,
-    Bilinear,
-    ChannelShuffle,
-    CircularPad1d,
-    CircularPad2d,
-    CircularPad3d,
-    ConstantPad1d,
-    ConstantPad2d,
-    ConstantPad3d,
-    Conv1d,
-    Conv2d,
-    Conv3d,
-    ConvTranspose1d,
-    ConvTranspose2d,
-    ConvTranspose3d,
-    CosineEmbeddingLoss,
-    CosineSimilarity,
-    CrossEntropyLoss,
-    CTCLoss,
-    Dropout,
-    Dropout1d,
-    Dropout2d,
-    Dropout3d,
-    Embedding,
-    EmbeddingBag,
-    FeatureAlphaDropout,
-    Flatten,
-    Fold,
-    FractionalMaxPool2d,
-    FractionalMaxPool3d,
-    GaussianNLLLoss,
-    GroupNorm,
-    GRUCell,
-    Hardshrink,
-    Hardsigmoid,
-    Hardswish,
-    Hardtanh,
-    HingeEmbeddingLoss,
-    HuberLoss,
-    Identity,
-    InstanceNorm1d,
-    InstanceNorm2d,
-    InstanceNorm3d,
-    KLDivLoss,
-    L1Loss,
-    LayerNorm,
-    LazyBatchNorm1d,
-    LazyBatchNorm2d,
-    LazyBatchNorm3d,
-    LazyConv1d,
-    LazyConv2d,
-    LazyConv3d,
-    LazyConvTranspose1d,
-    LazyConvTranspose2d,
-    LazyConvTranspose3d,
-    LazyInstanceNorm1d,
-    LazyInstanceNorm2d,
-    LazyInstanceNorm3d,
-    LazyLinear,
-    LeakyReLU,
-    Linear,
-    LinearCrossEntropyLoss,
-    LinearCrossEntropyOptions,
-    LocalResponseNorm,
-    LogSigmoid,
-    LogSoftmax,
-    LPPool1d,
-    LPPool2d,
-    LPPool3d,
-    LSTMCell,
-    MarginRankingLoss,
-    MaxPool1d,
-    MaxPool2d,
-    MaxPool3d,
-    MaxUnpool1d,
-    MaxUnpool2d,
-    MaxUnpool3d,
-    Mish,
-    Module,
-    ModuleDict,
-    ModuleList,
-    MSELoss,
-    MultiheadAttention,
-    MultiLabelMarginLoss,
-    MultiLabelSoftMarginLoss,
-    MultiMarginLoss,
-    NLLLoss,
-    NLLLoss2d,
-    PairwiseDistance,
-    ParameterDict,
-    ParameterList,
-    PixelShuffle,
-    PixelUnshuffle,
-    PoissonNLLLoss,
-    PReLU,
-    ReflectionPad1d,
-    ReflectionPad2d,
-    ReflectionPad3d,
-    ReLU,
-    ReLU6,
-    ReplicationPad1d,
-    ReplicationPad2d,
-    ReplicationPad3d,
-    RMSNorm,
-    RNNBase,
-    RNNCell,
-    RNNCellBase,
-    RReLU,
-    Sequential,
-    Sigmoid,
-    SiLU,
-    SmoothL1Loss,
-    SoftMarginLoss,
-    Softmax,
-    Softmax2d,
-    Softmin,
-    Softplus,
-    Softshrink,
-    Softsign,
-    SyncBatchNorm,
-    Tanh,
-    Tanhshrink,
-    Threshold,
-    Transformer,
-    TransformerDecoder,
-    TransformerDecoderLayer,
-    TransformerEncoder,
-    TransformerEncoderLayer,
-    TripletMarginLoss,
-    TripletMarginWithDistanceLoss,
-    Unflatten,
-    Unfold,
-    Upsample,
-    UpsamplingBilinear2d,
-    UpsamplingNearest2d,
-    ZeroPad1d,
-    ZeroPad2d,
-    ZeroPad3d,
-)
-from jtensor.nn.parallel import DataParallel
-from jtensor.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
-
-__all__ = [
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveAvgPool3d",
-    "AdaptiveLogSoftmaxWithLoss",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3d",
-    "AlphaDropout",
-    "AvgPool1d",
-    "AvgPool2d",
-    "AvgPool3d",
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "BatchNorm3d",
-    "Bilinear",
-    "Buffer",
-    "CELU",
-    "CTCLoss",
-    "ChannelShuffle",
-    "CircularPad1d",
-    "CircularPad2d",
-    "CircularPad3d",
-    "ConstantPad1d",
-    "ConstantPad2d",
-    "ConstantPad3d",
-    "Conv1d",
-    "Conv2d",
-    "Conv3d",
-    "ConvTranspose1d",
-    "ConvTranspose2d",
-    "ConvTranspose3d",
-    "CosineEmbeddingLoss",
-    "CosineSimilarity",
-    "CrossEntropyLoss",
-    "DataParallel",
-    "Dropout",
-    "Dropout1d",
-    "Dropout2d",
-    "Dropout3d",
-    "ELU",
-    "Embedding",
-    "EmbeddingBag",
-    "FeatureAlphaDropout",
-    "Flatten",
-    "Fold",
-    "FractionalMaxPool2d",
-    "FractionalMaxPool3d",
-    "GELU",
-    "GLU",
-    "GRU",
-    "GRUCell",
-    "GaussianNLLLoss",
-    "GroupNorm",
-    "Hardshrink",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "HingeEmbeddingLoss",
-    "HuberLoss",
-    "Identity",
-    "InstanceNorm1d",
-    "InstanceNorm2d",
-    "InstanceNorm3d",
-    "KLDivLoss",
-    "L1Loss",
-    "LPPool1d",
-    "LPPool2d",
-    "LPPool3d",
-    "LSTM",
-    "LSTMCell",
-    "LayerNorm",
-    "LazyBatchNorm1d",
-    "LazyBatchNorm2d",
-    "LazyBatchNorm3d",
-    "LazyConv1d",
-    "LazyConv2d",
-    "LazyConv3d",
-    "LazyConvTranspose1d",
-    "LazyConvTranspose2d",
-    "LazyConvTranspose3d",
-    "LazyInstanceNorm1d",
-    "LazyInstanceNorm2d",
-    "LazyInstanceNorm3d",
-    "LazyLinear",
-    "LeakyReLU",
-    "Linear",
-    "LinearCrossEntropyLoss",
-    "LinearCrossEntropyOptions",
-    "LocalResponseNorm",
-    "LogSigmoid",
-    "LogSoftmax",
-    "MSELoss",
-    "MarginRankingLoss",
-    "MaxPool1d",
-    "MaxPool2d",
-    "MaxPool3d",
-    "MaxUnpool1d",
-    "MaxUnpool2d",
-    "MaxUnpool3d",
-    "Mish",
-    "Module",
-    "ModuleDict",
-    "ModuleList",
-    "MultiLabelMarginLoss",
-    "MultiLabelSoftMarginLoss",
-    "MultiMarginLoss",
-    "MultiheadAttention",
-    "NLLLoss",
-    "NLLLoss2d",
-    "PReLU",
-    "PairwiseDistance",
-    "Parameter",
-    "ParameterDict",
-    "ParameterList",
-    "PixelShuffle",
-    "PixelUnshuffle",
-    "PoissonNLLLoss",
-    "RMSNorm",
-    "RNN",
-    "RNNBase",
-    "RNNCell",
-    "RNNCellBase",
-    "RReLU",
-    "ReLU",
-    "ReLU6",
-    "ReflectionPad1d",
-    "ReflectionPad2d",
-    "ReflectionPad3d",
-    "ReplicationPad1d",
-    "ReplicationPad2d",
-    "ReplicationPad3d",
-    "SELU",
-    "Sequential",
-    "SiLU",
-    "Sigmoid",
-    "SmoothL1Loss",
-    "SoftMarginLoss",
-    "Softmax",
-    "Softmax2d",
-    "Softmin",
-    "Softplus",
-    "Softshrink",
-    "Softsign",
-    "SyncBatchNorm",
-    "Tanh",
-    "Tanhshrink",
-    "Threshold",
-    "Transformer",
-    "TransformerDecoder",
-    "TransformerDecoderLayer",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-    "TripletMarginLoss",
-    "TripletMarginWithDistanceLoss",
-    "Unflatten",
-    "Unfold",
-    "UninitializedBuffer",
-    "UninitializedParameter",
-    "Upsample",
-    "UpsamplingBilinear2d",
-    "UpsamplingNearest2d",
-    "ZeroPad1d",
-    "ZeroPad2d",
-    "ZeroPad3d",
-    "attention",
-    "functional",
-    "init",
-    "modules",
-    "parallel",
-    "parameter",
-    "utils",
-]
+from jtensor.nn import attention as attention
+from jtensor.nn import functional as functional
+from jtensor.nn import init as init
+from jtensor.nn import modules as modules
+from jtensor.nn import parallel as parallel
+from jtensor.nn import parameter as parameter
+from jtensor.nn import utils as utils
+from jtensor.nn.modules import CELU as CELU
+from jtensor.nn.modules import ELU as ELU
+from jtensor.nn.modules import GELU as GELU
+from jtensor.nn.modules import GLU as GLU
+from jtensor.nn.modules import GRU as GRU
+from jtensor.nn.modules import LSTM as LSTM
+from jtensor.nn.modules import RNN as RNN
+from jtensor.nn.modules import SELU as SELU
+from jtensor.nn.modules import AdaptiveAvgPool1d as AdaptiveAvgPool1d
+from jtensor.nn.modules import AdaptiveAvgPool2d as AdaptiveAvgPool2d
+from jtensor.nn.modules import AdaptiveAvgPool3d as AdaptiveAvgPool3d
+from jtensor.nn.modules import AdaptiveLogSoftmaxWithLoss as AdaptiveLogSoftmaxWithLoss
+from jtensor.nn.modules import AdaptiveMaxPool1d as AdaptiveMaxPool1d
+from jtensor.nn.modules import AdaptiveMaxPool2d as AdaptiveMaxPool2d
+from jtensor.nn.modules import AdaptiveMaxPool3d as AdaptiveMaxPool3d
+from jtensor.nn.modules import AlphaDropout as AlphaDropout
+from jtensor.nn.modules import AvgPool1d as AvgPool1d
+from jtensor.nn.modules import AvgPool2d as AvgPool2d
+from jtensor.nn.modules import AvgPool3d as AvgPool3d
+from jtensor.nn.modules import BatchNorm1d as BatchNorm1d
+from jtensor.nn.modules import BatchNorm2d as BatchNorm2d
+from jtensor.nn.modules import BatchNorm3d as BatchNorm3d
+from jtensor.nn.modules import BCELoss as BCELoss
+from jtensor.nn.modules import BCEWithLogitsLoss as BCEWithLogitsLoss
+from jtensor.nn.modules import Bilinear as Bilinear
+from jtensor.nn.modules import ChannelShuffle as ChannelShuffle
+from jtensor.nn.modules import CircularPad1d as CircularPad1d
+from jtensor.nn.modules import CircularPad2d as CircularPad2d
+from jtensor.nn.modules import CircularPad3d as CircularPad3d
+from jtensor.nn.modules import ConstantPad1d as ConstantPad1d
+from jtensor.nn.modules import ConstantPad2d as ConstantPad2d
+from jtensor.nn.modules import ConstantPad3d as ConstantPad3d
+from jtensor.nn.modules import Conv1d as Conv1d
+from jtensor.nn.modules import Conv2d as Conv2d
+from jtensor.nn.modules import Conv3d as Conv3d
+from jtensor.nn.modules import ConvTranspose1d as ConvTranspose1d
+from jtensor.nn.modules import ConvTranspose2d as ConvTranspose2d
+from jtensor.nn.modules import ConvTranspose3d as ConvTranspose3d
+from jtensor.nn.modules import CosineEmbeddingLoss as CosineEmbeddingLoss
+from jtensor.nn.modules import CosineSimilarity as CosineSimilarity
+from jtensor.nn.modules import CrossEntropyLoss as CrossEntropyLoss
+from jtensor.nn.modules import CTCLoss as CTCLoss
+from jtensor.nn.modules import Dropout as Dropout
+from jtensor.nn.modules import Dropout1d as Dropout1d
+from jtensor.nn.modules import Dropout2d as Dropout2d
+from jtensor.nn.modules import Dropout3d as Dropout3d
+from jtensor.nn.modules import Embedding as Embedding
+from jtensor.nn.modules import EmbeddingBag as EmbeddingBag
+from jtensor.nn.modules import FeatureAlphaDropout as FeatureAlphaDropout
+from jtensor.nn.modules import Flatten as Flatten
+from jtensor.nn.modules import Fold as Fold
+from jtensor.nn.modules import FractionalMaxPool2d as FractionalMaxPool2d
+from jtensor.nn.modules import FractionalMaxPool3d as FractionalMaxPool3d
+from jtensor.nn.modules import GaussianNLLLoss as GaussianNLLLoss
+from jtensor.nn.modules import GroupNorm as GroupNorm
+from jtensor.nn.modules import GRUCell as GRUCell
+from jtensor.nn.modules import Hardshrink as Hardshrink
+from jtensor.nn.modules import Hardsigmoid as Hardsigmoid
+from jtensor.nn.modules import Hardswish as Hardswish
+from jtensor.nn.modules import Hardtanh as Hardtanh
+from jtensor.nn.modules import HingeEmbeddingLoss as HingeEmbeddingLoss
+from jtensor.nn.modules import HuberLoss as HuberLoss
+from jtensor.nn.modules import Identity as Identity
+from jtensor.nn.modules import InstanceNorm1d as InstanceNorm1d
+from jtensor.nn.modules import InstanceNorm2d as InstanceNorm2d
+from jtensor.nn.modules import InstanceNorm3d as InstanceNorm3d
+from jtensor.nn.modules import KLDivLoss as KLDivLoss
+from jtensor.nn.modules import L1Loss as L1Loss
+from jtensor.nn.modules import LayerNorm as LayerNorm
+from jtensor.nn.modules import LazyBatchNorm1d as LazyBatchNorm1d
+from jtensor.nn.modules import LazyBatchNorm2d as LazyBatchNorm2d
+from jtensor.nn.modules import LazyBatchNorm3d as LazyBatchNorm3d
+from jtensor.nn.modules import LazyConv1d as LazyConv1d
+from jtensor.nn.modules import LazyConv2d as LazyConv2d
+from jtensor.nn.modules import LazyConv3d as LazyConv3d
+from jtensor.nn.modules import LazyConvTranspose1d as LazyConvTranspose1d
+from jtensor.nn.modules import LazyConvTranspose2d as LazyConvTranspose2d
+from jtensor.nn.modules import LazyConvTranspose3d as LazyConvTranspose3d
+from jtensor.nn.modules import LazyInstanceNorm1d as LazyInstanceNorm1d
+from jtensor.nn.modules import LazyInstanceNorm2d as LazyInstanceNorm2d
+from jtensor.nn.modules import LazyInstanceNorm3d as LazyInstanceNorm3d
+from jtensor.nn.modules import LazyLinear as LazyLinear
+from jtensor.nn.modules import LeakyReLU as LeakyReLU
+from jtensor.nn.modules import Linear as Linear
+from jtensor.nn.modules import LinearCrossEntropyLoss as LinearCrossEntropyLoss
+from jtensor.nn.modules import LinearCrossEntropyOptions as LinearCrossEntropyOptions
+from jtensor.nn.modules import LocalResponseNorm as LocalResponseNorm
+from jtensor.nn.modules import LogSigmoid as LogSigmoid
+from jtensor.nn.modules import LogSoftmax as LogSoftmax
+from jtensor.nn.modules import LPPool1d as LPPool1d
+from jtensor.nn.modules import LPPool2d as LPPool2d
+from jtensor.nn.modules import LPPool3d as LPPool3d
+from jtensor.nn.modules import LSTMCell as LSTMCell
+from jtensor.nn.modules import MarginRankingLoss as MarginRankingLoss
+from jtensor.nn.modules import MaxPool1d as MaxPool1d
+from jtensor.nn.modules import MaxPool2d as MaxPool2d
+from jtensor.nn.modules import MaxPool3d as MaxPool3d
+from jtensor.nn.modules import MaxUnpool1d as MaxUnpool1d
+from jtensor.nn.modules import MaxUnpool2d as MaxUnpool2d
+from jtensor.nn.modules import MaxUnpool3d as MaxUnpool3d
+from jtensor.nn.modules import Mish as Mish
+from jtensor.nn.modules import Module as Module
+from jtensor.nn.modules import ModuleDict as ModuleDict
+from jtensor.nn.modules import ModuleList as ModuleList
+from jtensor.nn.modules import MSELoss as MSELoss
+from jtensor.nn.modules import MultiheadAttention as MultiheadAttention
+from jtensor.nn.modules import MultiLabelMarginLoss as MultiLabelMarginLoss
+from jtensor.nn.modules import MultiLabelSoftMarginLoss as MultiLabelSoftMarginLoss
+from jtensor.nn.modules import MultiMarginLoss as MultiMarginLoss
+from jtensor.nn.modules import NLLLoss as NLLLoss
+from jtensor.nn.modules import NLLLoss2d as NLLLoss2d
+from jtensor.nn.modules import PairwiseDistance as PairwiseDistance
+from jtensor.nn.modules import ParameterDict as ParameterDict
+from jtensor.nn.modules import ParameterList as ParameterList
+from jtensor.nn.modules import PixelShuffle as PixelShuffle
+from jtensor.nn.modules import PixelUnshuffle as PixelUnshuffle
+from jtensor.nn.modules import PoissonNLLLoss as PoissonNLLLoss
+from jtensor.nn.modules import PReLU as PReLU
+from jtensor.nn.modules import ReflectionPad1d as ReflectionPad1d
+from jtensor.nn.modules import ReflectionPad2d as ReflectionPad2d
+from jtensor.nn.modules import ReflectionPad3d as ReflectionPad3d
+from jtensor.nn.modules import ReLU as ReLU
+from jtensor.nn.modules import ReLU6 as ReLU6
+from jtensor.nn.modules import ReplicationPad1d as ReplicationPad1d
+from jtensor.nn.modules import ReplicationPad2d as ReplicationPad2d
+from jtensor.nn.modules import ReplicationPad3d as ReplicationPad3d
+from jtensor.nn.modules import RMSNorm as RMSNorm
+from jtensor.nn.modules import RNNBase as RNNBase
+from jtensor.nn.modules import RNNCell as RNNCell
+from jtensor.nn.modules import RNNCellBase as RNNCellBase
+from jtensor.nn.modules import RReLU as RReLU
+from jtensor.nn.modules import Sequential as Sequential
+from jtensor.nn.modules import Sigmoid as Sigmoid
+from jtensor.nn.modules import SiLU as SiLU
+from jtensor.nn.modules import SmoothL1Loss as SmoothL1Loss
+from jtensor.nn.modules import SoftMarginLoss as SoftMarginLoss
+from jtensor.nn.modules import Softmax as Softmax
+from jtensor.nn.modules import Softmax2d as Softmax2d
+from jtensor.nn.modules import Softmin as Softmin
+from jtensor.nn.modules import Softplus as Softplus
+from jtensor.nn.modules import Softshrink as Softshrink
+from jtensor.nn.modules import Softsign as Softsign
+from jtensor.nn.modules import SyncBatchNorm as SyncBatchNorm
+from jtensor.nn.modules import Tanh as Tanh
+from jtensor.nn.modules import Tanhshrink as Tanhshrink
+from jtensor.nn.modules import Threshold as Threshold
+from jtensor.nn.modules import Transformer as Transformer
+from jtensor.nn.modules import TransformerDecoder as TransformerDecoder
+from jtensor.nn.modules import TransformerDecoderLayer as TransformerDecoderLayer
+from jtensor.nn.modules import TransformerEncoder as TransformerEncoder
+from jtensor.nn.modules import TransformerEncoderLayer as TransformerEncoderLayer
+from jtensor.nn.modules import TripletMarginLoss as TripletMarginLoss
+from jtensor.nn.modules import TripletMarginWithDistanceLoss as TripletMarginWithDistanceLoss
+from jtensor.nn.modules import Unflatten as Unflatten
+from jtensor.nn.modules import Unfold as Unfold
+from jtensor.nn.modules import Upsample as Upsample
+from jtensor.nn.modules import UpsamplingBilinear2d as UpsamplingBilinear2d
+from jtensor.nn.modules import UpsamplingNearest2d as UpsamplingNearest2d
+from jtensor.nn.modules import ZeroPad1d as ZeroPad1d
+from jtensor.nn.modules import ZeroPad2d as ZeroPad2d
+from jtensor.nn.modules import ZeroPad3d as ZeroPad3d
+from jtensor.nn.parallel import DataParallel as DataParallel
+from jtensor.nn.parameter import Buffer as Buffer
+from jtensor.nn.parameter import Parameter as Parameter
+from jtensor.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from jtensor.nn.parameter import UninitializedParameter as UninitializedParameter

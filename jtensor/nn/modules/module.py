@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import textwrap
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any, Self
 
 import jtensor
 from jtensor import Tensor
 from jtensor._core.tape import RemovableHandle
 from jtensor.nn._typing import Device
-from jtensor.nn.modules import _conversion, _loading, _shortcuts
+from jtensor.nn.modules import _conversion, _loading, _shortcuts, _state_dicts, _walking
 from jtensor.nn.modules._hooks import (
     Hook,
     HookedCall,
@@ -31,7 +31,7 @@ from jtensor.nn.modules._hooks import (
     register_module_module_registration_hook,
     register_module_parameter_registration_hook,
 )
-from jtensor.nn.modules._loading import _IncompatibleKeys
+from jtensor.nn.modules._loading import _IncompatibleKeys as _IncompatibleKeys  # PyTorch's path for it
 from jtensor.nn.parameter import Buffer, Parameter, is_lazy
 
 __all__ = [
@@ -60,7 +60,6 @@ _HOOK_TABLES = (
     "_load_state_dict_pre_hooks",
     "_load_state_dict_post_hooks",
 )
-_EXTRA_STATE_KEY = "_extra_state"
 
 
 class Module:
@@ -303,91 +302,15 @@ class Module:
 
     # Walking the tree
 
-    def named_modules(
-        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Module]]:
-        """Yield this module and all below it, parents first, with their paths."""
-        memo = set() if memo is None else memo
-        if self in memo:
-            return
-        if remove_duplicate:
-            memo.add(self)
-        yield prefix, self
-        for name, child in self._modules.items():
-            if child is not None:
-                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
-
-    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
-        """Yield this module and all below it, parents first."""
-        for _, module in self.named_modules(remove_duplicate=remove_duplicate):
-            yield module
-
-    def named_children(self) -> Iterator[tuple[str, Module]]:
-        """Yield each direct child once, with its name."""
-        seen = {id(None)}
-        for name, child in self._modules.items():
-            if id(child) not in seen:
-                seen.add(id(child))
-                yield name, child
-
-    def children(self) -> Iterator[Module]:
-        """Yield each direct child once."""
-        for _, child in self.named_children():
-            yield child
-
-    def _named_members(
-        self,
-        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
-        prefix: str = "",
-        recurse: bool = True,
-        remove_duplicate: bool = True,
-    ) -> Iterator[tuple[str, Any]]:
-        seen = {id(None)}
-        owners = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else [(prefix, self)]
-        for path, owner in owners:
-            for name, member in get_members_fn(owner):
-                if id(member) not in seen:
-                    if remove_duplicate:
-                        seen.add(id(member))
-                    yield _join(path, name), member
-
-    def named_parameters(
-        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Parameter]]:
-        """Yield the parameters with their paths."""
-        return self._named_members(lambda owner: owner._parameters.items(), prefix, recurse, remove_duplicate)
-
-    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        """Yield each parameter once."""
-        if not recurse or type(self).named_parameters is not Module.named_parameters:
-            yield from (parameter for _, parameter in self.named_parameters(recurse=recurse))
-            return
-        # Training loops call this every step, so it builds no names and nests no generators.
-        seen = {id(None)}
-        pending = [self]
-        while pending:
-            module = pending.pop()
-            if (key := id(module)) in seen:
-                continue
-            seen.add(key)
-            state = module.__dict__
-            for parameter in state["_parameters"].values():
-                if (key := id(parameter)) not in seen:
-                    seen.add(key)
-                    yield parameter
-            if children := state["_modules"]:
-                pending += reversed(children.values())
-
-    def named_buffers(
-        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Tensor]]:
-        """Yield the buffers with their paths."""
-        return self._named_members(lambda owner: owner._buffers.items(), prefix, recurse, remove_duplicate)
-
-    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        """Yield each buffer once."""
-        for _, buffer in self.named_buffers(recurse=recurse):
-            yield buffer
+    named_modules = _walking.named_modules
+    modules = _walking.modules
+    named_children = _walking.named_children
+    children = _walking.children
+    _named_members = _walking._named_members
+    named_parameters = _walking.named_parameters
+    parameters = _walking.parameters
+    named_buffers = _walking.named_buffers
+    buffers = _walking.buffers
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module of the tree, children first."""
@@ -485,76 +408,12 @@ class Module:
 
     # Saving and loading
 
-    def get_extra_state(self) -> Any:
-        """Override to save something besides tensors in the state dict."""
-        raise RuntimeError(f"{self._get_name()} does not define get_extra_state()")
-
-    def set_extra_state(self, state: Any) -> None:
-        """Override to restore what `get_extra_state` saved."""
-        raise RuntimeError(f"{self._get_name()} does not define set_extra_state()")
-
-    def _saved_tensors(self) -> dict[str, Tensor]:
-        buffers = {name: b for name, b in self._buffers.items() if name not in self._non_persistent_buffers_set}
-        return {name: tensor for name, tensor in (self._parameters | buffers).items() if tensor is not None}
-
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        for name, tensor in self._saved_tensors().items():
-            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
-        if type(self).get_extra_state is not Module.get_extra_state:
-            destination[prefix + _EXTRA_STATE_KEY] = self.get_extra_state()
-
-    def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
-        """Return the parameters and persistent buffers by path; they share memory with the module's own."""
-        if destination is None:
-            destination = OrderedDict()
-            vars(destination)["_metadata"] = OrderedDict()
-        local_metadata = {"version": self._version}
-        if hasattr(destination, "_metadata"):
-            destination._metadata[prefix[:-1]] = local_metadata
-        for hook in self._state_dict_pre_hooks.values():
-            hook(self, prefix, keep_vars)
-        self._save_to_state_dict(destination, prefix, keep_vars)
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        for hook in self._state_dict_hooks.values():
-            replacement = hook(self, destination, prefix, local_metadata)
-            destination = destination if replacement is None else replacement
-        return destination
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        for hook in self._load_state_dict_pre_hooks.values():
-            hook(state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
-        assign = local_metadata.get("assign_to_params_buffers", False)
-        tensors = self._saved_tensors()
-        has_extra_state = type(self).set_extra_state is not Module.set_extra_state
-        names = [*tensors, _EXTRA_STATE_KEY] if has_extra_state else list(tensors)
-        for name in names:
-            key = prefix + name
-            if key not in state_dict:
-                if strict:
-                    missing_keys.append(key)
-            elif name not in tensors:
-                self.set_extra_state(state_dict[key])
-            elif error := _loading.load_tensor(self, name, tensors[name], key, state_dict[key], assign):
-                error_msgs.append(error)
-        if strict:
-            unexpected_keys += _loading.find_unexpected_keys(self, state_dict, prefix, set(names))
-
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> _IncompatibleKeys:
-        """Copy saved values in, or with `assign` adopt the saved tensors, and report the keys that did not match."""
-        return _loading.load_tree(self, state_dict, strict, assign)
+    get_extra_state = _state_dicts.get_extra_state
+    set_extra_state = _state_dicts.set_extra_state
+    _save_to_state_dict = _state_dicts._save_to_state_dict
+    state_dict = _state_dicts.state_dict
+    _load_from_state_dict = _state_dicts._load_from_state_dict
+    load_state_dict = _state_dicts.load_state_dict
 
     def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before this module's state is collected."""
@@ -596,10 +455,6 @@ class Module:
             return f"{self._get_name()}({settings})"
         body = "\n".join([settings, *children] if settings else children)
         return f"{self._get_name()}(\n{textwrap.indent(body, '  ', lambda line: True)}\n)"
-
-
-def _join(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
 
 
 def _type_name(value: object) -> str:
