@@ -16,7 +16,8 @@ from jtensor._types.dtypes import dtype
 from jtensor._types.layout import Shape
 
 Number = bool | int | float | complex
-Dims = int | Sequence[int] | None
+Sizes = int | Sequence[int]
+Dims = Sizes | None
 
 _LIMITS = {each: (float(jnp.finfo(each._numpy).min), float(jnp.finfo(each._numpy).max)) for each in dtypes.FLOATS}
 _LIMITS |= {each: (np.iinfo(each._numpy).min, np.iinfo(each._numpy).max) for each in dtypes.INTEGERS}

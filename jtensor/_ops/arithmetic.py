@@ -170,10 +170,9 @@ def _remainder(x: Array, y: Array) -> Array:
     return lax.select(_wraps_around(rest, y), lax.add(rest, y), rest)
 
 
-_REALS = dtypes.INTEGERS | dtypes.FLOATS
 _ROUNDED = {
-    "trunc": elementwise(_truncated_quotient, "DivBackward2", accepts=_REALS, numbers_alone=True),
-    "floor": elementwise(_floored_quotient, "DivBackward2", accepts=_REALS, numbers_alone=True),
+    "trunc": elementwise(_truncated_quotient, "DivBackward2", accepts=dtypes.REALS, numbers_alone=True),
+    "floor": elementwise(_floored_quotient, "DivBackward2", accepts=dtypes.REALS, numbers_alone=True),
 }
 # Between two half-precision tensors, PyTorch rounds the quotient before it cuts off the fraction.
 _TRUNCATED_HALVES = elementwise(
@@ -181,8 +180,8 @@ _TRUNCATED_HALVES = elementwise(
     "DivBackward2",
     widen=False,
 )
-_REMAINDER = [elementwise(_remainder, f"RemainderBackward{by_tensor}", accepts=_REALS) for by_tensor in range(2)]
-_FMOD = [elementwise(lax.rem, f"FmodBackward{by_tensor}", accepts=_REALS) for by_tensor in range(2)]
+_REMAINDER = [elementwise(_remainder, f"RemainderBackward{by_tensor}", accepts=dtypes.REALS) for by_tensor in range(2)]
+_FMOD = [elementwise(lax.rem, f"FmodBackward{by_tensor}", accepts=dtypes.REALS) for by_tensor in range(2)]
 
 
 def _are_halves(x: Any, y: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jtensor._core.access import from_host
-from jtensor._core.arguments import Number, as_ints, as_number, as_size, fit
+from jtensor._core.arguments import Number, Sizes, as_ints, as_number, as_size, fit
 from jtensor._core.base import Tensor, wrap
 from jtensor._core.call import check_allocation
 from jtensor._core.constants import full_node
@@ -30,7 +30,6 @@ __all__ = [
 
 DType = dtypes.dtype | None
 Layout = formats.layout | None
-Sizes = int | Sequence[int]
 
 
 def new_spec(shape: Shape, dtype: Any, device: Any, layout: Layout = None, like: Spec | None = None) -> Spec:
@@ -343,7 +342,7 @@ def _steps_between(start: Any, end: Any, step: Any) -> float:
 
 
 def _progression(start: Any, step: Any, spec: Spec, requires_grad: bool) -> Tensor:
-    if spec.dtype not in dtypes.INTEGERS | dtypes.FLOATS:
+    if spec.dtype not in dtypes.REALS:
         raise NotImplementedError(f"\"arange\" not implemented for '{spec.dtype._label}'")
     kind = float if spec.dtype.is_floating_point else int
     values = np.arange(spec.numel, dtype=kind)

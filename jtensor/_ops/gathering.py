@@ -119,7 +119,7 @@ def _index_select(x: Array, index: Array, *, axis: int) -> Array:
         if index.size != 1:
             raise RuntimeError(f"index_select(): Index to scalar can have only 1 value, got {index.size} value(s)")
         return x
-    return take_at(x, [lax.reshape(index, (index.size,))], (axis,))
+    return take_at(x, [lax.reshape(index, (index.size,))], (axis,), from_end=False)
 
 
 def check_slice_index(index: Tensor, name: str) -> None:

@@ -27,7 +27,7 @@ Indices = Sequence[tuple[int, Tensor]]  # the first dimension that each index te
 class Selection:
     """How integer arrays that index some axes together become the arguments of XLA's gather and scatter."""
 
-    def __init__(self, shape: Shape, indices: Sequence[Array], axes: Shape) -> None:
+    def __init__(self, shape: Shape, indices: Sequence[Array], axes: Shape, from_end: bool = True) -> None:
         try:
             batch = layout.broadcast_shapes(each.shape for each in indices)
         except RuntimeError:
@@ -41,21 +41,22 @@ class Selection:
         self.shape = (*others[:first], *batch, *others[first:])
         self.window = (*range(first), *range(first + len(batch), len(self.shape)))
         self.sizes = [1 if axis in axes else size for axis, size in enumerate(shape)]
-        columns = [_column(index, shape[axis], batch) for index, axis in zip(indices, axes)]
+        columns = [_column(index, shape[axis], batch, from_end) for index, axis in zip(indices, axes)]
         self.starts = lax.concatenate(columns, len(batch))
 
 
-def _column(index: Array, size: int, batch: Shape) -> Array:
+def _column(index: Array, size: int, batch: Shape, from_end: bool) -> Array:
     index = lax.convert_element_type(index, jnp.int32 if size < 2**31 else jnp.int64)
-    zero, length = index.dtype.type(0), index.dtype.type(size)
-    index = lax.select(lax.lt(index, zero), lax.add(index, length), index)
+    if from_end:
+        zero, length = index.dtype.type(0), index.dtype.type(size)
+        index = lax.select(lax.lt(index, zero), lax.add(index, length), index)
     return lax.broadcast_in_dim(index, (*batch, 1), range(len(batch) - index.ndim, len(batch)))
 
 
-def take_at(x: Array, indices: Sequence[Array], axes: Shape) -> Array:
-    """Index an array along ascending `axes`. The caller checks that the indices are in range."""
-    chosen = Selection(x.shape, indices, axes)
-    if 0 in chosen.shape:
+def take_at(x: Array, indices: Sequence[Array], axes: Shape, from_end: bool = True) -> Array:
+    """Index an array along ascending `axes`. The caller checks the range; with `from_end` it may be negative."""
+    chosen = Selection(x.shape, indices, axes, from_end)
+    if 0 in chosen.shape or not x.size:
         return jnp.zeros(chosen.shape, x.dtype)
     return lax.gather(
         x, chosen.starts, lax.GatherDimensionNumbers(chosen.window, axes, axes), chosen.sizes, mode="fill"

@@ -38,10 +38,8 @@ from jtensor._types import dtypes
 
 __all__ = ["kthvalue", "median", "mode", "nanmedian", "nanquantile", "quantile"]
 
-_REALS = dtypes.INTEGERS | dtypes.FLOATS
 
-
-def _chooser(name: str, choose_rank: Function, accepts: frozenset[dtypes.dtype] = _REALS) -> Kernel:
+def _chooser(name: str, choose_rank: Function, accepts: frozenset[dtypes.dtype] = dtypes.REALS) -> Kernel:
     """Return a kernel that gives the position of the element whose rank `choose_rank` picks from the sorted array."""
 
     def position(x: Array, *numbers: Array, axis: int, keepdim: bool) -> Array:
@@ -118,8 +116,8 @@ def _(skip_nan: bool, operands: Sequence[Array], tangents: Sequence[Array]) -> t
     return result, only_where(equal, tangents[0]).sum() / convert(equal, x.dtype).sum()
 
 
-_MEDIAN_OF_ALL = Kernel(lambda x: _median_of_all(x, False), "Median", accepts=_REALS)
-_NANMEDIAN_OF_ALL = Kernel(lambda x: _median_of_all(x, True), "Nanmedian", accepts=_REALS)
+_MEDIAN_OF_ALL = Kernel(lambda x: _median_of_all(x, False), "Median", accepts=dtypes.REALS)
+_NANMEDIAN_OF_ALL = Kernel(lambda x: _median_of_all(x, True), "Nanmedian", accepts=dtypes.REALS)
 
 
 @op

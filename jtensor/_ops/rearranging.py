@@ -13,6 +13,7 @@ from jtensor._core.access import from_host, host_array
 from jtensor._core.apply import apply
 from jtensor._core.arguments import (
     Dims,
+    Sizes,
     as_ints,
     as_size,
     wrap_dim,
@@ -35,7 +36,6 @@ from jtensor._types.layout import Shape
 
 __all__ = ["flip", "fliplr", "flipud", "repeat", "repeat_interleave", "roll", "rot90", "tile"]
 
-Sizes = int | Sequence[int]
 
 _FLIP = Kernel(lambda x, *, axes: lax.rev(x, axes) if x.ndim else x, "Flip", AS_GIVEN, saves=NOTHING, like_input=True)
 

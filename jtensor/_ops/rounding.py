@@ -36,12 +36,10 @@ __all__ = [
     "signbit", "trunc",
 ]  # fmt: skip
 
-_REALS = dtypes.INTEGERS | dtypes.FLOATS
-
 
 def _to_whole(function: Function, name: str) -> Kernel:
     return elementwise(
-        lambda x: x if jnp.issubdtype(x.dtype, jnp.integer) else function(x), name, accepts=_REALS, saves=NOTHING
+        lambda x: x if jnp.issubdtype(x.dtype, jnp.integer) else function(x), name, accepts=dtypes.REALS, saves=NOTHING
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jtensor._core.access import host_array
-from jtensor._core.arguments import as_number, as_size, fit
+from jtensor._core.arguments import Sizes, as_number, as_size, fit
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op, op_with_exact_out
@@ -21,7 +21,7 @@ from jtensor._core.writing import check_overlap, write
 from jtensor._engine.state import local
 from jtensor._ops import draws
 from jtensor._ops.conversion import Format
-from jtensor._ops.creation import DType, Layout, Sizes, filled, holding, leaf, like_spec, new_spec, required_size
+from jtensor._ops.creation import DType, Layout, filled, holding, leaf, like_spec, new_spec, required_size
 from jtensor._ops.searching import searchsorted
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape, broadcast_shapes

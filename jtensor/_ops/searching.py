@@ -45,7 +45,7 @@ def insertion_points(edges: Array, values: Array, right: bool) -> Array:
     return lax.fori_loop(0, size.bit_length(), halve, (start, start + size))[0].reshape(values.shape)
 
 
-@kernel("Searchsorted", PROMOTE, accepts=dtypes.INTEGERS | dtypes.FLOATS)
+@kernel("Searchsorted", PROMOTE, accepts=dtypes.REALS)
 def _search(edges: Array, values: Array, *, right: bool, out_int32: bool) -> Array:
     if not edges.ndim or (edges.ndim > 1 and edges.shape[:-1] != values.shape[:-1]):
         raise RuntimeError(

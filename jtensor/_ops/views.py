@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jtensor._core import viewing
-from jtensor._core.arguments import Dims, as_ints, wrap_dim, wrap_dims
+from jtensor._core.arguments import Dims, Sizes, as_ints, wrap_dim, wrap_dims
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.tape import named
@@ -23,7 +23,6 @@ __all__ = [
 ]  # fmt: skip
 
 Placed = tuple[Shape, Shape, int]
-Sizes = int | Sequence[int]
 
 
 def _reshaped(shape: Shape, strides: Shape, target: Shape) -> Placed:

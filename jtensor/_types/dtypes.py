@@ -67,8 +67,9 @@ HALVES = frozenset({float16, bfloat16})
 FLOATS = HALVES | {float32, float64}
 COMPLEXES = frozenset({complex64, complex128})
 INEXACT = FLOATS | COMPLEXES
+REALS = INTEGERS | FLOATS
 NUMBERS = INTEGERS | INEXACT
-ORDERED = BOOLS | INTEGERS | FLOATS
+ORDERED = BOOLS | REALS
 ALL = BOOLS | NUMBERS
 
 _BY_NUMPY = {each._numpy: each for each in ALL}

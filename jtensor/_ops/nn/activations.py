@@ -26,14 +26,14 @@ from jtensor._core.kernel import (
     with_slopes,
 )
 from jtensor._core.writing import inplace as in_place_form
-from jtensor._ops.nn.arrays import along, constant, log_sigmoid, magnitude, spread
+from jtensor._ops.nn.arrays import along, constant, log_sigmoid, spread
+from jtensor._ops.rounding import magnitude
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 
 __all__ = ["celu", "celu_", "hardshrink", "prelu", "rrelu", "rrelu_", "selu", "selu_", "threshold", "threshold_"]
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-_REALS = dtypes.INTEGERS | dtypes.FLOATS
 _apply_in_place = in_place_form(lambda input, activation, *numbers: apply(activation, input, *numbers))
 
 
@@ -49,7 +49,7 @@ def _rectified_slope(tangent: Array, result: Array) -> Array:
     return lax.select(lax.le(result, constant(result, 0)), lax.full_like(tangent, 0), tangent)
 
 
-@pointwise("Relu", SAME, accepts=_REALS, widen=False, slope=_rectified_slope)
+@pointwise("Relu", SAME, accepts=dtypes.REALS, widen=False, slope=_rectified_slope)
 def _relu(x: Array) -> Array:
     return lax.max(x, constant(x, 0))
 
@@ -65,7 +65,7 @@ def relu_(input: Tensor) -> Tensor:
     return relu(input, True)
 
 
-@_activation("Threshold", _REALS)
+@_activation("Threshold", dtypes.REALS)
 def _threshold(x: Array, limit: Array, value: Array) -> Array:
     return lax.select(x <= limit, value, x)
 
@@ -85,7 +85,7 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
 _thresholded = threshold  # the parameter of that name hides the function
 
 
-@_activation("Hardtanh", _REALS)
+@_activation("Hardtanh", dtypes.REALS)
 def _hardtanh(x: Array, low: Array, high: Array) -> Array:
     return lax.select(x <= low, low, lax.select(x >= high, high, x))
 

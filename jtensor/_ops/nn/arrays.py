@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jax import lax
 
 from jtensor._core.kernel import Array, convert, with_slopes
+from jtensor._ops.index_tensors import take_at
 from jtensor._types import dtypes
 
 
@@ -56,29 +56,13 @@ def spread(x: Array, shape: Sequence[int]) -> Array:
 
 
 def take(x: Array, positions: Any, axis: int) -> Array:
-    """Replace an axis by the axes of `positions`, giving NaN for one that is out of range."""
-    rank = x.ndim - 1 + positions.ndim
-    numbers = lax.GatherDimensionNumbers((*range(axis), *range(axis + positions.ndim, rank)), (axis,), (axis,))
-    shape = (*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :])
-    if 0 in shape or not x.size:
-        return lax.full(shape, 0, x.dtype)
-    sizes = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    return lax.gather(x, lax.expand_dims(positions, (-1,)), numbers, sizes, mode="fill")
+    """Replace an axis by the axes of `positions`, giving NaN for one that is negative or too large."""
+    return take_at(x, [positions], (axis,), from_end=False)
 
 
 def hinge(x: Array) -> Array:
     """Return `max(x, 0)` with the slope that `clamp` has at zero, which is one."""
     return lax.select(x < 0, lax.full_like(x, 0), x)
-
-
-@with_slopes(lambda tangent, result, x: tangent * lax.sign(x))
-def _real_magnitude(x: Array) -> Array:
-    return lax.abs(x)
-
-
-def magnitude(x: Array) -> Array:
-    """Return the absolute value, with no slope at zero."""
-    return _real_magnitude(x) if jax.dtypes.issubdtype(x.dtype, np.floating) else lax.abs(x)
 
 
 @with_slopes(lambda tangent, result, x: tangent * lax.logistic(-x))

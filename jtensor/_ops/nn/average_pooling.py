@@ -11,12 +11,13 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.apply import apply
+from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, divide, only_where
 from jtensor._ops.nn import max_pooling
 from jtensor._ops.nn.arrays import along, take, total
-from jtensor._ops.nn.windows import MOST_TAPS, Sizes, per_axis, pooling_slides, stride_of
+from jtensor._ops.nn.windows import MOST_TAPS, per_axis, pooling_slides, stride_of
 from jtensor._types import dtypes
 
 __all__ = ["avg_pool1d"]

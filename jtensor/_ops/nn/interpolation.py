@@ -13,13 +13,14 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.apply import apply
+from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, convert
 from jtensor._ops.nn import adaptive_pooling
 from jtensor._ops.nn.arrays import along, take, total
 from jtensor._ops.nn.resampling_weights import Resampling
-from jtensor._ops.nn.windows import MOST_TAPS, Sizes, check_spatial
+from jtensor._ops.nn.windows import MOST_TAPS, check_spatial
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jtensor._core.apply import apply
+from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, convert, kernel
-from jtensor._ops.nn.windows import Sizes, Slide, check_spatial, checked_slides, per_axis
+from jtensor._ops.nn.windows import Slide, check_spatial, checked_slides, per_axis
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 

@@ -14,8 +14,9 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, SAME, Array, Kernel, convert, only_where, with_slopes
-from jtensor._ops.nn.arrays import floored_unseen, log_sigmoid, magnitude, spread
+from jtensor._ops.nn.arrays import floored_unseen, log_sigmoid, spread
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduced, reduction_of
+from jtensor._ops.rounding import magnitude
 from jtensor._types import dtypes, layout
 
 

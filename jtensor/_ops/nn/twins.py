@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._ops.nn import activations, adaptive_pooling, ctc, grids, margin_losses, normalization, pointwise_losses
 from jtensor._ops.nn.dropout import drop
 from jtensor._ops.nn.embedding import embedding as look_up
 from jtensor._ops.nn.loss_reduction import REDUCTIONS
-from jtensor._ops.nn.windows import Sizes
 
 __all__ = [
     "adaptive_max_pool1d", "affine_grid_generator", "alpha_dropout", "alpha_dropout_", "batch_norm",

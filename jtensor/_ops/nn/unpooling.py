@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.tape import named
-from jtensor._ops.nn.windows import Sizes, per_axis, stride_of
+from jtensor._ops.nn.windows import per_axis, stride_of
 from jtensor._types import dtypes
 
 

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax import lax
 
+from jtensor._core.arguments import Sizes
 from jtensor._core.kernel import Array
 from jtensor._ops.nn.arrays import constant
 from jtensor._types.layout import Shape
 
-Sizes = int | Sequence[int]
-
 MOST_TAPS = 8  # a longer window is gathered, since a slice for each of its places would make a long program
 
 
-def per_axis(value: Any, rank: int, name: str) -> Shape:
+def per_axis(value: Sizes, rank: int, name: str) -> Shape:
     """Read one integer for every spatial axis, or one for each."""
     if not isinstance(value, (tuple, list)):
         return (operator.index(value),) * rank
