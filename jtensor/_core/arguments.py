@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jtensor._core.base import Tensor
+from jtensor._engine.state import local
 from jtensor._types import dtypes
 from jtensor._types.dtypes import dtype
 from jtensor._types.layout import Shape
@@ -33,6 +34,8 @@ def as_number(value: Any) -> Any:
             raise OverflowError(f"{value} does not fit in a 64-bit integer")
         return int(value)
     if isinstance(value, (np.number, np.bool_)) or (isinstance(value, Tensor) and not value._spec.shape):
+        if isinstance(value, Tensor) and local.state.grad and value.requires_grad:
+            raise TypeError("this argument must be a number, and would get no gradient; detach() the tensor")
         return as_number(value.item())
     if isinstance(value, float):
         return float(value)

@@ -404,7 +404,7 @@ def _evenly_spaced(
         raise RuntimeError("only 0-dimensional start and end tensors are supported")
     if as_ints((steps,))[0] < 0:
         raise RuntimeError("number of steps must be non-negative")
-    start, end = as_number(start), as_number(end)
+    start, end = (as_number(each.detach() if isinstance(each, Tensor) else each) for each in (start, end))
     natural = promotion.number_dtype(complex if isinstance(start + end, complex) else float)
     spec = new_spec((int(steps),), dtype or natural, device, layout)
     if natural.is_complex and not spec.dtype.is_complex:
