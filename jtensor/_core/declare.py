@@ -20,7 +20,7 @@ _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input"
 _NOTE = "in the call "
 
 
-def op(function: AFunction, casts_out: bool = True) -> AFunction:
+def op(function: AFunction, casts_out: bool = True, out_sets_dtype: bool = False) -> AFunction:
     """Give an op its `out=` form, if its signature spells one, NumPy's keyword names, and errors that name the call.
 
     The function itself never sees `out`.
@@ -28,6 +28,7 @@ def op(function: AFunction, casts_out: bool = True) -> AFunction:
     parameters = inspect.signature(function).parameters
     renamed = {other: own for other, own in _NUMPY_NAMES.items() if own in parameters and other not in parameters}
     takes_out = "out" in parameters
+    out_sets_dtype |= "dtype" in parameters and "requires_grad" in parameters  # as in every factory
 
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
@@ -43,7 +44,7 @@ def op(function: AFunction, casts_out: bool = True) -> AFunction:
                 return function(*args, **options)
             if isinstance(out, Tensor):
                 check_overlap(out, args)
-                if "dtype" in parameters and kwargs.get("dtype") is None and "requires_grad" in parameters:
+                if out_sets_dtype and kwargs.get("dtype") is None:
                     options["dtype"] = out.dtype
                 if "device" in parameters and kwargs.get("device") is None:
                     options["device"] = out.device
@@ -75,6 +76,11 @@ def _is_outermost_op() -> bool:
 def op_with_exact_out(function: AFunction) -> AFunction:
     """Like `op`, for one whose `out=` must have the result's dtype."""
     return op(function, casts_out=False)
+
+
+def op_in_dtype_of_out(function: AFunction) -> AFunction:
+    """Like `op`, for one whose `dtype=` is by default that of `out=`."""
+    return op(function, out_sets_dtype=True)
 
 
 def _require_same_dtypes(result: Any, out: Any) -> None:

@@ -13,7 +13,7 @@ from jax import lax
 from jtensor._core.apply import apply
 from jtensor._core.arguments import Dims, as_ints, reduced_axes
 from jtensor._core.base import Tensor
-from jtensor._core.declare import op
+from jtensor._core.declare import op, op_in_dtype_of_out
 from jtensor._core.kernel import NOTHING, Array, Kernel, convert, divide, kernel, only_where
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
@@ -46,7 +46,7 @@ _SUM_ALL, _SUM = (Kernel(_total, f"SumBackward{index}", saves=NOTHING) for index
 _MEAN_ALL, _MEAN = (Kernel(_average, f"MeanBackward{index}", saves=NOTHING) for index in range(2))
 
 
-@op
+@op_in_dtype_of_out
 def sum(
     input: Tensor,
     dim: Dims = None,
@@ -59,7 +59,7 @@ def sum(
     return reduce(_SUM_ALL if dim is None else _SUM, accumulated(input, dtype), dim, keepdim)
 
 
-@op
+@op_in_dtype_of_out
 def mean(
     input: Tensor,
     dim: Dims = None,
@@ -85,7 +85,7 @@ def _product(x: Array, *, axes: Shape, keepdim: bool) -> Array:
 _PROD_ALL, _PROD = (Kernel(_product, f"ProdBackward{index}", autocast="float32") for index in range(2))
 
 
-@op
+@op_in_dtype_of_out
 def prod(
     input: Tensor,
     dim: int | None = None,
@@ -125,7 +125,7 @@ def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor |
 _NANSUM = Kernel(lambda x, **options: _total(only_where(x == x, x), **options), "Nansum")
 
 
-@op
+@op_in_dtype_of_out
 def nansum(
     input: Tensor,
     dim: Dims = None,
@@ -145,7 +145,7 @@ def _nanmean(x: Array, **options: Any) -> Array:
     return divide(_total(only_where(x == x, x), **options), _total(convert(x == x, x.dtype), **options))
 
 
-@op
+@op_in_dtype_of_out
 def nanmean(
     input: Tensor,
     dim: Dims = None,

@@ -13,7 +13,7 @@ from jtensor._core.arguments import (
     wrap_dim,
 )
 from jtensor._core.base import Tensor
-from jtensor._core.declare import op
+from jtensor._core.declare import op, op_in_dtype_of_out
 from jtensor._core.kernel import (
     NOTHING,
     Array,
@@ -45,13 +45,13 @@ _CUMPROD = _scan(lax.cumprod, "Cumprod", dtypes.NUMBERS)
 _LOGCUMSUMEXP = _scan(_running_log_of_sum, "Logcumsumexp", dtypes.INEXACT)
 
 
-@op
+@op_in_dtype_of_out
 def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the running sum along `dim`."""
     return apply(_CUMSUM, accumulated(input, dtype), axis=wrap_dim(dim, len(input._spec.shape)))
 
 
-@op
+@op_in_dtype_of_out
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the running product along `dim`."""
     return apply(_CUMPROD, accumulated(input, dtype), axis=wrap_dim(dim, len(input._spec.shape)))
