@@ -52,6 +52,13 @@ def _scaled(y: Array, alpha: Array) -> Array:
     return _times(y, convert(alpha, y.dtype))
 
 
+# JAX's slope for the divisor squares it, which leaves the floating-point range long before the quotient does.
+# XLA would do the same to `result / y`.
+@with_slopes(lambda t, result, x, y: kernels.divide(t, y), lambda t, result, x, y: -t * (result * (1 / y)))
+def _quotient(x: Array, y: Array) -> Array:
+    return kernels.divide(x, y)
+
+
 ADD = elementwise(_plus, "Add", numbers_alone=True, saves=NOTHING)
 _ADD_SCALED = elementwise(
     lambda x, y, alpha: _plus(x, _scaled(y, alpha)), "Add", keep=(2,), numbers_alone=True, saves=NOTHING
@@ -61,7 +68,7 @@ _SUB_SCALED = elementwise(
     lambda x, y, alpha: lax.sub(x, _scaled(y, alpha)), "Sub", keep=(2,), numbers_alone=True, saves=NOTHING
 )
 MUL = elementwise(_times, "Mul", numbers_alone=True, saves=OPERANDS)
-DIV = elementwise(kernels.divide, "Div", TO_FLOAT, numbers_alone=True, saves=OPERANDS)
+DIV = elementwise(_quotient, "Div", TO_FLOAT, numbers_alone=True, saves=OPERANDS)
 _NEG = elementwise(lax.neg, "Neg", saves=NOTHING)
 
 
@@ -192,7 +199,7 @@ def _refusing_zero(result: Tensor, divisor: Any) -> Tensor:
     if result._spec.dtype in dtypes.INTEGERS and result._spec.numel:
         if isinstance(divisor, Tensor):
             require(divisor != 0, lambda: RuntimeError("ZeroDivisionError"))
-        elif not divisor:
+        elif not int(divisor) % 256**result._spec.dtype.itemsize:  # it wraps around to the result's dtype
             raise RuntimeError("ZeroDivisionError")
     return result
 

@@ -97,16 +97,20 @@ _CLAMP_MIN = _for_numbers_and_tensors("ClampMinBackward0", "ClampMinBackward1")
 _CLAMP_MAX = _for_numbers_and_tensors("ClampMaxBackward0", "ClampMaxBackward1")
 
 
+def refusing_wrapped(result: Tensor, *operands: Bound) -> Tensor:
+    """Refuse the Python integers that would wrap around in an integer result."""
+    if result._spec.dtype in dtypes.INTEGERS:
+        for each in operands:
+            if isinstance(each, int):
+                fit(each, result._spec.dtype)
+    return result
+
+
 def _limited(kernels: list[Kernel], input: Tensor, low: Bound, high: Bound) -> Tensor:
     if low is None and high is None:
         raise RuntimeError("torch.clamp: At least one of 'min' or 'max' must not be None")
     by_tensor = isinstance(low, Tensor) or isinstance(high, Tensor)
-    result = apply(kernels[by_tensor], as_operand(input), low, high)
-    if result._spec.dtype in dtypes.INTEGERS:
-        for bound in (low, high):
-            if isinstance(bound, int):
-                fit(bound, result._spec.dtype)  # it would wrap around
-    return result
+    return refusing_wrapped(apply(kernels[by_tensor], as_operand(input), low, high), low, high)
 
 
 @op

@@ -12,6 +12,7 @@ from jtensor._core.arguments import (
 )
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
+from jtensor._ops.absent_slopes import with_no_slope
 from jtensor._types import dtypes
 
 __all__ = ["unique", "unique_consecutive"]
@@ -45,6 +46,8 @@ def _distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, 
     if return_counts:
         results.append(np.diff(np.flatnonzero(is_new), append=count).astype(np.int64))
     tensors = tuple([from_host(each, spec.device) for each in results])
+    name = "UniqueConsecutive" if not sort else "Unique2" if dim is None else "UniqueDim"
+    with_no_slope(tensors[0], [input], "unique", f"{name}Backward0")
     return tensors if len(tensors) > 1 else tensors[0]
 
 

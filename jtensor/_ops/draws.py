@@ -94,6 +94,15 @@ def uniform(spec: Spec, low: float, high: float, generator: Generator | None) ->
 _NORMAL = keyed(lambda key, shape, dtype, mean, std: jax.random.normal(key, shape, dtype) * std + mean)
 
 
+def _normals_in_blocks(stream: Mersenne, spec: Spec) -> np.ndarray:
+    rest = spec.numel % BLOCK
+    if not rest or spec.dtype not in dtypes.HALVES:
+        return stream.normals_in_blocks(spec.numel, spec.dtype is dtypes.float64)
+    # For halves, PyTorch draws nothing for the remainder before it covers it with one more block.
+    whole = stream.normals_in_blocks(spec.numel - rest, False)
+    return np.concatenate([whole[: spec.numel - BLOCK], stream.normals_in_blocks(BLOCK, False)])
+
+
 def normal(spec: Spec, mean: float, std: float, generator: Generator | None, contiguous: bool = True) -> Tensor:
     """`contiguous` is of the tensor that is being filled: PyTorch's method depends on it."""
     require_dtype(spec, dtypes.INEXACT, "normal")
@@ -104,7 +113,7 @@ def normal(spec: Spec, mean: float, std: float, generator: Generator | None, con
 
     def on_cpu(stream: Mersenne) -> np.ndarray:
         if spec.numel >= BLOCK and contiguous and spec.contiguous:
-            values = stream.normals_in_blocks(spec.numel, spec.dtype is dtypes.float64)
+            values = _normals_in_blocks(stream, spec)
         else:
             values = stream.normals_one_by_one(spec.numel)
         return values if (mean, std) == (0, 1) else values * float(std) + float(mean)

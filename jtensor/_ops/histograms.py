@@ -25,6 +25,7 @@ from jtensor._core.kernel import (
     kernel,
 )
 from jtensor._core.named_results import named_results
+from jtensor._ops.absent_slopes import with_no_slope
 from jtensor._ops.creation import linspace
 from jtensor._ops.searching import insertion_points
 from jtensor._types import dtypes
@@ -63,7 +64,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         return input.new_zeros(minlength, dtype=dtypes.int64)
     if weights is not None and weights.shape != input.shape:
         raise RuntimeError("weights should be 1-d and have the same length as input")
-    return apply(_bincount, input, weights, count=max(int(values.max()) + 1, operator.index(minlength)))
+    counts = apply(_bincount, input, weights, count=max(int(values.max()) + 1, operator.index(minlength)))
+    return with_no_slope(counts, [weights], "bincount")
 
 
 def _extent(values: Tensor) -> tuple[float, float]:
@@ -153,7 +155,8 @@ def histogramdd(
         _edges(points[:, axis], own, None if range is None else range[2 * axis : 2 * axis + 2])
         for axis, own in enumerate(each_bins)
     ]
-    return _HISTOGRAMDD((apply(_histogram, points, weight, *edges, density=density), tuple(edges)))
+    counts = with_no_slope(apply(_histogram, points, weight, *edges, density=density), [input, weight], "histogram")
+    return _HISTOGRAMDD((counts, tuple(edges)))
 
 
 @op

@@ -156,13 +156,16 @@ def replaced(input: Tensor, indices: Indices, values: Tensor, accumulate: bool =
 @op
 def index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
     """Return the tensor with `values` written, or added, at `input[indices]`."""
-    placed, axis = [], 0
+    placed, axis, seen = [], 0, input
     for index in indices:
+        if index is not None and is_mask(index) and not index.dim():  # True or False masks a dimension of its own
+            seen, index = seen.unsqueeze(min(axis, seen.dim())), index.reshape(1)
         if index is not None:
             placed.append((axis, index))
         axis += index.dim() if index is not None and is_mask(index) else 1
-    if axis > input.dim():
+    if axis > seen.dim():
         raise IndexError(f"too many indices for tensor of dimension {input.dim()} (got {axis})")
     if not placed:
         raise RuntimeError("at least one index must be provided")
-    return replaced(input, placed, values, accumulate)
+    result = replaced(seen, placed, values, accumulate)
+    return result if seen is input else result.view(input._spec.shape)

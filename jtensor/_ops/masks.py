@@ -16,6 +16,7 @@ from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel, pointwise
 from jtensor._core.tape import named
+from jtensor._ops.bounds import refusing_wrapped
 from jtensor._ops.views import broadcast_tensors
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
@@ -46,7 +47,7 @@ def where(
         return nonzero(condition, as_tuple=True)
     if input is None or other is None or not isinstance(condition, Tensor):
         raise TypeError("where() takes a condition tensor, alone or with two values")
-    return apply(_where, condition, input, other)
+    return refusing_wrapped(apply(_where, condition, input, other), input, other)
 
 
 def where_method(input: Tensor, condition: Tensor, other: Tensor | Number) -> Tensor:

@@ -158,10 +158,10 @@ def tensor_split(
 ) -> tuple[Tensor, ...]:
     """Return that many pieces of nearly equal length, or the pieces between these positions."""
     axis = _axis_of(input, dim, "tensor_split")
-    size, given = (
-        input._spec.shape[axis],
-        next(each for each in (indices_or_sections, sections, indices, ()) if each is not None),
-    )
+    size = input._spec.shape[axis]
+    given = next((each for each in (indices_or_sections, sections, indices) if each is not None), None)
+    if given is None:
+        raise TypeError("tensor_split() takes a number of sections or a list of indices")
     if isinstance(given, Tensor):
         if given._spec.dtype is not dtypes.int64 or given.dim() > 1:
             raise RuntimeError(

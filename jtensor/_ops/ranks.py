@@ -120,16 +120,24 @@ _MEDIAN_OF_ALL = Kernel(lambda x: _median_of_all(x, False), "Median", accepts=dt
 _NANMEDIAN_OF_ALL = Kernel(lambda x: _median_of_all(x, True), "Nanmedian", accepts=dtypes.REALS)
 
 
+def _median(of_all: Kernel, along: Kernel, input: Tensor, dim: int | None, keepdim: bool) -> Any:
+    if dim is not None:
+        return _chosen(along, input, dim, keepdim)
+    if keepdim:
+        raise TypeError("keepdim needs a dim")
+    return apply(of_all, input)
+
+
 @op
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
     """Return the middle element, the lower of two; along `dim`, those and their positions."""
-    return apply(_MEDIAN_OF_ALL, input) if dim is None else _chosen(_MEDIAN, input, dim, keepdim)
+    return _median(_MEDIAN_OF_ALL, _MEDIAN, input, dim, keepdim)
 
 
 @op
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
     """Like `median`, passing over NaN."""
-    return apply(_NANMEDIAN_OF_ALL, input) if dim is None else _chosen(_NANMEDIAN, input, dim, keepdim)
+    return _median(_NANMEDIAN_OF_ALL, _NANMEDIAN, input, dim, keepdim)
 
 
 _ROUNDINGS: dict[str, Function] = {"lower": jnp.floor, "higher": jnp.ceil, "nearest": jnp.rint}

@@ -20,6 +20,7 @@ from jtensor._core.generator import Generator
 from jtensor._core.kernel import Array, Kernel, elementwise, with_slopes
 from jtensor._core.mersenne import Mersenne
 from jtensor._ops import draws
+from jtensor._ops.absent_slopes import with_zero_slope
 from jtensor._ops.creation import new_spec
 from jtensor._ops.views import broadcast_tensors
 from jtensor._types import dtypes
@@ -72,7 +73,7 @@ _POISSON = draws.keyed(lambda key, shape, dtype, rate: jax.random.poisson(key, r
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Return a Poisson count for each rate."""
     require(input >= 0, lambda: RuntimeError("invalid Poisson rate, expected rate to be non-negative"))
-    return _each(_poisson, _POISSON, generator, input)
+    return with_zero_slope(_each(_poisson, _POISSON, generator, input), [input], "PoissonBackward0")
 
 
 def _binomial(uniform: Draw, normal: Draw, count: float, p: float) -> float:

@@ -29,6 +29,7 @@ from jtensor._core.kernel import (
     pointwise,
     with_slopes,
 )
+from jtensor._ops.absent_slopes import with_no_slope
 from jtensor._types import dtypes
 
 __all__ = [
@@ -168,7 +169,7 @@ def _heaviside(x: Array, at_zero: Array) -> Array:
 @op
 def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return 0 for negative elements, 1 for positive ones, and `values` for zeros."""
-    return apply(_heaviside, as_operand(input), as_operand(values))
+    return with_no_slope(apply(_heaviside, as_operand(input), as_operand(values)), [input, values], "heaviside")
 
 
 _NEXTAFTER = elementwise(

@@ -16,12 +16,11 @@ from jtensor._core.checks import require
 from jtensor._core.declare import op, op_with_exact_out
 from jtensor._core.generator import Generator, stream_for
 from jtensor._core.mersenne import Mersenne
-from jtensor._core.tracking import edge_of, rule_edge
 from jtensor._core.writing import check_overlap, write
-from jtensor._engine.state import local
 from jtensor._ops import draws
+from jtensor._ops.absent_slopes import with_zero_slope
 from jtensor._ops.conversion import Format
-from jtensor._ops.creation import DType, Layout, filled, holding, leaf, like_spec, new_spec, required_size
+from jtensor._ops.creation import DType, Layout, holding, leaf, like_spec, new_spec, required_size
 from jtensor._ops.searching import searchsorted
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape, broadcast_shapes
@@ -306,15 +305,7 @@ def normal(
     else:
         require(std >= 0, lambda: RuntimeError("normal expects all elements of std >= 0.0"))
         values = draws.normal(spec, 0, 1, generator) * std.detach()
-    return _without_slope(values + (mean.detach() if isinstance(mean, Tensor) else mean), tensors, "NormalBackward0")
-
-
-def _without_slope(result: Tensor, sources: Sequence[Tensor], name: str) -> Tensor:
-    """As in PyTorch, a draw from parameters that require grad does too, and gives them zeros."""
-    edges, specs = [edge_of(each) for each in sources], [each._spec.packed for each in sources]
-    if local.state.grad and any(edges):
-        result._edge = rule_edge(name, edges, result._spec, lambda grad: [filled(spec, 0) for spec in specs])
-    return result
+    return with_zero_slope(values + (mean.detach() if isinstance(mean, Tensor) else mean), tensors, "NormalBackward0")
 
 
 def bernoulli_mask(shape: Shape, p: float, device: Any) -> Tensor:
@@ -340,7 +331,7 @@ def bernoulli(
 ) -> Tensor:
     """Return ones with the probabilities in `input`, or with probability `p`, and zeros otherwise."""
     spec = new_spec(input._spec.shape, None, None, like=input._spec)
-    return _without_slope(_trials(spec, input if p is None else p, generator), [input], "BernoulliBackward0")
+    return with_zero_slope(_trials(spec, input if p is None else p, generator), [input], "BernoulliBackward0")
 
 
 @op

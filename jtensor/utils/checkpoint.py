@@ -19,6 +19,8 @@ from jtensor._types.device import CPU
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
 
+Context = contextlib.AbstractContextManager[Any]
+
 
 def _tensors_in(value: Any) -> list[Tensor]:
     return [each for each in trees.leaves(value) if isinstance(each, Tensor)]
@@ -67,9 +69,7 @@ class CheckpointBackward(Entry):
         return run_backward(roots, seeds, create_graph, create_graph, boundary, into_leaves=False, stop=True)
 
 
-def _replay(
-    inputs: Sequence[Tensor], preserve_rng_state: bool
-) -> Callable[[], contextlib.AbstractContextManager[None]]:
+def _replay(inputs: Sequence[Tensor], preserve_rng_state: bool) -> Callable[[], Context]:
     """Return a context that brings back the present autocast and, perhaps, random state."""
     places = {CPU, *(each.device for each in inputs)} if preserve_rng_state else ()
     generators, autocast = list(map(default_for, places)), local.state.autocast
@@ -98,12 +98,25 @@ def checkpoint(
     *args: Any,
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
+    context_fn: Callable[[], tuple[Context, Context]] | None = None,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
     **kwargs: Any,
 ) -> Any:
-    """Return `function(*args, **kwargs)`, which backward runs again. `use_reentrant` changes no result."""
-    call = functools.partial(function, *args, **kwargs)
+    """Return `function(*args, **kwargs)`, which backward runs again.
+
+    `context_fn` gives a context for the first run and one for the second. The second run is always whole, and its
+    shapes are always checked, so `use_reentrant`, `determinism_check`, `debug` and `early_stop` change no result.
+    """
+    first, second = context_fn() if context_fn else (contextlib.nullcontext(), contextlib.nullcontext())
+
+    def call(context: Context) -> Any:
+        with context:
+            return function(*args, **kwargs)
+
     if not local.state.grad:
-        return call()
+        return call(first)
     inputs = _tensors_in((args, kwargs))
     for each in inputs:
         edge_of(each)  # a stale view gets its new entry now, so that both runs start from it
@@ -111,9 +124,9 @@ def checkpoint(
 
     def again() -> Any:
         with restored():
-            return call()
+            return call(second)
 
-    result, outputs, boundary = _tracked_run(call)
+    result, outputs, boundary = _tracked_run(lambda: call(first))
     entry = CheckpointBackward(boundary, outputs, again, inputs)
     for index, output in enumerate(outputs):
         output._edge = (entry, index)

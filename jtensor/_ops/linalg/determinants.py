@@ -36,9 +36,13 @@ def _trace_of_quotient(packed: Array, order: Array, tangent: Array) -> Array:
 
 
 def _det_slope(tangent: Array, result: Array, x: Array) -> Array:
-    # Zero pivots are replaced, so that a singular matrix gets a zero gradient, as in PyTorch, and not NaN.
-    packed, _, order = factor(x)
-    return result * _trace_of_quotient(packed + identity_like(packed) * (packed == 0), order, tangent)
+    if x.shape[-1] == 1:
+        return tangent[..., 0, 0]
+    # The factors must be those that gave the result: near a singular matrix, their tiny pivot cancels against it.
+    # Zero pivots are replaced, so that a determinant of exactly zero gets a zero gradient, as in PyTorch, and not NaN.
+    packed, _, order = factor(_as_pytorch_factors(x))
+    packed += identity_like(packed) * (packed == 0)
+    return result * _trace_of_quotient(packed, order, _as_pytorch_factors(tangent))
 
 
 @kernel("LinalgDet", autocast="float32")
@@ -58,8 +62,8 @@ def _sign_and_log(x: Array) -> tuple[Array, Array]:
 @_sign_and_log.defjvp
 def _(primals: Any, tangents: Any) -> Any:
     sign, log = _sign_and_log(*primals)
-    packed, _, order = factor(*primals)
-    trace = _trace_of_quotient(packed, order, *tangents)
+    packed, _, order = factor(_as_pytorch_factors(*primals))
+    trace = _trace_of_quotient(packed, order, _as_pytorch_factors(*tangents))
     return (sign, log), (1j * trace.imag * sign if jnp.iscomplexobj(sign) else jnp.zeros_like(sign), trace.real)
 
 

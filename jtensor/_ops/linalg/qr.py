@@ -12,6 +12,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel
 from jtensor._core.named_results import named_results
+from jtensor._ops.absent_slopes import with_no_slope
 from jtensor._ops.linalg.matrices import adjoint, identity_like, require_factorable, require_matrices, times, triangle
 
 __all__ = ["geqrf", "orgqr", "ormqr", "qr"]
@@ -51,7 +52,7 @@ def qr(input: Tensor, some: bool = True, *, out: Any = None) -> Any:
     return _Qr(linalg_qr(input, "reduced" if some else "complete"))
 
 
-@kernel("Geqrf", autocast="float32")
+@kernel("Geqrf", differentiable=False, autocast="float32")
 def _geqrf(x: Array) -> tuple[Array, Array]:
     if not x.size:
         return x, jnp.zeros((*x.shape[:-2], min(x.shape[-2:])), x.dtype)
@@ -63,7 +64,7 @@ def _geqrf(x: Array) -> tuple[Array, Array]:
 def geqrf(input: Tensor, *, out: Any = None) -> Any:
     """Return R with the reflectors that make Q below it, and the reflectors' scales."""
     require_factorable("geqrf", input)
-    return _Geqrf(apply_many(_geqrf, input))
+    return _Geqrf([with_no_slope(each, [input], "geqrf", "GeqrfBackward0") for each in apply_many(_geqrf, input)])
 
 
 def _reflected(packed: Array, scales: Array, other: Array, by_adjoint: bool) -> Array:

@@ -37,6 +37,8 @@ def norm_of(x: Array, p: Array | None, order: float | None, axes: Shape) -> Arra
         return terms.sum(axes)
 
     def value(x: Array, *p: Array) -> Array:
+        if order != 0 and all(x.shape[axis] == 1 for axis in axes):  # no power to overflow
+            return lax.squeeze(lax.abs(x), axes)
         if order == 2:
             return lax.sqrt(total((x * x.conj()).real if jnp.iscomplexobj(x) else x * x))
         sizes = lax.abs(x)

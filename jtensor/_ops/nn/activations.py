@@ -277,7 +277,7 @@ def sigmoid(input: Tensor) -> Tensor:
 
 @pointwise("Softplus", SAME, accepts=dtypes.FLOATS, autocast="gpu_float32")
 def _softplus(x: Array, beta: Array, limit: Array) -> Array:
-    return lax.select(x * beta > limit, x, -log_sigmoid(-x * beta) / beta)
+    return lax.select(x * beta > limit, x, (0 - log_sigmoid(-x * beta)) / beta)  # a negation would give -0
 
 
 @op

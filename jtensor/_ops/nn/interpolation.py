@@ -21,7 +21,7 @@ from jtensor._ops.nn import adaptive_pooling
 from jtensor._ops.nn.arrays import along, take, total
 from jtensor._ops.nn.resampling_weights import Resampling
 from jtensor._ops.nn.windows import MOST_TAPS, check_spatial
-from jtensor._types import dtypes
+from jtensor._types import dtypes, formats
 from jtensor._types.layout import Shape
 
 Factors = float | Sequence[float]
@@ -37,12 +37,18 @@ _BLENDS = {
 _PICKS = ("nearest", "nearest-exact")
 
 
+def _ignores_small_factors(input: Tensor, size: Shape) -> bool:
+    """Tell whether PyTorch picks its kernel for "nearest" that copies an axis which keeps or doubles its length."""
+    if len(size) == 1:
+        return False
+    channels_last = formats.channels_last if len(size) == 2 else formats.channels_last_3d
+    return (len(size) == 2 and sum(size) <= 128) or (input.size(1) > 3 and input.is_contiguous(channels_last))
+
+
 def _picked(x: Array, resampling: Resampling, axis: int, exact: bool) -> Array:
     times, rest = divmod(resampling.steps, resampling.length)
     positions = resampling.nearest(exact)
-    if not rest and (
-        np.array_equal(positions, np.arange(resampling.steps) // times) or (times < 3 and not exact and x.ndim > 3)
-    ):
+    if not rest and np.array_equal(positions, np.arange(resampling.steps) // times):
         return jnp.repeat(x, times, axis)
     return take(x, positions, axis)
 
@@ -134,6 +140,8 @@ def interpolate(
         raise ValueError("Lanczos mode requires antialias=True, and does not support align_corners=True")
     if mode == "area":
         return getattr(adaptive_pooling, f"adaptive_avg_pool{rank}d")(input, size)
+    if mode == "nearest" and factors and _ignores_small_factors(input, size):
+        factors = tuple(None if new in (old, 2 * old) else each for old, new, each in zip(plane, size, factors))
     options = {"size": size, "factors": factors, "mode": mode, "align_corners": bool(align_corners)}
     return apply(_resizing(mode, rank, antialias), input, antialias=antialias, **options)
 

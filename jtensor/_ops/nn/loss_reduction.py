@@ -16,14 +16,24 @@ from jtensor._types import dtypes
 REDUCTIONS = ("none", "mean", "sum")
 
 
+def overridden_reduction(reduction: str, size_average: bool | None, reduce: bool | None) -> str:
+    """Return `reduction`, unless one of the two deprecated arguments asks for another."""
+    if size_average is None and reduce is None:
+        return reduction
+    reduces, averages = reduce is None or reduce, size_average is None or size_average
+    reduction = "none" if not reduces else "mean" if averages else "sum"
+    warnings.warn(
+        f"size_average and reduce args will be deprecated, please use reduction='{reduction}' instead.", stacklevel=5
+    )
+    return reduction
+
+
 def reduction_of(reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> str:
-    """Return the reduction that the arguments ask for, the two deprecated ones included."""
-    if size_average is not None or reduce is not None:
-        reduction = "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
-        warnings.warn(
-            f"size_average and reduce args will be deprecated, please use reduction='{reduction}' instead.",
-            stacklevel=4,
-        )
+    """Return the reduction that the arguments ask for, in any of their old spellings."""
+    reduction = overridden_reduction(reduction, size_average, reduce)
+    if reduction == "elementwise_mean":
+        warnings.warn("reduction='elementwise_mean' is deprecated: use 'mean'", stacklevel=4)
+        return "mean"
     if reduction not in REDUCTIONS:
         raise ValueError(f"{reduction} is not a valid value for reduction")
     return reduction

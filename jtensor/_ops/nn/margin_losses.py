@@ -229,7 +229,7 @@ def triplet_margin_with_distance_loss(
             f"but got {anchor.dim()}D, {positive.dim()}D and {negative.dim()}D"
         )
     distances = distance(anchor, positive), distance(anchor, negative), distance(positive, negative) if swap else None
-    return named_for(reduction, apply(_triplet, *distances, float(margin), reduction=reduction))
+    return named_for(reduction, apply(_triplet, *distances, margin, reduction=reduction))
 
 
 @op

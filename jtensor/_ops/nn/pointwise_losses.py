@@ -131,8 +131,9 @@ def _binary(p: Array, y: Array, weight: Array | None) -> Array:
     return _surprise(p, y) if weight is None else _surprise(p, y) * spread(convert(weight, p.dtype), p.shape)
 
 
-@loss("BinaryCrossEntropyWithLogits")
+@loss("BinaryCrossEntropyWithLogits", keep=(2, 3))
 def _binary_of_logits(x: Array, y: Array, weight: Array | None, positive: Array | None) -> Array:
+    weight, positive = (None if each is None else convert(each, x.dtype) for each in (weight, positive))
     log_p = log_sigmoid(x)
     terms = (1 - y) * x - (log_p if positive is None else log_p * ((spread(positive, x.shape) - 1) * y + 1))
     return terms if weight is None else terms * spread(weight, x.shape)

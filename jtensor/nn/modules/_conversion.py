@@ -65,5 +65,8 @@ def convert_keeping_identity(tensor: Any, convert: Conversion) -> Any:
         tensor = Parameter(data, tensor.requires_grad)
     if gradient is not None:
         with jtensor.no_grad():
-            tensor.grad = convert(gradient)
+            converted = convert(gradient)
+            if converted.is_meta == gradient.is_meta:
+                gradient.data, converted = converted, gradient
+            tensor.grad = converted
     return tensor

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from jtensor import Tensor
+from jtensor._ops.nn.loss_reduction import overridden_reduction
 from jtensor.nn import functional as F
 from jtensor.nn._typing import Device, DType
 from jtensor.nn.modules.distance import PairwiseDistance
@@ -20,13 +20,7 @@ from jtensor.nn.modules.utils import _settings
 class _Loss(Module):
     def __init__(self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> None:
         super().__init__()
-        if size_average is not None or reduce is not None:
-            if reduce is not None and not reduce:
-                reduction = "none"
-            else:
-                reduction = "mean" if size_average is None or size_average else "sum"
-            warnings.warn(f"size_average and reduce are deprecated: use reduction='{reduction}'", stacklevel=2)
-        self.reduction = reduction
+        self.reduction = overridden_reduction(reduction, size_average, reduce)
 
 
 class _WeightedLoss(_Loss):

@@ -1,0 +1,153 @@
+"""Edges at which a plausible answer would be silently other than PyTorch's."""
+
+import contextlib
+import math
+
+import pytest
+from oracle import agree, error_of, matches_pytorch, outcome
+
+
+def leaf(torch, values, **options):
+    return torch.tensor(values, requires_grad=True, **options)
+
+
+def gradient(torch, function, values, **options):
+    x = leaf(torch, values, **options)
+    return torch.autograd.grad(function(x).sum(), x)[0]
+
+
+TAKE_A_NUMBER = {
+    "alpha": lambda torch, x, number: torch.add(x, x, alpha=number),
+    "fill value": lambda torch, x, number: torch.full_like(x, number),
+    "slope": lambda torch, x, number: torch.nn.functional.leaky_relu(x, number),
+    "padding": lambda torch, x, number: torch.nn.functional.pad(x, (1, 1), value=number),
+    "order": lambda torch, x, number: x.norm(number),
+}
+
+
+@pytest.mark.parametrize("call", TAKE_A_NUMBER.values(), ids=TAKE_A_NUMBER)
+@matches_pytorch
+def test_a_number_that_requires_grad_is_refused(torch, call):
+    x, number = torch.tensor([-1.0, 2.0]), leaf(torch, 3.0)
+    return error_of(lambda: call(torch, x, number)), call(torch, x, number.detach())
+
+
+@matches_pytorch
+def test_tensors_that_require_grad_are_taken_where_pytorch_takes_them(torch):
+    x, loss = torch.eye(2), torch.nn.functional.triplet_margin_with_distance_loss
+    return gradient(torch, lambda margin: loss(x, x + 1, x, margin=margin), 3.0), torch.linspace(leaf(torch, 0.0), 1, 3)
+
+
+WITHOUT_SLOPE = {
+    "unique": lambda torch, x: x.unique(),
+    "unique rows": lambda torch, x: x.unique(dim=0),
+    "unique_consecutive": lambda torch, x: x.unique_consecutive(),
+    "bincount": lambda torch, x: torch.tensor([0, 0]).bincount(x[0]),
+    "histogram": lambda torch, x: x.histogram(2).hist,
+    "heaviside": lambda torch, x: torch.zeros(2).heaviside(x),
+    "geqrf": lambda torch, x: x.geqrf().a,
+    "poisson": lambda torch, x: torch.poisson(x),
+}
+
+
+@pytest.mark.parametrize("call", WITHOUT_SLOPE.values(), ids=WITHOUT_SLOPE)
+@matches_pytorch
+def test_no_gradient_is_dropped_unnoticed(torch, call):
+    x = leaf(torch, [[1.0, 2.0], [2.0, 5.0]])
+    result = call(torch, x)
+    return result, type(result.grad_fn).__name__, outcome(lambda: torch.autograd.grad(result.sum() + x.sum(), x))
+
+
+@matches_pytorch
+def test_gradient_of_the_determinant_of_singular_matrices(torch):
+    matrices = [[0.0]], [[1.0, 2], [2, 4]], (torch.rand(6, 5).double() @ torch.rand(5, 6).double()).tolist()
+    return [gradient(torch, torch.det, each, dtype=torch.float64) for each in matrices]
+
+
+@matches_pytorch
+def test_tiny_and_huge_values_stay_in_range(torch, mode):
+    extremes = [1e-25, -1e25]
+    return (
+        gradient(torch, lambda y: torch.tensor([0.0, 1e37]) / y, extremes) * 1e13,
+        gradient(torch, torch.sinc, [1e-25]),
+        torch.tensor([extremes]).norm(dim=0).log(),
+        torch.nn.functional.softplus(torch.tensor([-200, -math.inf])).signbit(),
+    )
+
+
+@pytest.mark.parametrize("name", ["sum", "nansum", "mean", "nanmean", "prod", "cumsum", "cumprod"])
+def test_a_reduction_computes_in_the_dtype_of_out(name):
+    def program(torch):
+        return getattr(torch, name)(torch.tensor([1e8, 1.1, -1e8]), 0, out=torch.empty(0, dtype=torch.float64))
+
+    agree(program, rtol=1e-7, atol=0)
+
+
+@matches_pytorch
+def test_integers_that_would_wrap_around_are_refused(torch):
+    x = torch.arange(3, dtype=torch.uint8)
+    return error_of(lambda: torch.where(x > 1, x, 300)), error_of(lambda: x // 256), torch.where(x > 1, x, -1), x % 257
+
+
+@matches_pytorch
+def test_arguments_are_not_ignored(torch):
+    x = torch.ones(2, 2)
+    return error_of(lambda: x.median(keepdim=True)), error_of(lambda: torch.tensor_split(x))
+
+
+@pytest.mark.parametrize("flag", [True, False])
+@matches_pytorch
+def test_index_put_with_a_lone_boolean(torch, flag):
+    return torch.zeros(2, 3).index_put_((torch.tensor(flag),), torch.tensor(1.0))
+
+
+@pytest.mark.parametrize("count", [16, 20, 47])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_normals_in_half_precision_follow_the_seed(count, dtype):
+    agree(lambda torch: (torch.randn(count, dtype=getattr(torch, dtype)), torch.rand(2)), rtol=1e-2)
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 3), (1, 4, 2, 3), (1, 4, 2, 70), (1, 2, 2, 70), (1, 4, 2, 2, 3)])
+@pytest.mark.parametrize("channels_last", [False, True])
+@matches_pytorch
+def test_nearest_neighbours_when_a_factor_is_cut_to_one_or_two(torch, shape, channels_last):
+    x = torch.rand(shape)
+    x = x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x
+    return [torch.nn.functional.interpolate(x, scale_factor=whole + 0.9 / shape[-1]) for whole in (1, 2)]
+
+
+@matches_pytorch
+def test_old_spellings_and_wider_weights_of_losses(torch):
+    F, x, y = torch.nn.functional, torch.rand(2, 2), torch.rand(2, 2)
+    return (
+        F.mse_loss(x, y, reduction="elementwise_mean"),
+        F.mse_loss(x, y, size_average=2),
+        torch.nn.L1Loss(reduce=0)(x, y),
+        F.binary_cross_entropy_with_logits(x, y, x.double(), pos_weight=y.double()),
+    )
+
+
+@matches_pytorch
+def test_converting_a_module_keeps_its_gradient_objects(torch):
+    layer = torch.nn.Linear(2, 2)
+    layer(torch.ones(2)).sum().backward()
+    held = layer.weight.grad
+    return held is layer.double().weight.grad, held
+
+
+@matches_pytorch
+def test_options_of_checkpoint_do_not_reach_the_function(torch):
+    seen = []
+
+    @contextlib.contextmanager
+    def noting(name):
+        seen.append(name)
+        yield
+
+    def function(x, **keywords):
+        seen.append(keywords)
+        return x.sin()
+
+    options = {"debug": False, "determinism_check": "default", "early_stop": True, "use_reentrant": False}
+    options["context_fn"] = lambda: (noting("first"), noting("second"))
+    return gradient(torch, lambda x: torch.utils.checkpoint.checkpoint(function, x, own=1, **options), [1.0]), seen
