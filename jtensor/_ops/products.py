@@ -15,14 +15,18 @@ from jtensor._types import dtypes, layout
 __all__ = ["bmm", "dot", "matmul", "mm", "mv"]
 
 
-def contract(x: Array, y: Array, x_axis: int, y_axis: int, batch: int = 0) -> Array:
-    """Sum products over one axis of each, the first `batch` axes being paired. Halves accumulate in float32."""
+def contract(x: Array, y: Array, x_axis: int, y_axis: int, batch: int = 0, narrow: bool = True) -> Array:
+    """Sum products over one axis of each, the first `batch` axes being paired.
+
+    Halves accumulate in float32, and stay so without `narrow`.
+    """
     wide = dtypes.widened(dtypes.from_numpy(x.dtype))._numpy
     numbers = ((x_axis % x.ndim,), (y_axis % y.ndim,)), (tuple(range(batch)),) * 2
-    return convert(lax.dot_general(x, y, numbers, precision.of("matmul"), wide), x.dtype)
+    result = lax.dot_general(x, y, numbers, precision.of("matmul"), wide)
+    return convert(result, x.dtype) if narrow else result
 
 
-def product(x: Array, y: Array) -> Array:
+def product(x: Array, y: Array, narrow: bool = True) -> Array:
     """`matmul` on arrays."""
     if not x.ndim or not y.ndim:
         raise RuntimeError(f"both arguments to matmul need to be at least 1D, but they are {x.ndim}D and {y.ndim}D")
@@ -31,10 +35,10 @@ def product(x: Array, y: Array) -> Array:
         shapes = " and ".join("x".join(map(str, each.shape)) for each in (x, y))
         raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({shapes})")
     if y.ndim <= 2 or x.ndim == 1:
-        return contract(x, y, -1, inner)
+        return contract(x, y, -1, inner, narrow=narrow)
     batch = layout.broadcast_shapes((x.shape[:-2], y.shape[:-2]))
     x, y = (each if each.shape[:-2] == batch else jnp.broadcast_to(each, (*batch, *each.shape[-2:])) for each in (x, y))
-    return contract(x, y, -1, -2, len(batch))
+    return contract(x, y, -1, -2, len(batch), narrow)
 
 
 _DOT, _MV, _MM, _BMM, _VECTOR_MATRIX, _BATCHED = (

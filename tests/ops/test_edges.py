@@ -151,3 +151,9 @@ def test_options_of_checkpoint_do_not_reach_the_function(torch):
     options = {"debug": False, "determinism_check": "default", "early_stop": True, "use_reentrant": False}
     options["context_fn"] = lambda: (noting("first"), noting("second"))
     return gradient(torch, lambda x: torch.utils.checkpoint.checkpoint(function, x, own=1, **options), [1.0]), seen
+
+
+@matches_pytorch
+def test_half_products_are_rounded_once_with_what_is_added(torch):
+    x, y, bias = (torch.randn(shape).bfloat16() for shape in ((4, 4), (4, 4), (4,)))
+    return torch.addmm(bias, x, y, beta=-4.775, alpha=2.0315), torch.nn.functional.linear(x, y, bias)

@@ -12,7 +12,7 @@ from jtensor._core.arguments import Number, as_number
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, Kernel, convert
-from jtensor._ops.products import contract, product
+from jtensor._ops.products import product
 from jtensor._types import dtypes
 
 __all__ = ["addbmm", "addmm", "addmv", "addr", "baddbmm"]
@@ -37,12 +37,16 @@ def _summed_batches(x: Array, y: Array) -> Array:
     (count, rows, inner), columns = x.shape, y.shape[2]
     if inner != y.shape[1]:
         raise RuntimeError(f"Incompatible matrix sizes for bmm ({rows}x{inner} and {y.shape[1]}x{columns})")
-    return contract(x.transpose(1, 0, 2).reshape(rows, count * inner), y.reshape(count * inner, columns), 1, 0)
+    return _product(x.transpose(1, 0, 2).reshape(rows, count * inner), y.reshape(count * inner, columns))
+
+
+def _product(x: Array, y: Array) -> Array:
+    return product(x, y, narrow=False)  # halves are rounded once, after the addition
 
 
 _ADDMM, _ADDMV, _BADDBMM, _ADDBMM = (
     Kernel(_adding(multiply), name, accepts=dtypes.NUMBERS, keep=(3, 4), widen=False, autocast="lower")
-    for name, multiply in (("Addmm", product), ("Addmv", product), ("Baddbmm", product), ("Addbmm", _summed_batches))
+    for name, multiply in (("Addmm", _product), ("Addmv", _product), ("Baddbmm", _product), ("Addbmm", _summed_batches))
 )
 _ADDR = Kernel(_adding(lambda x, y: lax.expand_dims(x, (1,)) * y), "Addr", PROMOTE, keep=(3, 4))
 

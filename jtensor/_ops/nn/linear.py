@@ -7,7 +7,7 @@ from jax import lax
 from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, kernel
+from jtensor._core.kernel import Array, Kernel, convert, kernel
 from jtensor._ops.nn.arrays import spread, total
 from jtensor._ops.products import contract
 from jtensor._types import dtypes
@@ -22,8 +22,10 @@ def affine(x: Array, weight: Array, bias: Array | None) -> Array:
     if x.shape[-1] != weight.shape[-1]:
         rows, columns = x.size // max(x.shape[-1], 1), "x".join(map(str, weight.shape[::-1]))
         raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({rows}x{x.shape[-1]} and {columns})")
-    result = contract(x, weight, -1, -1)
-    return result if bias is None else lax.add(result, spread(bias, result.shape))
+    result = contract(x, weight, -1, -1, narrow=False)  # halves are rounded once, after the addition
+    if bias is not None:
+        result = lax.add(result, spread(convert(bias, result.dtype), result.shape))
+    return convert(result, x.dtype)
 
 
 def _linear(name: str) -> Kernel:
