@@ -8,7 +8,7 @@ from math import e, inf, nan, pi
 
 from jtensor import _C
 from jtensor._aliasing import alias_as_torch
-from jtensor._conveniences import _assert, get_device_module, set_default_tensor_type
+from jtensor._conveniences import _assert, get_device_module, set_default_tensor_type, typename
 from jtensor._core.autocast import autocast, get_autocast_dtype, is_autocast_enabled
 from jtensor._core.generator import (
     Generator,
@@ -31,6 +31,7 @@ from jtensor._core.printing import set_printoptions
 from jtensor._core.publishing import publish as _publish
 from jtensor._einops import register_backend as _register_einops_backend
 from jtensor._engine.program import OutOfMemoryError
+from jtensor._foreach import foreach_functions as _make_foreach_functions
 from jtensor._functions import *
 from jtensor._lacking import explain_missing_names as _explain_missing_names
 from jtensor._lacking import lacking as _refuse
@@ -125,6 +126,7 @@ ShortTensor, IntTensor, LongTensor = _tensor_type(int16), _tensor_type(int32), _
 HalfTensor, BFloat16Tensor = _tensor_type(float16), _tensor_type(bfloat16)
 FloatTensor, DoubleTensor = _tensor_type(float32), _tensor_type(float64)
 
+globals().update(_make_foreach_functions())
 _publish(globals())
 _explain_missing_names()
 _register_einops_backend()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import jtensor
@@ -14,6 +15,15 @@ def _assert(condition: Any, message: str) -> None:
     """Raise AssertionError unless the condition holds."""
     if not condition:
         raise AssertionError(message)
+
+
+def typename(obj: Any, /) -> str:
+    """Return a tensor's legacy type, such as "torch.FloatTensor", or the dotted name of anything else or its class."""
+    if isinstance(obj, jtensor.Tensor):
+        return str(obj.type())
+    named = obj if hasattr(obj, "__name__") else type(obj)
+    home, name = getattr(obj, "__module__", None), getattr(named, "__qualname__", named.__name__)
+    return name if home in (None, "builtins") else re.sub(r"^jtensor\b", "torch", f"{home}.{name}")
 
 
 def get_device_module(device: Device | str | None = None) -> Any:

@@ -2,6 +2,7 @@
 
 from jtensor.nn import attention as attention
 from jtensor.nn import functional as functional
+from jtensor.nn import grad as grad
 from jtensor.nn import init as init
 from jtensor.nn import modules as modules
 from jtensor.nn import parallel as parallel

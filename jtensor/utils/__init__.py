@@ -1,5 +1,5 @@
 """Helpers around training."""
 
-from jtensor.utils import checkpoint, data, dlpack, hooks
+from jtensor.utils import _pytree, checkpoint, data, dlpack, hooks
 
-__all__ = ["checkpoint", "data", "dlpack", "hooks"]
+__all__ = ["_pytree", "checkpoint", "data", "dlpack", "hooks"]
