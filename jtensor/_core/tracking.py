@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -152,6 +152,9 @@ def new_entry(call: Call, edges: Sequence[Edge | None], scalars: Sequence[Any], 
     return entry
 
 
+after_saving: list[Callable[..., None]] = []  # empty until a program first uses `saved_tensors_hooks`
+
+
 def _link(
     call: Call, tensors: Sequence[Tensor], edges: list[Edge | None], scalars: Sequence[Any], outcome: Any
 ) -> None:
@@ -165,6 +168,8 @@ def _link(
             entry._saved.append(save(results[0]))
     for index in call.differentiable:
         results[index]._edge = (entry, index)
+    if after_saving:
+        after_saving[0](entry, tensors, results[0])
 
 
 def _recorded(call: Call, nodes: list[Node], scalars: Sequence[Any], state: ThreadState) -> Any:

@@ -10,10 +10,12 @@ from typing import Any
 from jtensor._core.backward import run_backward
 from jtensor._core.base import Counter, Storage, Tensor, alias, wrap
 from jtensor._core.constants import full_node
+from jtensor._core.moved_leaves import follow_moved_leaves, left_behind
 from jtensor._core.staging import is_traced
 from jtensor._core.tape import Accumulator, Edge, Entry, RemovableHandle, add_hook
 from jtensor._core.tracking import edge_of
 from jtensor._core.viewing import detached
+from jtensor._engine.state import local
 from jtensor._types import dtypes
 from jtensor._types.spec import Spec
 
@@ -39,6 +41,8 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
         input._edge = None
     elif input._spec.dtype not in dtypes.INEXACT:
         raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
+    elif input._storage.inference and not local.state.inference and input._counter is input._storage:
+        raise RuntimeError("Setting requires_grad=True on inference tensor outside InferenceMode is not allowed.")
     else:
         if not hasattr(input, "_accumulator"):
             input._accumulator = Accumulator(input)
@@ -48,7 +52,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
 
 def detach(input: Tensor) -> Tensor:
     """Return a tensor that shares this one's memory, and has no gradient."""
-    return detached(input)
+    return data_of(input) if input._storage.inference and not local.state.inference else detached(input)
 
 
 def detach_(input: Tensor) -> Tensor:
@@ -70,6 +74,8 @@ def set_data(input: Tensor, data: Tensor) -> None:
         raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
     if data._storage is not input._storage and (is_traced(input) or is_traced(data)):
         raise NotImplementedError("assigning to .data inside a traced function; use .data.copy_()")
+    if input._edge is not None and data._storage is not input._storage:
+        left_behind.add(input._storage)
     rebind(input, data._storage)
     input._spec, input._offset = data._spec, data._offset
 
@@ -195,6 +201,8 @@ def roots_and_seeds(outputs: Any, gradients: Any) -> tuple[list[Edge], list[Tens
         if edge is None:
             raise RuntimeError(f"element {position} of tensors does not require grad and does not have a grad_fn")
         roots.append(edge)
+    if left_behind:
+        follow_moved_leaves(roots)
     return roots, [_seed(output, given, position) for position, (output, given) in enumerate(zip(outputs, gradients))]
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from jtensor._core import viewing
 from jtensor._core.grad_mode import no_grad
 from jtensor._core.staging import is_traced
 from jtensor._core.tape import Edge, Entry, Grads
-from jtensor._core.tracking import Saved, edge_of, freed_error, restored, save
+from jtensor._core.tracking import Saved, check_unchanged, edge_of, freed_error, restored, save
 from jtensor._core.writing import note_overwritten
 from jtensor._engine.state import local
 from jtensor._ops.creation import filled
@@ -19,9 +19,17 @@ from jtensor._ops.gradients import sum_to_spec
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 from jtensor._types.spec import Spec
+from jtensor.autograd._packing import Packed, is_packing
 from jtensor.autograd._traced import give_backward_to_jax
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class _Input(NamedTuple):
+    """A saved tensor that backward gets as the very object, with its class and attributes."""
+
+    tensor: Tensor
+    version: int
 
 
 class FunctionCtx(Entry):
@@ -38,7 +46,7 @@ class FunctionCtx(Entry):
         self._is_tensor: list[bool] = []
         self._to_save: tuple[Tensor | None, ...] = ()
         # An int in place of an edge is one of this entry's own results: the edge itself would be a cycle.
-        self._saved: list[tuple[Saved, Edge | int | None] | None] | None = []
+        self._saved: list[tuple[Saved | Packed | _Input, Edge | int | None] | None] | None = []
         self._dirty: tuple[Tensor, ...] = ()
         self._constant: tuple[Tensor, ...] = ()
         self._materialize = True
@@ -70,11 +78,18 @@ class FunctionCtx(Entry):
             raise freed_error()
         return tuple(each and self._restored(*each) for each in self._saved)
 
+    saved_variables = saved_tensors
+
     @property
     def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
         return tuple(edge for edge, spec in zip(super().next_functions, self._inputs) if spec is not None)
 
-    def _restored(self, saved: Saved, edge: Edge | int | None) -> Tensor:
+    def _restored(self, saved: Saved | Packed | _Input, edge: Edge | int | None) -> Tensor:
+        if isinstance(saved, _Input):
+            check_unchanged((*save(saved.tensor)[:4], saved.version), self)
+            return saved.tensor
+        if isinstance(saved, Packed):
+            saved = save(saved.unpacked())
         return restored(saved, self, (self, edge) if isinstance(edge, int) else edge)
 
     def _adopt(self, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -89,7 +104,8 @@ class FunctionCtx(Entry):
         )
         own = {id(each): index for index, each in enumerate(e for e in adopted if isinstance(e, Tensor)) if each._edge}
         self._saved = [
-            None if each is None else (save(each), own.get(id(each), edge_of(each))) for each in self._to_save
+            None if each is None else (_kept(each, adopted, args), own.get(id(each), edge_of(each)))
+            for each in self._to_save
         ]
         self._to_save = self._dirty = self._constant = ()
         return adopted
@@ -144,6 +160,13 @@ class FunctionCtx(Entry):
 
 def _among(tensor: Tensor, others: tuple[Any, ...]) -> bool:
     return any(tensor is each for each in others)
+
+
+def _kept(tensor: Tensor, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> Saved | Packed | _Input:
+    if is_packing():
+        return Packed(tensor)
+    is_input = _among(tensor, args) and not _among(tensor, outputs)
+    return _Input(tensor, tensor._counter.version) if is_input else save(tensor)
 
 
 class Function:

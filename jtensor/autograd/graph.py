@@ -1,5 +1,18 @@
-"""The tape's entries."""
+"""The tape's entries, and hooks into what they save."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
 
 from jtensor._core.tape import Entry as Node
+from jtensor._ops.gradients import as_tuple
+from jtensor._tensor import Tensor
+from jtensor.autograd._packing import save_on_cpu, saved_tensors_hooks
 
-__all__ = ["Node"]
+__all__ = ["Node", "increment_version", "save_on_cpu", "saved_tensors_hooks"]
+
+
+def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:
+    """Tell autograd of a write that it did not see, such as one through NumPy."""
+    for each in as_tuple(tensor):
+        each._counter.version += 1

@@ -1,0 +1,120 @@
+"""Letting the user's hooks keep what the tape saves."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from jtensor._core import tracking
+from jtensor._core.grad_mode import no_grad
+from jtensor._core.kernel import INPUTS, OPERANDS, RESULT
+from jtensor._core.tape import Grads, entry_class
+from jtensor._core.tracking import CallEntry, save
+from jtensor._engine.state import local
+from jtensor._tensor import Tensor
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.hooks: list[saved_tensors_hooks] = []  # innermost last
+
+
+_entered = _Entered()
+
+
+class saved_tensors_hooks:
+    """In this block the tape keeps `pack_hook(tensor)`, from which backward gets the tensor by `unpack_hook`."""
+
+    def __init__(self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]) -> None:
+        self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
+
+    def __enter__(self) -> None:
+        tracking.after_saving[:] = [_pack_entry]
+        _entered.hooks.append(self)
+
+    def __exit__(self, *exception: object) -> None:
+        _entered.hooks.pop()
+
+
+class save_on_cpu(saved_tensors_hooks):
+    """In this block the tape keeps its tensors on the CPU, and backward brings them back."""
+
+    def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
+        super().__init__(lambda tensor: (tensor.device, tensor.detach().cpu()), lambda kept: kept[1].to(kept[0]))
+
+
+def is_packing() -> bool:
+    return bool(_entered.hooks) and local.state.scope is None  # staged code saves nothing that lasts
+
+
+class Packed:
+    """What the innermost hooks made of a tensor."""
+
+    __slots__ = ("_hooks", "_kept", "spec")
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._hooks, self.spec = _entered.hooks[-1], tensor._spec
+        with no_grad():
+            self._kept = self._hooks.pack_hook(tensor)
+
+    def unpacked(self) -> Tensor:
+        tensor = self._hooks.unpack_hook(self._kept)
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"an unpack_hook must return a Tensor, not {type(tensor).__name__}")
+        return tensor
+
+    def saved(self) -> tracking.Saved:
+        tensor, spec = self.unpacked(), self.spec
+        if (tensor.shape, tensor.dtype, tensor.device) != (spec.shape, spec.dtype, spec.device):
+            raise RuntimeError(
+                f"an unpack_hook returned {tensor.dtype}{list(tensor.shape)} on {tensor.device} for a tensor that was "
+                f"{spec.dtype}{list(spec.shape)} on {spec.device}"
+            )
+        return save(tensor)
+
+
+class PackedEntry(CallEntry):
+    """An entry that has `Packed` objects among what it saved, and unpacks them for each use."""
+
+    __slots__ = ()
+
+    @contextlib.contextmanager
+    def _unpacked(self) -> Iterator[None]:
+        kept: Any = self._saved
+        self._saved = kept and [each.saved() if type(each) is Packed else each for each in reversed(kept)][::-1]
+        try:
+            yield
+        finally:
+            self._saved = kept
+
+    def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
+        with self._unpacked():
+            return super()._propagate(grads, create_graph)
+
+    def _saved_input(self, position: int) -> Tensor | None:
+        with self._unpacked():
+            return super()._saved_input(position)
+
+    @property
+    def _saved_result(self) -> Tensor:
+        with self._unpacked():
+            return super()._saved_result
+
+    def _follow_result(self, target: Tensor) -> None:
+        """The hooks have the result already."""
+
+
+def _pack_entry(entry: CallEntry, tensors: Sequence[Tensor], result: Tensor) -> None:
+    """Pack what PyTorch would have saved. The rest is frozen, and no hook could keep it so."""
+    saved: Any = entry._saved
+    if not saved or not is_packing():
+        return
+    if entry._call.saves is RESULT:
+        saved[-1] = Packed(result)
+    elif entry._call.saves in (INPUTS, OPERANDS):
+        saved[:] = [Packed(tensors[position]) for position in reversed(entry._gradient.needs)][::-1]  # PyTorch's order
+    else:
+        return
+    entry.__class__ = entry_class(PackedEntry, entry.name())

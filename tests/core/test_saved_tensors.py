@@ -1,0 +1,120 @@
+"""What backward finds of the tensors that forward saved."""
+
+import gc
+import weakref
+
+import pytest
+from oracle import error_of, matches_pytorch, outcome
+
+import jtensor
+
+
+def scaling(torch, seen):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, weight):
+            ctx.save_for_backward(x, weight)
+            return x * weight
+
+        @staticmethod
+        def backward(ctx, grad):
+            x, weight = ctx.saved_tensors
+            seen.append(weight)
+            return grad * weight, grad * x
+
+    return Scale.apply
+
+
+@matches_pytorch
+def test_hooks_pack_and_unpack_in_pytorchs_order(torch):
+    log = []
+
+    def pack(tensor):
+        log.append(("pack", tensor.tolist(), torch.is_grad_enabled()))
+        return tensor.tolist()
+
+    def unpack(kept):
+        log.append(("unpack", kept))
+        return torch.tensor(kept) + 1
+
+    a, b = torch.tensor([1.0], requires_grad=True), torch.tensor([2.0], requires_grad=True)
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
+        y = scaling(torch, [])((a * b).exp().relu_(), b)
+    z = y * a
+    z.backward(retain_graph=True)
+    z.backward()
+    return log, a.grad, b.grad, str(y), error_of(z.backward)
+
+
+@matches_pytorch
+def test_a_model_trains_alike_under_hooks(torch):
+    nn = torch.nn
+    model = nn.Sequential(
+        nn.Conv1d(1, 2, 2), nn.BatchNorm1d(2), nn.ReLU(True), nn.Flatten(), nn.Linear(6, 2), nn.Tanh()
+    )
+    x = torch.randn(3, 1, 4, requires_grad=True)
+    with torch.autograd.graph.saved_tensors_hooks(lambda _: 1 / 0, lambda _: 1 / 0), torch.autograd.graph.save_on_cpu():
+        y = model(x)
+        (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        penalty = slope.square().sum()
+    penalty.backward()
+    return y.grad_fn.name(), slope, model[4].weight.grad
+
+
+def test_the_tape_keeps_only_what_the_hook_returned():
+    x = jtensor.ones(3, requires_grad=True) + 1
+    storage = weakref.ref(x._storage)
+    with jtensor.autograd.graph.saved_tensors_hooks(lambda tensor: None, lambda _: jtensor.ones(2)):
+        y = x.sin()
+    del x
+    y.tolist()
+    gc.collect()
+    assert storage() is None
+    with pytest.raises(RuntimeError, match="unpack_hook returned"):
+        y.sum().backward()
+
+
+@matches_pytorch
+def test_a_function_gets_its_very_inputs_back(torch):
+    seen, weight = [], torch.nn.Parameter(torch.ones(2))
+    scaling(torch, seen)(torch.ones(2), weight).sum().backward()
+    later = scaling(torch, seen)(torch.ones(2), weight).sum()
+    torch.autograd.graph.increment_version(weight)
+    return seen[0] is weight, error_of(later.backward)
+
+
+@pytest.mark.parametrize("layer", ["conv", "linear", "norm", "mul", "function"])
+@matches_pytorch
+def test_data_swapped_back_before_backward(torch, layer):
+    F, x = torch.nn.functional, torch.randn(2, 2, 2, requires_grad=True)
+    weight = torch.nn.Parameter(torch.randn(2, 2, 2) if layer == "conv" else torch.randn(2, 2))
+    layers = {"conv": F.conv1d, "linear": F.linear, "mul": torch.mul, "function": scaling(torch, [])}
+    full, weight.data = weight.data, weight.data.sign()
+    y = layers.get(layer, lambda x, weight: F.layer_norm(x, (2, 2), weight))(x, weight)
+    weight.data = full
+    y.square().sum().backward()
+    return x.grad, weight.grad
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "t.add_(1)", "t[0].zero_()", "t.__setitem__(0, 2)", "torch.ones(3, out=t)", "t.requires_grad_()",
+        "t.clone().add_(1)", "t.data.add_(1)", "t.detach().add_(1)", "torch.inference_mode()(t.add_)(1)",
+    ],
+)  # fmt: skip
+@matches_pytorch
+def test_an_inference_tensor_is_not_written_to_later(torch, use):
+    with torch.inference_mode():
+        t = torch.ones(3)
+    return outcome(lambda: eval(use, {"torch": torch, "t": t}))
+
+
+@pytest.mark.parametrize("use_reentrant", [True, False])
+@matches_pytorch
+def test_a_checkpoint_whose_input_needs_no_gradient(torch, use_reentrant):
+    from torch.utils import checkpoint  # noqa: F401  (PyTorch does not import it by itself)
+
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+    torch.utils.checkpoint.checkpoint_sequential(model, 2, torch.ones(2), use_reentrant=use_reentrant).sum().backward()
+    return [layer.weight.grad for layer in model]
