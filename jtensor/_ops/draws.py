@@ -137,7 +137,7 @@ def integers(spec: Spec, low: int, high: int, generator: Generator | None) -> Te
         # For its whole range, PyTorch fills the types of at most 32 bits from single words.
         narrow = (low, high) == (0, 2**31) and spec.dtype is dtypes.int32
         values = stream.words(spec.numel) % high if narrow else stream.below(spec.numel, high - low)
-        return values.astype(np.int64) + low
+        return values.astype(np.int64) + (0 if high - low == 2**64 else low)
 
     return draw(spec, generator, on_cpu, _INTEGERS, low, high - 1)
 

@@ -157,3 +157,20 @@ def test_options_of_checkpoint_do_not_reach_the_function(torch):
 def test_half_products_are_rounded_once_with_what_is_added(torch):
     x, y, bias = (torch.randn(shape).bfloat16() for shape in ((4, 4), (4, 4), (4,)))
     return torch.addmm(bias, x, y, beta=-4.775, alpha=2.0315), torch.nn.functional.linear(x, y, bias)
+
+
+@matches_pytorch
+def test_an_option_given_as_a_tensor_is_read_at_each_call(torch):
+    x, dim = torch.ones(2, 3), torch.tensor(1)
+    return torch.cat([x, x], dim), torch.cat([x, x], dim.zero_())
+
+
+@matches_pytorch
+def test_einsum_widens_the_whole_numbers_that_it_only_sums(torch):
+    x = torch.tensor([100, 200], dtype=torch.uint8)
+    return torch.einsum("i,j->i", x, x), torch.einsum("i,j->i", x > 0, x > 0), torch.einsum("i,j->ij", x, x)
+
+
+@matches_pytorch
+def test_random_integers_over_the_whole_range(torch):
+    return torch.empty(4, dtype=torch.int64).random_(-(2**63), None)

@@ -18,6 +18,7 @@ from jtensor._core.arguments import as_tensors
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, Kernel, convert
+from jtensor._ops.reductions import accumulated
 from jtensor._types import dtypes
 
 __all__ = ["einsum"]
@@ -128,6 +129,8 @@ def einsum(*args: Any) -> Tensor:
     summed = [label for labels in inputs for label in labels if label not in output]
     if len(operands) > 1:
         shared = len(set(summed)) < len(summed)
+        if summed and not shared:  # plain sums, which widen whole numbers
+            operands = tuple([accumulated(each, None) for each in operands])
         return apply(_SUMMED if shared else _MULTIPLIED, *operands, inputs=inputs, output=output)
     arranged = operands[0].permute([inputs[0].index(label) for label in (*output, *summed)])
     return arranged.sum(tuple(range(-len(summed), 0))) if summed else arranged

@@ -16,7 +16,7 @@ from jtensor._types.layout import Shape
 MOST_TAPS = 8  # a longer window is gathered, since a slice for each of its places would make a long program
 
 
-def per_axis(value: Sizes, rank: int, name: str) -> Shape:
+def per_axis(value: Any, rank: int, name: str) -> Shape:
     """Read one integer for every spatial axis, or one for each."""
     if not isinstance(value, (tuple, list)):
         return (operator.index(value),) * rank
@@ -28,7 +28,7 @@ def per_axis(value: Sizes, rank: int, name: str) -> Shape:
     return sizes * rank
 
 
-def stride_of(stride: Any, size: Shape) -> Shape:
+def stride_of(stride: Sizes | None, size: Shape) -> Shape:
     """Read a pool's stride, which by default sets its windows side by side."""
     unset = stride is None or (isinstance(stride, (tuple, list)) and not stride)
     return size if unset else per_axis(stride, len(size), "stride")
