@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from jtensor._core.arguments import as_number
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.kernel import Kernel
 from jtensor._core.signature import build_call, calls
 from jtensor._core.tracking import invoke
 from jtensor._engine.state import local
-from jtensor._types import dtypes
 
 _known_call = calls.get
 
@@ -23,7 +22,7 @@ def apply(kernel: Kernel, /, *operands: Any, **options: Any) -> Tensor:
     """
     state = local.state
     if state.autocast and kernel.autocast:
-        operands = _autocast(kernel, operands, state.autocast)
+        operands = autocast_by(kernel.autocast, *operands)
     key: list[Any] = [kernel]
     tensors, scalars = [], []
     for operand in operands:
@@ -42,6 +41,9 @@ def apply(kernel: Kernel, /, *operands: Any, **options: Any) -> Tensor:
     signature = tuple(key)
     call = _known_call(signature)
     if call is None:
+        if any(isinstance(each, Tensor) for each in options.values()):  # a later write would leave its key stale
+            numbers = {name: each.item() for name, each in options.items() if isinstance(each, Tensor)}
+            return apply(kernel, *operands, **options | numbers)
         end = len(operands) + 1
         call = calls.build(signature, build_call, kernel, signature[1:end], options, signature[end:])
     return invoke(call, tensors, scalars, state)
@@ -50,14 +52,3 @@ def apply(kernel: Kernel, /, *operands: Any, **options: Any) -> Tensor:
 def apply_many(kernel: Kernel, /, *operands: Any, **options: Any) -> tuple[Tensor, ...]:
     """Like `apply`, for a kernel that returns a tuple."""
     return apply(kernel, *operands, **options)  # type: ignore[return-value]
-
-
-def _autocast(kernel: Kernel, operands: Sequence[Any], enabled: dict[str, Any]) -> tuple[Any, ...]:
-    def cast(operand: Any) -> Any:
-        if not isinstance(operand, Tensor) or operand._spec.dtype not in (dtypes.float32, *dtypes.HALVES):
-            return operand
-        kind = operand._spec.device.type
-        lower = None if kind == "cpu" and kernel.autocast == "gpu_float32" else enabled.get(kind)
-        return operand if lower is None else operand.to(lower if kernel.autocast == "lower" else dtypes.float32)
-
-    return tuple(map(cast, operands))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
+from jtensor._core.base import Tensor
 from jtensor._engine import platforms
 from jtensor._engine.state import local
 from jtensor._types import dtypes
@@ -20,6 +22,37 @@ def is_autocast_enabled(device_type: str = "cuda") -> bool:
 def get_autocast_dtype(device_type: str) -> dtypes.dtype:
     """Return the dtype that `autocast` uses, or would use, for a type of device."""
     return local.state.autocast.get(device_type) or (dtypes.bfloat16 if device_type == "cpu" else dtypes.float16)
+
+
+def autocast_by(policy: str, *operands: Any) -> tuple[Any, ...]:
+    """Return the operands, with the tensors among them cast as a kernel's `autocast` policy asks."""
+    enabled = local.state.autocast
+    if not enabled:
+        return operands
+    where, _, how = policy.rpartition("_")
+
+    def is_eligible(operand: Any) -> bool:
+        if not isinstance(operand, Tensor) or operand._spec.dtype not in (dtypes.float32, *dtypes.HALVES):
+            return False
+        kind = operand._spec.device.type
+        return kind in enabled and (where in ("", kind) or (where == "gpu" and kind != "cpu"))
+
+    if how == "widest" and len({each._spec.dtype for each in operands if is_eligible(each)}) < 2:
+        return operands
+    return tuple(
+        each.to(enabled[each._spec.device.type] if how == "lower" else dtypes.float32) if is_eligible(each) else each
+        for each in operands
+    )
+
+
+@contextlib.contextmanager
+def autocast_suspended() -> Iterator[None]:
+    state = local.state
+    outer, state.autocast = state.autocast, {}
+    try:
+        yield
+    finally:
+        state.autocast = outer
 
 
 class autocast(contextlib.ContextDecorator):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from jtensor._core import intercepting, overriding, trees
+from jtensor._core.autocast import autocast_suspended
 from jtensor._core.base import Tensor
 from jtensor._core.writing import check_overlap, deliver
 
@@ -48,7 +49,8 @@ def op(function: AFunction, casts_out: bool = True, out_sets_dtype: bool = False
                     options["dtype"] = out.dtype
                 if "device" in parameters and kwargs.get("device") is None:
                     options["device"] = out.device
-            result = function(*args, **options)
+            with autocast_suspended():
+                result = function(*args, **options)
             if not casts_out:
                 _require_same_dtypes(result, out)
             return deliver(result, out)

@@ -62,7 +62,8 @@ class Kernel:
     saves: Saves = INPUTS
     # `slope(tangent, result, *numbers, **options)`: the result's tangent, for one tensor operand. Implies RESULT.
     slope: Function | None = None
-    # "lower" to run in autocast's dtype, "float32" to run in full precision, "gpu_float32" to do so except on the CPU
+    # "lower" to run in autocast's dtype, "float32" to run in full precision, "widest" to do so if dtypes are mixed.
+    # "cpu_", "cuda_" or "gpu_" in front limits it to those devices.
     autocast: str | None = None
 
 

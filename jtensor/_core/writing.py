@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, ParamSpec
 
 from jtensor._core.access import load, read, store
+from jtensor._core.autocast import autocast_suspended
 from jtensor._core.base import Tensor, wrap
 from jtensor._core.call import check_allocation
 from jtensor._core.constants import full_node
@@ -149,6 +150,9 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
             raise TypeError(f"{method.__name__}() got an unexpected keyword argument 'out'")
         check_overlap(self, args)
         state = local.state
+        if state.autocast:
+            with autocast_suspended():
+                return method(self, *args, **kwargs)
         # Until the write, the old value is still referred to: a cut now would compute both, and donate neither.
         holding, state.holding = state.holding, True
         try:

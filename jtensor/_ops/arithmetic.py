@@ -242,7 +242,7 @@ def fmod(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) ->
     return _refusing_zero(apply(_FMOD[isinstance(other, Tensor)], as_operand(input), other), other)
 
 
-@pointwise("Reciprocal", TO_FLOAT, slope=lambda tangent, result: -tangent * result * result)
+@pointwise("Reciprocal", TO_FLOAT, slope=lambda tangent, result: -tangent * result * result, autocast="gpu_float32")
 def _reciprocal(x: Array) -> Array:
     return lax.div(lax.full_like(x, 1), x)
 
@@ -283,10 +283,12 @@ def _common_power(x: Array, unused: Array, *, exponent: float) -> Array:
     return x if x.dtype == bool else lax.integer_pow(x, int(exponent))
 
 
-_POW_SCALAR, _POW_TENSOR, _POW_OF_SCALAR = (elementwise(_power, f"PowBackward{index}") for index in range(3))
+_POW_SCALAR, _POW_TENSOR, _POW_OF_SCALAR = (
+    elementwise(_power, f"PowBackward{index}", autocast="gpu_float32") for index in range(3)
+)
 # A general power is 25 times slower than these.
 _COMMON_POWERS = {
-    exponent: elementwise(functools.partial(_common_power, exponent=exponent), "Pow")
+    exponent: elementwise(functools.partial(_common_power, exponent=exponent), "Pow", autocast="gpu_float32")
     for exponent in (2, 3, 0.5, -0.5, -1, -2)
 }
 

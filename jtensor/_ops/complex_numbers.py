@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.apply import apply
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op, op_with_exact_out
 from jtensor._core.kernel import (
@@ -93,7 +94,7 @@ def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 _COMPLEX = elementwise(lax.complex, "Complex", SAME, saves=NOTHING)
-_POLAR = elementwise(lambda r, t: lax.complex(r * lax.cos(t), r * lax.sin(t)), "Polar", SAME, autocast="float32")
+_POLAR = elementwise(lambda r, t: lax.complex(r * lax.cos(t), r * lax.sin(t)), "Polar", SAME)
 
 
 def _from_parts(builder: Kernel, first: Tensor, second: Tensor) -> Tensor:
@@ -115,4 +116,4 @@ def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
 @op
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return complex numbers with these magnitudes and angles."""
-    return _from_parts(_POLAR, abs, angle)
+    return _from_parts(_POLAR, *autocast_by("float32", abs, angle))

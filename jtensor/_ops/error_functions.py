@@ -51,7 +51,11 @@ def _normal_quantile(p: Array) -> Array:
     return lax.select((p >= 0) & (p <= 1), special.ndtri(p), lax.full_like(p, math.nan))
 
 
-_ERF, _ERFC, _ERFINV = on_reals(lax.erf, "Erf"), on_reals(lax.erfc, "Erfc"), on_reals(lax.erf_inv, "Erfinv")
+_ERF, _ERFC, _ERFINV = (
+    on_reals(lax.erf, "Erf"),
+    on_reals(lax.erfc, "Erfc"),
+    on_reals(lax.erf_inv, "Erfinv", autocast="gpu_float32"),
+)
 _ERFCX, _LOG_NDTR = on_reals(_scaled_erfc, "SpecialErfcx"), on_reals(_log_normal_cdf, "SpecialLogNdtr")
 _NDTR, _NDTRI = on_reals(lambda x: lax.erfc(-x * _ROOT_HALF) / 2, "Mul"), on_reals(_normal_quantile, "SpecialNdtri")
 

@@ -56,7 +56,7 @@ def _logarithm(x: Array, *, base: int) -> Array:
 
 def _in_base(base: int) -> Kernel:
     sloped = with_slopes(lambda t, result, x: t / (x * math.log(base)))(lambda x: _logarithm(x, base=base))
-    return elementwise(sloped, f"Log{base}", TO_FLOAT)
+    return elementwise(sloped, f"Log{base}", TO_FLOAT, autocast="gpu_float32")
 
 
 def _power_of_two(x: Array) -> Array:
@@ -64,14 +64,16 @@ def _power_of_two(x: Array) -> Array:
     return lax.exp(x * _LN2) if jnp.iscomplexobj(x) else lax.pow(lax.full_like(x, 2), x)
 
 
-_EXP = elementwise(lax.exp, "Exp", TO_FLOAT, slope=lambda t, result: t * result)
+_EXP = elementwise(lax.exp, "Exp", TO_FLOAT, slope=lambda t, result: t * result, autocast="gpu_float32")
 _EXP2 = elementwise(_power_of_two, "Exp2", TO_FLOAT, slope=lambda t, result: t * result * _LN2)
-_EXPM1 = elementwise(lax.expm1, "Expm1", TO_FLOAT, slope=lambda t, result: t * (result + 1))
-_LOG = elementwise(lax.log, "Log", TO_FLOAT)
-_LOG1P = elementwise(lax.log1p, "Log1PBackward0", TO_FLOAT)
+_EXPM1 = elementwise(lax.expm1, "Expm1", TO_FLOAT, slope=lambda t, result: t * (result + 1), autocast="gpu_float32")
+_LOG = elementwise(lax.log, "Log", TO_FLOAT, autocast="gpu_float32")
+_LOG1P = elementwise(lax.log1p, "Log1PBackward0", TO_FLOAT, autocast="gpu_float32")
 _LOG2, _LOG10 = _in_base(2), _in_base(10)
 _SQRT = elementwise(lax.sqrt, "Sqrt", TO_FLOAT, slope=lambda t, result: t / (2 * result))
-_RSQRT = elementwise(lax.rsqrt, "Rsqrt", TO_FLOAT, slope=lambda t, result: t * (-0.5 * result * result * result))
+_RSQRT = elementwise(
+    lax.rsqrt, "Rsqrt", TO_FLOAT, slope=lambda t, result: t * (-0.5 * result * result * result), autocast="gpu_float32"
+)
 _SIGMOID = elementwise(_logistic, "Sigmoid", TO_FLOAT, slope=lambda t, result: t * ((1 - result) * result))
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.apply import apply
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require_range
 from jtensor._core.declare import op
@@ -156,6 +157,7 @@ def replaced(input: Tensor, indices: Indices, values: Tensor, accumulate: bool =
 @op
 def index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
     """Return the tensor with `values` written, or added, at `input[indices]`."""
+    input, values = autocast_by("widest", input, values)
     placed, axis, seen = [], 0, input
     for index in indices:
         if index is not None and is_mask(index) and not index.dim():  # True or False masks a dimension of its own

@@ -40,7 +40,7 @@ def _(axes: Shape, operands: Sequence[Array], tangents: Sequence[Array]) -> tupl
     return result, jnp.sum(tangents[0] * lax.exp(operands[0] - with_kept_axes(result, axes)), axes)
 
 
-@kernel("Logsumexp", TO_FLOAT)
+@kernel("Logsumexp", TO_FLOAT, autocast="gpu_float32")
 def _logsumexp(x: Array, *, axes: Shape, keepdim: bool) -> Array:
     return with_kept_axes(_log_sum_exp(x, axes), axes, keepdim)
 

@@ -12,6 +12,7 @@ from jax import lax
 
 from jtensor._core.apply import apply
 from jtensor._core.arguments import Dims, as_ints, reduced_axes
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op, op_in_dtype_of_out
 from jtensor._core.kernel import NOTHING, Array, Kernel, convert, divide, kernel, only_where
@@ -26,11 +27,13 @@ def reduce(reducer: Kernel, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     return apply(reducer, input, axes=reduced_axes(dim, len(input._spec.shape)), keepdim=keepdim)
 
 
-def accumulated(input: Tensor, dtype: dtypes.dtype | None) -> Tensor:
-    """Cast to the dtype that a sum or product is taken in: `dtype`, or int64 for integers and booleans."""
-    if dtype is None:
-        return input if input._spec.dtype in dtypes.INEXACT else input.to(dtypes.int64)
-    return input.to(dtypes.as_dtype(dtype))
+def accumulated(input: Tensor, dtype: dtypes.dtype | None, autocast: str | None = None) -> Tensor:
+    """Cast to the dtype that a sum or product is taken in: `dtype`, else autocast's, or int64 for whole numbers."""
+    if dtype is not None:
+        return input.to(dtypes.as_dtype(dtype))
+    if input._spec.dtype in dtypes.HALVES and autocast:
+        return autocast_by(autocast, input)[0]
+    return input if input._spec.dtype in dtypes.INEXACT else input.to(dtypes.int64)
 
 
 def _total(x: Array, *, axes: Shape, keepdim: bool) -> Array:
@@ -56,7 +59,7 @@ def sum(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the sum over `dim`, or over everything."""
-    return reduce(_SUM_ALL if dim is None else _SUM, accumulated(input, dtype), dim, keepdim)
+    return reduce(_SUM_ALL if dim is None else _SUM, accumulated(input, dtype, "gpu_float32"), dim, keepdim)
 
 
 @op_in_dtype_of_out
@@ -82,7 +85,7 @@ def _product(x: Array, *, axes: Shape, keepdim: bool) -> Array:
     return jnp.prod(x, axes, x.dtype, keepdims=keepdim)
 
 
-_PROD_ALL, _PROD = (Kernel(_product, f"ProdBackward{index}", autocast="float32") for index in range(2))
+_PROD_ALL, _PROD = (Kernel(_product, f"ProdBackward{index}") for index in range(2))
 
 
 @op_in_dtype_of_out
@@ -95,7 +98,7 @@ def prod(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the product along `dim`, or of everything."""
-    return reduce(_PROD_ALL if dim is None else _PROD, accumulated(input, dtype), dim, keepdim)
+    return reduce(_PROD_ALL if dim is None else _PROD, accumulated(input, dtype, "float32"), dim, keepdim)
 
 
 @kernel("All", widen=False, differentiable=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jtensor._core.arguments import as_ints, as_size
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor, alias
 from jtensor._core.declare import op
 from jtensor._core.sharing import home_of
@@ -74,6 +75,7 @@ def view_as_real(input: Tensor) -> Tensor:
 @op
 def view_as_complex(input: Tensor) -> Tensor:
     """Return pairs of real numbers, along the last dimension, as complex ones in the same memory."""
+    (input,) = autocast_by("cpu_float32", input)
     spec = input._spec
     if spec.dtype not in (dtypes.float32, dtypes.float64):
         raise RuntimeError(

@@ -48,13 +48,13 @@ _LOGCUMSUMEXP = _scan(_running_log_of_sum, "Logcumsumexp", dtypes.INEXACT)
 @op_in_dtype_of_out
 def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the running sum along `dim`."""
-    return apply(_CUMSUM, accumulated(input, dtype), axis=wrap_dim(dim, len(input._spec.shape)))
+    return apply(_CUMSUM, accumulated(input, dtype, "gpu_float32"), axis=wrap_dim(dim, len(input._spec.shape)))
 
 
 @op_in_dtype_of_out
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the running product along `dim`."""
-    return apply(_CUMPROD, accumulated(input, dtype), axis=wrap_dim(dim, len(input._spec.shape)))
+    return apply(_CUMPROD, accumulated(input, dtype, "gpu_float32"), axis=wrap_dim(dim, len(input._spec.shape)))
 
 
 @op

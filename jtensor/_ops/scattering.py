@@ -20,6 +20,7 @@ from jtensor._core.arguments import (
     fit,
     wrap_dim,
 )
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import (
@@ -163,6 +164,7 @@ def scatter(
 @op
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Add `src` at the places that `gather` would read."""
+    input, src = autocast_by("widest", input, src)
     return _scattered(_SCATTER_ADD, input, dim, index, as_operand(src), "sum")
 
 
@@ -255,6 +257,7 @@ def index_reduce(
 @op
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Write the slices of `source` at these positions along `dim`."""
+    input, source = autocast_by("widest", input, source)
     axis = _slices_axis(input, dim, index, source, "index_copy")
     return apply(_INDEX_COPY, input, index, source, None, axis=axis, how=None, include_self=True)
 

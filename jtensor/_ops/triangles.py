@@ -18,6 +18,7 @@ from jtensor._core.arguments import (
     as_tensors,
     wrap_dims,
 )
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import (
@@ -138,7 +139,7 @@ def trace(input: Tensor) -> Tensor:
     """Return the sum of a matrix's diagonal."""
     if input.dim() != 2:
         raise RuntimeError(f"trace: expected a matrix, but got tensor with dim {input.dim()}")
-    return named(total(input.diagonal()), "TraceBackward0")
+    return named(total(*autocast_by("cpu_float32", input.diagonal())), "TraceBackward0")
 
 
 @op

@@ -28,12 +28,15 @@ __all__ = [
     "atan2", "atanh", "cos", "cosh", "deg2rad", "hypot", "rad2deg", "sin", "sinc", "sinh", "tan", "tanh",
 ]  # fmt: skip
 
-_SIN, _COS, _SINH, _COSH, _ASIN, _ACOS, _ATAN, _ASINH, _ATANH = (
+_SIN, _COS, _ATAN, _ASINH, _ACOSH, _ATANH = (
     elementwise(function, function.__name__.title(), TO_FLOAT)
-    for function in (lax.sin, lax.cos, lax.sinh, lax.cosh, lax.asin, lax.acos, lax.atan, lax.asinh, lax.atanh)
+    for function in (lax.sin, lax.cos, lax.atan, lax.asinh, lax.acosh, lax.atanh)
 )
-_ACOSH = elementwise(lax.acosh, "Acosh", TO_FLOAT)
-_TAN = elementwise(lax.tan, "Tan", TO_FLOAT, slope=lambda t, result: t * (1 + result * result))
+_SINH, _COSH, _ASIN, _ACOS = (
+    elementwise(function, function.__name__.title(), TO_FLOAT, autocast="gpu_float32")
+    for function in (lax.sinh, lax.cosh, lax.asin, lax.acos)
+)
+_TAN = elementwise(lax.tan, "Tan", TO_FLOAT, slope=lambda t, result: t * (1 + result * result), autocast="gpu_float32")
 _TANH = elementwise(lax.tanh, "Tanh", TO_FLOAT, slope=lambda t, result: t * (1 - result * result))
 _DEG2RAD = elementwise(lambda x: x * (math.pi / 180), "Deg2Rad", TO_FLOAT, accepts=dtypes.FLOATS, saves=NOTHING)
 _RAD2DEG = elementwise(lambda x: x * (180 / math.pi), "Rad2Deg", TO_FLOAT, accepts=dtypes.FLOATS, saves=NOTHING)

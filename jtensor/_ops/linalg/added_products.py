@@ -44,11 +44,13 @@ def _product(x: Array, y: Array) -> Array:
     return product(x, y, narrow=False)  # halves are rounded once, after the addition
 
 
-_ADDMM, _ADDMV, _BADDBMM, _ADDBMM = (
-    Kernel(_adding(multiply), name, accepts=dtypes.NUMBERS, keep=(3, 4), widen=False, autocast="lower")
-    for name, multiply in (("Addmm", _product), ("Addmv", _product), ("Baddbmm", _product), ("Addbmm", _summed_batches))
-)
-_ADDR = Kernel(_adding(lambda x, y: lax.expand_dims(x, (1,)) * y), "Addr", PROMOTE, keep=(3, 4))
+def _with_product(name: str, multiply: Callable[[Array, Array], Array], autocast: str = "lower") -> Kernel:
+    return Kernel(_adding(multiply), name, accepts=dtypes.NUMBERS, keep=(3, 4), widen=False, autocast=autocast)
+
+
+_ADDMM, _ADDMV = _with_product("Addmm", _product), _with_product("Addmv", _product, "gpu_lower")
+_BADDBMM, _ADDBMM = _with_product("Baddbmm", _product), _with_product("Addbmm", _summed_batches)
+_ADDR = Kernel(_adding(lambda x, y: lax.expand_dims(x, (1,)) * y), "Addr", PROMOTE, keep=(3, 4), autocast="gpu_lower")
 
 
 def _add(kernel: Kernel, ranks: tuple[int, int], input: Tensor, x: Tensor, y: Tensor, *factors: Number) -> Tensor:

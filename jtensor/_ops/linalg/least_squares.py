@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.apply import apply
+from jtensor._core.autocast import autocast_by, autocast_suspended
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, convert, kernel, only_where, with_slopes
@@ -111,6 +112,12 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
 @op
 def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Any = None) -> Any:
     """Return the shortest X that minimizes `input @ X - b`. `driver` decides which other results are not empty."""
+    input, b = autocast_by("float32", input, b)
+    with autocast_suspended():
+        return _least_squares(input, b, rcond, driver)
+
+
+def _least_squares(input: Tensor, b: Tensor, rcond: float | None, driver: str | None) -> Any:
     require_factorable("linalg.lstsq", input)
     driver = (driver or ("gelsy" if input.is_cpu else "gels")).lower()
     if driver not in ("gels", "gelsy", "gelsd", "gelss"):

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.access import host_array
+from jtensor._core.autocast import is_autocast_enabled
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.kernel import Array, only_where, with_slopes
@@ -35,13 +36,13 @@ def require_matrices(name: str, input: Tensor, square: bool = False, argument: s
 
 
 def require_factorable(name: str, input: Tensor, square: bool = False) -> None:
-    """Require matrices of a dtype that LAPACK has."""
+    """Require matrices of a dtype that LAPACK has, or that autocast will widen to one."""
     require_matrices(name, input, square)
-    if (dtype := input._spec.dtype) not in FULL_PRECISION:
-        fault = "Low precision dtypes not supported"
-        if dtype not in dtypes.HALVES:
-            fault = "Expected a floating point or complex tensor as input"
-        raise RuntimeError(f"{name}: {fault}. Got {dtype._label}")
+    dtype = input._spec.dtype
+    if dtype not in dtypes.INEXACT:
+        raise RuntimeError(f"{name}: Expected a floating point or complex tensor as input. Got {dtype._label}")
+    if dtype in dtypes.HALVES and not is_autocast_enabled(input._spec.device.type):
+        raise RuntimeError(f"{name}: Low precision dtypes not supported. Got {dtype._label}")
 
 
 def failure(name: str, info: Tensor, cause: str) -> LinAlgError:

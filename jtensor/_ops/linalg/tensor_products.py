@@ -11,6 +11,7 @@ from jax import lax
 from jtensor._core import precision
 from jtensor._core.apply import apply
 from jtensor._core.arguments import wrap_dim, wrap_dims
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, convert, kernel
@@ -36,7 +37,7 @@ def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
 ger = outer
 
 
-@kernel("Vdot", accepts=dtypes.NUMBERS, widen=False, autocast="lower")
+@kernel("Vdot", accepts=dtypes.NUMBERS, widen=False, autocast="widest")
 def _vdot(x: Array, y: Array) -> Array:
     return product(x.conj(), y)
 
@@ -61,7 +62,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) ->
     return apply(_vecdot, x, y, dim=dim)
 
 
-@kernel("View", accepts=dtypes.NUMBERS, widen=False, autocast="lower")
+@kernel("View", accepts=dtypes.NUMBERS, widen=False, autocast="widest")
 def _tensordot(x: Array, y: Array, *, left: Shape, right: Shape) -> Array:
     x_shape, y_shape = list(x.shape), list(y.shape)
     for a, b in zip(left, right):
@@ -88,6 +89,8 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
     left, right = (wrap_dims(axes, each.dim()) for axes, each in zip(dims, (a, b), strict=True))
     if len(left) != len(right):
         raise RuntimeError("both dimension lists should have same length")
+    if a.dim() + b.dim() > 2 * len(left):  # PyTorch then uses `mm`, and otherwise `dot`
+        a, b = autocast_by("cpu_lower", a, b)
     return apply(_tensordot, a, b, left=left, right=right)
 
 
@@ -118,7 +121,7 @@ def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return apply(_kron, input, other)
 
 
-@kernel("LinalgCross", accepts=dtypes.NUMBERS)
+@kernel("LinalgCross", accepts=dtypes.NUMBERS, autocast="widest")
 def _cross(x: Array, y: Array, *, axis: int) -> Array:
     if x.ndim != y.ndim:
         raise RuntimeError("linalg.cross: inputs must have the same number of dimensions.")

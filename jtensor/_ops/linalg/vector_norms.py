@@ -9,6 +9,7 @@ from jax import lax
 
 from jtensor._core.apply import apply
 from jtensor._core.arguments import Dims, as_number, reduced_axes, wrap_dim
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, convert, divide, kernel, only_where, with_slopes
@@ -67,7 +68,7 @@ def norm_of(x: Array, p: Array | None, order: float | None, axes: Shape) -> Arra
     return with_slopes(slope)(value)(x, *(() if p is None else (p.real,)))
 
 
-@kernel("LinalgVectorNorm", keep=(1,), autocast="float32")
+@kernel("LinalgVectorNorm", keep=(1,))
 def _vector_norm(x: Array, p: Array | None, *, order: float | None, axes: Shape, keepdim: bool) -> Array:
     result = norm_of(x, p, order, axes)
     return lax.expand_dims(result, axes) if keepdim else result
@@ -79,7 +80,7 @@ def in_norm_dtype(name: str, input: Tensor, dtype: dtypes.dtype | None) -> Tenso
     if own not in dtypes.INEXACT:
         raise RuntimeError(f"{name}: Expected a floating point or complex tensor as input. Got {own._label}")
     if dtype is None:
-        return input
+        return autocast_by("gpu_float32", input)[0] if own in dtypes.HALVES else input
     if dtype.is_complex != own.is_complex or promotion.promote_types(own, dtype) is not dtype:
         raise RuntimeError(
             f"{name}: the dtype of the input ({own._label}) should be convertible without narrowing to the specified "
@@ -115,7 +116,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return named(vector_norm(input - other, p), "DistBackward0")
 
 
-@kernel("Renorm", accepts=dtypes.INEXACT, keep=(1, 2), autocast="float32")
+@kernel("Renorm", accepts=dtypes.INEXACT, keep=(1, 2), autocast="gpu_float32")
 def _renorm(x: Array, p: Array | None, limit: Array, *, order: float | None, axis: int) -> Array:
     axes = tuple(each for each in range(x.ndim) if each != axis)
     norms = lax.expand_dims(norm_of(x, p, order, axes), axes)

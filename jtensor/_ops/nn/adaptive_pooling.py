@@ -55,7 +55,7 @@ def _adaptive(x: Array, *, size: Shape, maximum: bool) -> Any:
 
 def _pool(function: Any, name: str, full_precision: bool) -> Kernel:
     return Kernel(
-        function, name, accepts=dtypes.FLOATS, like_input=True, autocast="float32" if full_precision else None
+        function, name, accepts=dtypes.FLOATS, like_input=True, autocast="cpu_float32" if full_precision else None
     )
 
 
@@ -66,7 +66,7 @@ _AVERAGES, _MAXIMA = (
     }
     for kind in ("Avg", "Max")
 )
-_GLOBAL_AVERAGE = _pool(_adaptive, "MeanBackward1", False)
+_GLOBAL_AVERAGES = {rank: _pool(_adaptive, "MeanBackward1", rank == 3) for rank in (2, 3)}
 
 
 def _output_size(rank: int, input: Tensor, size: OutputSize) -> Shape:
@@ -82,7 +82,7 @@ def _output_size(rank: int, input: Tensor, size: OutputSize) -> Shape:
 def _averages(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
     size = _output_size(rank, input, output_size)
     return apply(
-        _GLOBAL_AVERAGE if rank > 1 and size == (1,) * rank else _AVERAGES[rank], input, size=size, maximum=False
+        _GLOBAL_AVERAGES[rank] if rank > 1 and size == (1,) * rank else _AVERAGES[rank], input, size=size, maximum=False
     )
 
 
@@ -152,7 +152,7 @@ def _fractional(x: Array, offsets: Array, *, size: Shape, steps: Shape) -> tuple
 
 
 _FRACTIONAL = {
-    rank: Kernel(_fractional, f"FractionalMaxPool{rank}D", accepts=dtypes.FLOATS, widen=False, autocast="float32")
+    rank: Kernel(_fractional, f"FractionalMaxPool{rank}D", accepts=dtypes.FLOATS, widen=False, autocast="cpu_float32")
     for rank in (2, 3)
 }
 

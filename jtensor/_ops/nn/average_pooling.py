@@ -57,7 +57,7 @@ def _avg_pool(x: Array, *, count_padding: bool, divisor: int | None, **geometry:
 
 _AVG_POOLS = {
     rank: Kernel(_avg_pool, name, accepts=dtypes.FLOATS | {dtypes.int64}, like_input=True, autocast=cast)
-    for rank, name, cast in ((1, "SqueezeBackward1", None), (2, "AvgPool2D", None), (3, "AvgPool3D", "float32"))
+    for rank, name, cast in ((1, "SqueezeBackward1", None), (2, "AvgPool2D", None), (3, "AvgPool3D", "cpu_float32"))
 }
 
 

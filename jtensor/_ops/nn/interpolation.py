@@ -89,7 +89,7 @@ def _resize(x: Array, *, size: Shape, factors: Any, mode: str, align_corners: bo
 def _resizing(mode: str, rank: int, antialias: bool) -> Kernel:
     name = f"Upsample{mode.title().replace('-', '')}{rank}D{'Aa' * antialias}"
     accepts = dtypes.FLOATS | {dtypes.uint8} if mode in _PICKS or rank == 2 else dtypes.FLOATS
-    return Kernel(_resize, name, accepts=accepts, like_input=True)
+    return Kernel(_resize, name, accepts=accepts, like_input=True, autocast="cuda_float32")
 
 
 def _one_for_each_axis(value: Any, rank: int, name: str) -> tuple[Any, ...]:

@@ -57,7 +57,7 @@ def loss(name: str, promotion: Promotion = PROMOTE, **rules: Any) -> Callable[[F
         def function(*operands: Any, reduction: str, **options: Any) -> Array:
             return reduced(terms(*operands, **options), reduction)
 
-        return Kernel(function, name, promotion, autocast="float32", **{"accepts": dtypes.FLOATS, **rules})
+        return Kernel(function, name, promotion, **{"accepts": dtypes.FLOATS, "autocast": "float32", **rules})
 
     return declare
 

@@ -107,7 +107,7 @@ def soft_margin_loss(
     return apply(_SOFT_MARGIN, input, target, reduction=reduction_of(reduction, size_average, reduce))
 
 
-@loss("Div")
+@loss("Div", autocast="gpu_float32")
 def _multilabel_soft_margin(x: Array, y: Array, weight: Array | None) -> Array:
     if not x.ndim:
         raise IndexError("multilabel_soft_margin_loss needs a dimension of classes")

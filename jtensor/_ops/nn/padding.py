@@ -77,8 +77,8 @@ def _extended(x: Array, *, widths: Shape, mode: str) -> Array:
 _EXTENDED = {
     (mode, rank): Kernel(_extended, f"{name}Pad{rank}D", accepts=accepts, widen=False, like_input=True, autocast=cast)
     for mode, name, accepts, cast in (
-        ("reflect", "Reflection", dtypes.NUMBERS, "float32"),
-        ("replicate", "Replication", dtypes.NUMBERS, "float32"),
+        ("reflect", "Reflection", dtypes.NUMBERS, "cpu_float32"),
+        ("replicate", "Replication", dtypes.NUMBERS, "cpu_float32"),
         ("circular", "Circular", dtypes.ALL, None),
     )
     for rank in (1, 2, 3)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.apply import apply
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
@@ -221,6 +222,7 @@ def poisson_nll_loss(
 ) -> Tensor:
     """Return minus the log-likelihood of counts under Poisson rates; `full` adds Stirling's term."""
     reduction = reduction_of(reduction, size_average, reduce)
+    input, target = autocast_by("float32", input, target)
     terms = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:
         stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
@@ -228,7 +230,7 @@ def poisson_nll_loss(
     return terms if reduction == "none" else terms.mean() if reduction == "mean" else terms.sum()
 
 
-@loss("Mul")
+@loss("Mul", autocast="gpu_float32")
 def _gaussian(x: Array, y: Array, variance: Array, eps: Array, *, full: bool) -> Array:
     variance = floored_unseen(variance, eps)
     terms = 0.5 * (lax.log(variance) + (x - y) ** 2 / variance)

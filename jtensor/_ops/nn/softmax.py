@@ -8,6 +8,7 @@ from jax import lax
 
 from jtensor._core.apply import apply
 from jtensor._core.arguments import wrap_dim
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel
@@ -43,13 +44,15 @@ def softmax_slope(tangent: Array, result: Array, *, axis: int) -> Array:
     return lax.mul(result, lax.sub(tangent, kept_total(lax.mul(tangent, result), (axis,)[: result.ndim])))
 
 
-_SOFTMAX = Kernel(probabilities, "Softmax", accepts=dtypes.FLOATS, slope=softmax_slope, autocast="gpu_float32")
-_LOG_SOFTMAX = Kernel(log_probabilities, "LogSoftmax", accepts=dtypes.FLOATS, slope=_log_slope, autocast="gpu_float32")
+_SOFTMAX = Kernel(probabilities, "Softmax", accepts=dtypes.FLOATS, slope=softmax_slope)
+_LOG_SOFTMAX = Kernel(log_probabilities, "LogSoftmax", accepts=dtypes.FLOATS, slope=_log_slope)
 
 
 def _normalized(kernel: Kernel, input: Tensor, dim: int, dtype: dtypes.dtype | None) -> Tensor:
     if dtype is not None:
         input = input.to(dtypes.as_dtype(dtype))
+    elif input._spec.dtype in dtypes.HALVES:
+        (input,) = autocast_by("gpu_float32", input)
     return apply(kernel, input, axis=wrap_dim(dim, len(input._spec.shape)))
 
 

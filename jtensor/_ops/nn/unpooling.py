@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from jtensor._core.arguments import Sizes
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.tape import named
@@ -42,6 +43,7 @@ def _unpooled(
         raise RuntimeError(f"elements in indices should be type int64 but got: {indices._spec.dtype._label}")
     if min(plane) < 0:
         raise ValueError(f"max_unpool{rank}d: the output size must not be negative, but is {plane}")
+    (input,) = autocast_by("cpu_float32", input)
     flat = input.new_zeros((*shape[:-rank], math.prod(plane))).scatter(-1, indices.flatten(-rank), input.flatten(-rank))
     return named(flat.unflatten(-1, plane).clone(), f"MaxUnpool{rank}DBackward0" if rank > 1 else "SqueezeBackward1")
 
