@@ -26,6 +26,7 @@ from jtensor._core.kernel import (
     with_slopes,
 )
 from jtensor._core.tape import named
+from jtensor._ops.bounds import refusing_wrapped
 from jtensor._types import dtypes
 
 __all__ = [
@@ -91,7 +92,7 @@ def add(
         alpha, other = _alpha_first(other, _last)
     if type(alpha) is int and alpha == 1:
         return apply(ADD, input, other)
-    return apply(_ADD_SCALED, input, other, as_number(alpha))
+    return refusing_wrapped(apply(_ADD_SCALED, input, other, as_number(alpha)), alpha)
 
 
 def _is_bool(operand: Any) -> bool:
@@ -116,7 +117,7 @@ def sub(
         )
     if type(alpha) is int and alpha == 1:
         return apply(_SUB, input, other)
-    return apply(_SUB_SCALED, input, other, as_number(alpha))
+    return refusing_wrapped(apply(_SUB_SCALED, input, other, as_number(alpha)), alpha)
 
 
 @op
@@ -305,7 +306,7 @@ def pow(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None
         raise TypeError("pow() needs a Tensor as its base or its exponent")
     if type(number) is int and number < 0 and input._spec.dtype not in dtypes.INEXACT:
         raise RuntimeError("Integers to negative integer powers are not allowed.")
-    return apply(_COMMON_POWERS.get(number, _POW_SCALAR), input, number)
+    return refusing_wrapped(apply(_COMMON_POWERS.get(number, _POW_SCALAR), input, number), number)
 
 
 @op

@@ -98,7 +98,7 @@ _CLAMP_MAX = _for_numbers_and_tensors("ClampMaxBackward0", "ClampMaxBackward1")
 
 
 def refusing_wrapped(result: Tensor, *operands: Bound) -> Tensor:
-    """Refuse the Python integers that would wrap around in an integer result."""
+    """Refuse the Python integers that would wrap around in the dtype of `result`, and return that."""
     if result._spec.dtype in dtypes.INTEGERS:
         for each in operands:
             if isinstance(each, int):

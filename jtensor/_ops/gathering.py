@@ -18,6 +18,7 @@ from jtensor._core.kernel import (
     Kernel,
     convert,
     kernel,
+    with_slopes,
 )
 from jtensor._core.tape import named
 from jtensor._ops.index_tensors import take_at
@@ -56,9 +57,17 @@ def gather_along(x: Array, index: Array, axis: int) -> Array:
 
 @kernel("Gather", AS_GIVEN)
 def _gather(x: Array, index: Array, *, axis: int, keepdim: bool = True) -> Array:
-    if keepdim or not x.ndim:
-        return gather_along(x, index, axis)
-    return lax.squeeze(gather_along(x, lax.expand_dims(index, (axis,)), axis), (axis,))
+    def gathered(x: Array, index: Array) -> Array:
+        if keepdim or not x.ndim:
+            return gather_along(x, index, axis)
+        return lax.squeeze(gather_along(x, lax.expand_dims(index, (axis,)), axis), (axis,))
+
+    def summed_wide(tangent: Array, result: Array, x: Array, index: Array) -> Array:
+        """In half precision, the gradient of a position that is read often would stop growing."""
+        return lax.convert_element_type(gathered(lax.convert_element_type(tangent, jnp.float32), index), x.dtype)
+
+    is_half = dtypes.from_numpy(x.dtype) in dtypes.HALVES
+    return (with_slopes(summed_wide)(gathered) if is_half else gathered)(x, index)
 
 
 def picked(input: Tensor, positions: Tensor, axis: int, name: str, keepdim: bool = True) -> Tensor:

@@ -86,7 +86,19 @@ def test_a_reduction_computes_in_the_dtype_of_out(name):
 @matches_pytorch
 def test_integers_that_would_wrap_around_are_refused(torch):
     x = torch.arange(3, dtype=torch.uint8)
-    return error_of(lambda: torch.where(x > 1, x, 300)), error_of(lambda: x // 256), torch.where(x > 1, x, -1), x % 257
+    calls = (
+        lambda: torch.where(x > 1, x, 300),
+        lambda: x // 256,
+        lambda: x**257,
+        lambda: x.add(x, alpha=300),
+        lambda: torch.nn.functional.hardtanh(x, 0, 257),
+    )
+    return list(map(error_of, calls)), torch.where(x > 1, x, -1), x % 257, x.sub(x, alpha=-1)
+
+
+@matches_pytorch
+def test_gradient_of_a_half_that_is_gathered_often(torch, mode):
+    return gradient(torch, lambda x: x.gather(0, torch.zeros(1000).long()), [1.0, 2.0], dtype=torch.bfloat16)
 
 
 @matches_pytorch

@@ -26,6 +26,7 @@ from jtensor._core.kernel import (
     with_slopes,
 )
 from jtensor._core.writing import inplace as in_place_form
+from jtensor._ops.bounds import refusing_wrapped
 from jtensor._ops.nn.arrays import along, constant, log_sigmoid, spread
 from jtensor._ops.rounding import magnitude
 from jtensor._types import dtypes
@@ -97,6 +98,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
         raise ValueError("min_val cannot be greater than max_val")
     if not input._spec.dtype.is_signed and min_val <= -1:
         raise RuntimeError("cannot do hardtanh on an unsigned type with negative limits")
+    refusing_wrapped(input, min_val, max_val)
     return activate(_hardtanh, input, inplace, as_number(min_val), as_number(max_val))
 
 
