@@ -121,7 +121,8 @@ def checkpoint(
         return call(first)
     if use_reentrant is not False and not any(isinstance(each, Tensor) and each.requires_grad for each in args):
         warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=2)
-        return no_grad(call)(first)
+        with no_grad():
+            return call(first)
     inputs = _tensors_in((args, kwargs))
     for each in inputs:
         edge_of(each)  # a stale view gets its new entry now, so that both runs start from it
