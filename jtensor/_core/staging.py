@@ -83,12 +83,16 @@ class Scope:
         self.checks: list[Tensor] = []  # for each check on values, whether it holds
         self._slots: dict[tuple[Node, Any], Node] = {}
         self._doubts: dict[Node, list[Node]] = {}
+        self._untaped: set[Node] = set()  # floats that `no_grad` has cut off from the inputs
         self.is_open = True
         self._start = births.advance()
 
     def note(self, function: Any, inputs: Sequence[Node] = (), scalar_types: tuple[Any, ...] = ()) -> Node:
         self.instructions.append((function, tuple([each.value.slot for each in inputs]), scalar_types))
-        return known(Traced(self, len(self.instructions) - 1))
+        node = known(Traced(self, len(self.instructions) - 1))
+        if not self._untaped.isdisjoint(inputs):
+            self._untaped.add(node)
+        return node
 
     def input(self, spec: Spec) -> Tensor:
         tensor = wrap(self.note(None), spec)
@@ -113,7 +117,16 @@ class Scope:
         node, edge = read(tensor), edge_of(tensor) if local.state.grad else None
         if not self._owns(node):
             return self._capture(node, tensor._spec.packed, edge)
-        return self.note(lax.stop_gradient, [node]) if edge is None and tensor._spec.dtype in dtypes.INEXACT else node
+        if edge is not None or tensor._spec.dtype not in dtypes.INEXACT:
+            return node
+        stopped = self.note(lax.stop_gradient, [node])
+        if tensor._edge is not None and not local.state.grad:
+            self._untaped.add(stopped)
+        return stopped
+
+    def passed_no_grad(self, tensor: Tensor) -> bool:
+        """Return whether a value depends on the inputs by way of `no_grad`, which in PyTorch stops no tangent."""
+        return tensor._storage.node in self._untaped
 
     def operands(self, tensors: Sequence[Tensor]) -> list[Node]:
         return list(map(self.operand if any(map(is_traced, tensors)) else read, tensors))
@@ -134,6 +147,8 @@ class Scope:
         doubts = [valid for each in nodes for valid in self._doubts.pop(each, ())]
         if isinstance(step.outputs, ArrayType) and dtypes.from_numpy(step.outputs.dtype) in dtypes.INEXACT:
             return self._marked(result, doubts)
+        if isinstance(step.outputs, ArrayType):
+            self._untaped.discard(result)
         if doubts:
             self._doubts[result] = doubts
         return result

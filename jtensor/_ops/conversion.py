@@ -55,7 +55,9 @@ def _passed_on(grad: Tensor) -> list[Tensor]:
 def _copied(input: Tensor, memory_format: Format | None, name: str) -> Tensor:
     if not input._spec.dense:
         check_allocation(input._spec)
-    return _linked(wrap(read(input), in_format(input._spec, memory_format)), input, name, _passed_on)
+    scope = local.state.scope
+    node = read(input) if scope is None else scope.operands([input])[0]
+    return _linked(wrap(node, in_format(input._spec, memory_format)), input, name, _passed_on)
 
 
 @op

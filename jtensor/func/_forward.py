@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jtensor._core import trees
 from jtensor._core.pure_calls import call_pure
 from jtensor._core.staging import Recording, stage
+from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 from jtensor.func._reverse import split_aux, tensors_of
 
@@ -39,6 +40,10 @@ def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool =
         returned[:] = split_aux(func(*trees.with_leaves(primals, varied)), has_aux)
         if strict and not all(each.requires_grad for each in tensors_of(returned[0], "outputs")):
             raise RuntimeError("jvp(f, primals, tangents, strict=True): The output of f is independent of the inputs.")
+        if any(map(local.state.scope.passed_no_grad, tensors_of(returned[0], "outputs"))):
+            raise NotImplementedError(
+                "forward mode cannot pass through no_grad; leave it out to keep the tangent, or detach() what enters it"
+            )
         return tensors_of(returned, "outputs")
 
     recording, captured, scalars, specs = stage(flat, [each._spec for each in inputs])
