@@ -33,7 +33,10 @@ class _Input(NamedTuple):
 
 
 class FunctionCtx(Entry):
-    """What `forward` hands to `backward`. It is also the results' `grad_fn`."""
+    """What `forward` hands to `backward`. It is also the results' `grad_fn`.
+
+    Users put attributes of any name on it, so its own are private.
+    """
 
     _function: ClassVar[type[Function]]
 
@@ -42,14 +45,14 @@ class FunctionCtx(Entry):
         edges = [None if each is None else edge_of(each) for each in tensors]
         super().__init__(edges, ())
         self.needs_input_grad = tuple(edge is not None for edge in edges)
-        self._inputs = [None if each is None else each._spec for each in tensors]
-        self._is_tensor: list[bool] = []
-        self._to_save: tuple[Tensor | None, ...] = ()
+        self.__inputs = [None if each is None else each._spec for each in tensors]
+        self.__is_tensor: list[bool] = []
+        self.__to_save: tuple[Tensor | None, ...] = ()
         # An int in place of an edge is one of this entry's own results: the edge itself would be a cycle.
-        self._saved: list[tuple[Saved | Packed | _Input, Edge | int | None] | None] | None = []
-        self._dirty: tuple[Tensor, ...] = ()
-        self._constant: tuple[Tensor, ...] = ()
-        self._materialize = True
+        self.__saved: list[tuple[Saved | Packed | _Input, Edge | int | None] | None] | None = []
+        self.__dirty: tuple[Tensor, ...] = ()
+        self.__constant: tuple[Tensor, ...] = ()
+        self.__materialize = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `saved_tensors`; backward refuses them if they have been written to since."""
@@ -58,31 +61,31 @@ class FunctionCtx(Entry):
                 raise TypeError(
                     f"save_for_backward can only save variables, but argument {position} is a {type(each).__name__}"
                 )
-        self._to_save = tensors
+        self.__to_save = tensors
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Declare the inputs that `forward` wrote to. It must return them."""
-        self._dirty = tensors
+        self.__dirty = tensors
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
         """Declare the results that have no gradient."""
-        self._constant = tensors
+        self.__constant = tensors
 
     def set_materialize_grads(self, value: bool) -> None:
         """Choose whether `backward` gets zeros, or None, for a result that was not used."""
-        self._materialize = value
+        self.__materialize = value
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        if self._saved is None:
+        if self.__saved is None:
             raise freed_error()
-        return tuple(each and self._restored(*each) for each in self._saved)
+        return tuple(each and self._restored(*each) for each in self.__saved)
 
     saved_variables = saved_tensors
 
     @property
     def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
-        return tuple(edge for edge, spec in zip(super().next_functions, self._inputs) if spec is not None)
+        return tuple(edge for edge, spec in zip(super().next_functions, self.__inputs) if spec is not None)
 
     def _restored(self, saved: Saved | Packed | _Input, edge: Edge | int | None) -> Tensor:
         if isinstance(saved, _Input):
@@ -94,26 +97,26 @@ class FunctionCtx(Entry):
 
     def _adopt(self, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Put the results of `forward` on the tape."""
-        self._is_tensor = [isinstance(each, Tensor) for each in outputs]
+        self.__is_tensor = [isinstance(each, Tensor) for each in outputs]
         self._specs = [each._spec for each in outputs if isinstance(each, Tensor)]
-        if any(not _among(each, outputs) for each in self._dirty):
+        if any(not _among(each, outputs) for each in self.__dirty):
             raise RuntimeError("Some elements marked as dirty during the forward method were not returned as output")
         indices = iter(range(len(self._specs)))
         adopted = tuple(
             self._adopted(each, next(indices), args) if isinstance(each, Tensor) else each for each in outputs
         )
         own = {id(each): index for index, each in enumerate(e for e in adopted if isinstance(e, Tensor)) if each._edge}
-        self._saved = [
+        self.__saved = [
             None if each is None else (_kept(each, adopted, args), own.get(id(each), edge_of(each)))
-            for each in self._to_save
+            for each in self.__to_save
         ]
-        self._to_save = self._dirty = self._constant = ()
+        self.__to_save = self.__dirty = self.__constant = ()
         return adopted
 
     def _adopted(self, output: Tensor, index: int, args: tuple[Any, ...]) -> Tensor:
-        if output._spec.dtype not in dtypes.INEXACT or _among(output, self._constant):
+        if output._spec.dtype not in dtypes.INEXACT or _among(output, self.__constant):
             return output if output._edge is None else output.detach()
-        if _among(output, self._dirty):
+        if _among(output, self.__dirty):
             note_overwritten(output, (self, index))
             return output
         if _among(output, args) or (output._edge is not None and output._origin is None):
@@ -127,35 +130,39 @@ class FunctionCtx(Entry):
 
     def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
         given = iter(
-            filled(spec.packed, 0) if grad is None and self._materialize else grad
+            filled(spec.packed, 0) if grad is None and self.__materialize else grad
             for grad, spec in zip(grads, self._specs)
         )
-        found = self._function._backward()(self, *(next(given) if is_tensor else None for is_tensor in self._is_tensor))
+        found = type(self)._function._backward()(
+            self, *(next(given) if is_tensor else None for is_tensor in self.__is_tensor)
+        )
         found = tuple(found) if isinstance(found, (tuple, list)) else (found,)
-        count = len(self._inputs)
+        name, count = type(self).__name__, len(self.__inputs)
         if len(found) < count or any(each is not None for each in found[count:]):
             raise RuntimeError(
-                f"function {self.name()} returned an incorrect number of gradients (expected {count}, got {len(found)})"
+                f"function {name} returned an incorrect number of gradients (expected {count}, got {len(found)})"
             )
-        return [self._checked(position, grad, spec) for position, (grad, spec) in enumerate(zip(found, self._inputs))]
+        return [self._checked(position, grad, spec) for position, (grad, spec) in enumerate(zip(found, self.__inputs))]
 
     def _checked(self, position: int, grad: Any, spec: Spec | None) -> Tensor | None:
         if grad is None:
             return None
         if spec is None:
             raise RuntimeError(
-                f"function {self.name()} returned a gradient different than None at position {position + 1}, but the "
-                "corresponding forward input was not a Variable"
+                f"function {type(self).__name__} returned a gradient different than None at position "
+                f"{position + 1}, but the corresponding forward input was not a Variable"
             )
         if not isinstance(grad, Tensor):
             raise TypeError(f"expected Variable or None (got {type(grad).__name__})")
         if self._edges[position] is None:
             return None
-        return sum_to_spec(grad, spec, f"Function {self.name()} returned an invalid gradient at index {position}")
+        return sum_to_spec(
+            grad, spec, f"Function {type(self).__name__} returned an invalid gradient at index {position}"
+        )
 
     def _release(self) -> None:
-        if self._saved:
-            self._saved = None
+        if self.__saved:
+            self.__saved = None
 
 
 def _among(tensor: Tensor, others: tuple[Any, ...]) -> bool:

@@ -118,3 +118,19 @@ def test_a_checkpoint_whose_input_needs_no_gradient(torch, use_reentrant):
     model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
     torch.utils.checkpoint.checkpoint_sequential(model, 2, torch.ones(2), use_reentrant=use_reentrant).sum().backward()
     return [layer.weight.grad for layer in model]
+
+
+@matches_pytorch
+def test_a_context_takes_attributes_of_any_name(torch):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.name, ctx._inputs, ctx._saved, ctx._function = "scale", 2, [3], abs
+            return x * 6
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx._inputs * ctx._function(ctx._saved[0])
+
+    x = torch.ones(2, requires_grad=True)
+    return torch.autograd.grad(Scale.apply(x).sum(), x)
