@@ -30,6 +30,8 @@ def _as_operator(method: Function) -> Policy:
                 return dispatch(method, asked, args, kwargs)
             except TypeError:
                 return NotImplemented  # the other operand gets its turn
+        if isinstance(args[-1], np.ndarray):  # which only the operator takes
+            return dispatch(plain, asked, args, kwargs)
         with DisableTorchFunctionSubclass():
             return plain(*args, **kwargs)
 

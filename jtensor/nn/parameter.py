@@ -10,10 +10,11 @@ import jtensor
 from jtensor import Tensor
 from jtensor._copying import python_state
 from jtensor._core.overriding import no_override
+from jtensor._types.naming import NamedAsInPyTorch
 from jtensor._utils import _rebuild_parameter, _rebuild_parameter_with_state
 
 
-class _ParameterType(type(Tensor)):  # type: ignore[misc]
+class _ParameterType(NamedAsInPyTorch):
     def __instancecheck__(cls, instance: object) -> bool:
         marked = cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
         return marked or super().__instancecheck__(instance)

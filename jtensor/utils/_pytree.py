@@ -6,11 +6,12 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from jtensor._core.named_results import NamedResults
 
-PyTree = Context = Any
+PyTree: TypeAlias = Any
+Context: TypeAlias = Any
 IsLeaf = Callable[[Any], bool] | None
 
 

@@ -133,7 +133,7 @@ def test_copies_keep_the_class(torch):
     x = torch.ones(2).as_subclass(OurTagged if torch is jtensor else TheirTagged)
     x.tag = 3
     copies = copy.copy(x), pickle.loads(pickle.dumps(x))
-    return [(type(each) is type(x), each.tag, each) for each in copies], np.asarray(x)
+    return [(type(each) is type(x), each.tag, each) for each in copies], np.asarray(x), type(x + np.ones(2)) is type(x)
 
 
 @matches_pytorch
