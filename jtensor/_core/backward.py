@@ -9,6 +9,8 @@ from typing import Any
 
 from jtensor._core.access import read
 from jtensor._core.base import Tensor, wrap
+from jtensor._core.constants import resumed
+from jtensor._core.sharing import write_lock
 from jtensor._core.tape import Accumulator, Edge, Entry, Grads, Hooks
 from jtensor._engine.evaluation import cut, run_pending
 from jtensor._engine.state import local, settings
@@ -38,6 +40,9 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
         elif tensor._grad is None:
             tensor._grad = wrap(read(grad), tensor._spec.packed)
         else:
+            storage = tensor._grad._storage
+            with write_lock:
+                storage.node = resumed(storage.node, storage.spec)
             tensor._grad.add_(grad)
 
 
@@ -101,20 +106,24 @@ def _run_tensor_hooks(hooks: Hooks, grads: list[Tensor | None]) -> None:
             accumulate(tensor, grad)
 
 
-def _run_entry(entry: Entry, grads: Grads, create_graph: bool) -> Grads:
-    if type(entry) is not Accumulator:
-        found = entry._propagate(grads, create_graph)
-        if anomalies.detect:
-            for index, grad in enumerate(found):
-                if grad is not None and (grad != grad).any():
-                    raise RuntimeError(f"Function '{entry.name()}' returned nan values in its {index}th output.")
-        return found
+def _reach_leaf(entry: Accumulator, grad: Tensor | None) -> None:
     leaf = entry._leaf()
-    if leaf is not None and leaf._edge is not None and grads[0] is not None:
-        accumulate(leaf, grads[0])
+    if leaf is not None and leaf._edge is not None and grad is not None:
+        accumulate(leaf, grad)
         for hook in list(entry._hooks.after_accumulating.values()) if entry._hooks else ():
             hook(leaf)
-    return ()
+
+
+def _run_entry(entry: Entry, grads: Grads, create_graph: bool) -> Grads:
+    if type(entry) is Accumulator:
+        _reach_leaf(entry, grads[0])
+        return ()
+    found = entry._propagate(grads, create_graph)
+    if anomalies.detect:
+        for index, grad in enumerate(found):
+            if grad is not None and (grad != grad).any():
+                raise RuntimeError(f"Function '{entry.name()}' returned nan values in its {index}th output.")
+    return found
 
 
 def _run_hooked_entry(entry: Entry, hooks: Hooks, grads: Grads, create_graph: bool) -> Grads:
@@ -187,7 +196,9 @@ def _walk(
                 _run_tensor_hooks(hooks, grads)
             if entry in wanted:
                 reached[entry] = grads
-            if runs and hooks is None:
+            if runs and hooks is None and type(entry) is Accumulator:
+                _reach_leaf(entry, grads[0])
+            elif runs and hooks is None:
                 _deposit(waiting, entry._edges, _run_entry(entry, grads, create_graph))
             elif runs and hooks is not None:
                 _deposit(waiting, entry._edges, _run_hooked_entry(entry, hooks, grads, create_graph))

@@ -9,7 +9,7 @@ import numpy as np
 
 from jtensor._core.call import Call
 from jtensor._engine.cost import Cost
-from jtensor._engine.evaluation import record
+from jtensor._engine.evaluation import evaluate, record, record_aside
 from jtensor._engine.node import Node, known
 from jtensor._engine.state import local, settings
 from jtensor._types.cache import Interned
@@ -32,9 +32,34 @@ def _fill(spec: Spec) -> Call:
     )
 
 
+def _fill_of(spec: Spec) -> Call:
+    return _fills.get(spec) or _fills.build(spec, _fill, spec)
+
+
 def full_node(spec: Spec, value: Any, deferred: bool = False) -> Node:
     """`value` must fit the dtype. A `deferred` node is recorded however small it is, to be part of a larger program."""
-    call = _fills.get(spec) or _fills.build(spec, _fill, spec)
+    call = _fill_of(spec)
     if call.tiny and settings.shortcuts and not deferred:
         return known(call.host(value))  # type: ignore[misc]
     return record(call, (), (value,), local.state)
+
+
+def ready_full_node(spec: Spec, value: Any) -> Node:
+    """Compute the node at once, so that the first step to update it is the same graph as all later ones."""
+    call = _fill_of(spec)
+    if call.host is not None:
+        return known(call.host(value))
+    node = record_aside(call, (value,))
+    evaluate([node])
+    return node
+
+
+def waiting_full_node(spec: Spec, value: Any) -> Node:
+    """Leave the node out of the pending work. A zeroed gradient then never takes memory: see `resumed`."""
+    return record_aside(_fill_of(spec), (value,))
+
+
+def resumed(node: Node, spec: Spec) -> Node:
+    """Return an equal node that is part of the pending work, if this one is still waiting."""
+    waits = node.value is None and node.step is _fills.get(spec)
+    return record(node.step, (), node.scalars, local.state) if waits else node

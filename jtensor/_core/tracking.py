@@ -14,7 +14,7 @@ from jtensor._core.kernel import INPUTS, OPERANDS, RESULT
 from jtensor._core.sharing import home_of
 from jtensor._core.tape import DEAD_END, Edge, Entry, Grads, RuleEntry, entry_class, next_sequence
 from jtensor._core.window import flat_spec, window_of
-from jtensor._engine.evaluation import cut, record, upload
+from jtensor._engine.evaluation import cut, record, record_several, upload
 from jtensor._engine.node import HOST_TYPES, Node, known
 from jtensor._engine.state import ThreadState, counters, local, quiet, settings
 from jtensor._types import layout
@@ -91,8 +91,9 @@ class CallEntry(Entry):
                 operand._edge = edge
             outcome = invoke(step, [*cotangents, *operands], self._scalars, state)  # type: ignore[list-item]
         else:
-            nodes = [read(each) for each in cotangents]  # type: ignore[arg-type]
-            nodes += [load(storage, spec, offset, False) for storage, spec, offset, _, _ in saved]
+            nodes = list(map(read, cotangents))  # type: ignore[arg-type]
+            for storage, spec, offset, _, _ in saved:
+                nodes.append(storage.node if storage.spec is spec else load(storage, spec, offset, False))
             outcome = _recorded(step, nodes, self._scalars, state)
         found: list[Tensor | None] = [None] * len(self._edges)
         for position, grad in zip(gradient.wanted, outcome if step.picks else (outcome,)):
@@ -136,7 +137,7 @@ class CallEntry(Entry):
 
 
 def new_entry(call: Call, edges: Sequence[Edge | None], scalars: Sequence[Any], name: str) -> CallEntry:
-    wanted = tuple([edge is not None for edge in edges])
+    wanted = tuple(map(bool, edges))
     gradient = call.gradients.get(wanted)
     if gradient is None:
         gradient = call.gradients[wanted] = Gradient(call, wanted)
@@ -159,13 +160,12 @@ def _link(
     call: Call, tensors: Sequence[Tensor], edges: list[Edge | None], scalars: Sequence[Any], outcome: Any
 ) -> None:
     entry = new_entry(call, edges, scalars, call.name)
-    results = outcome if call.picks else (outcome,)
-    if call.saves is INPUTS or call.saves is OPERANDS:
-        entry._saved = [save(tensors[position]) for position in entry._gradient.needs]
-    else:
-        entry._saved = [save(frozen(tensors[position])) for position in entry._gradient.needs]
-        if call.saves is RESULT:
-            entry._saved.append(save(results[0]))
+    results, saves = outcome if call.picks else (outcome,), call.saves
+    saved = entry._saved = []
+    for position in entry._gradient.needs:
+        saved.append(save(tensors[position] if saves is INPUTS or saves is OPERANDS else frozen(tensors[position])))
+    if saves is RESULT:
+        saved.append(save(results[0]))
     for index in call.differentiable:
         results[index]._edge = (entry, index)
     if after_saving:
@@ -173,11 +173,9 @@ def _link(
 
 
 def _recorded(call: Call, nodes: list[Node], scalars: Sequence[Any], state: ThreadState) -> Any:
-    node = record(call, nodes, scalars, state)
     if call.picks is None:
-        return wrap(node, call.spec)
-    source = (node,)
-    return tuple([wrap(record(pick, source, (), state), spec) for pick, spec in zip(call.picks, call.specs)])
+        return wrap(record(call, nodes, scalars, state), call.spec)
+    return tuple(map(wrap, record_several(call, nodes, scalars, state), call.specs))
 
 
 def _computed(call: Call, values: list[Any], scalars: Sequence[Any]) -> Any:
@@ -226,6 +224,8 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
         del nodes
     if edges is not None:
         _link(call, tensors, edges, scalars, outcome)
+        if call.cost.convolutions:
+            state.convolving = True
     if state.load >= settings.budget:
         cut(state)
     return outcome

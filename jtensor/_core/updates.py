@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 from jtensor._core.apply import apply_many
 from jtensor._core.base import Tensor
-from jtensor._core.call import Call
 from jtensor._core.kernel import SAME, Function, Kernel, elementwise
 from jtensor._core.sharing import write_lock
+from jtensor._core.signature import calls
 from jtensor._core.writing import write
-from jtensor._engine.evaluation import cut, record
-from jtensor._engine.state import local, settings
+from jtensor._engine.evaluation import cut, record_several
+from jtensor._engine.state import ThreadState, local, settings
 
 
 @functools.cache
@@ -26,52 +25,49 @@ def _kernel(rule: Function) -> Kernel:
     return elementwise(function, rule.__name__, SAME, differentiable=False)
 
 
-_spec_of = operator.attrgetter("_spec")
-_known: dict[tuple[Any, ...], Call] = {}  # the call of each signature that is known to fit its targets
+class Update:
+    """Writes `rule(*targets, source, *numbers, **options)`, an elementwise function, to the targets, off the tape."""
 
+    def __init__(self, rule: Function, numbers: Sequence[float | None], **options: Any) -> None:
+        self._kernel, self._numbers, self._options = _kernel(rule), numbers, options
+        self._scalars = [each for each in numbers if each is not None]
+        self._signature_end = *map(type, numbers), *options.items(), *map(type, options.values())
 
-def update_in_place(rule: Function, targets: Sequence[Tensor], operands: Sequence[Any], **options: Any) -> None:
-    """Write `rule(*targets, *operands, **options)`, an elementwise function, to the targets, off the tape.
+    def __call__(self, targets: Sequence[Tensor], source: Tensor) -> None:
+        state = local.state
+        with write_lock:
+            if state.scope is not None or not self._swap_nodes(targets, source, state):
+                self._write(targets, source, state)
+        if state.load >= settings.budget:
+            cut(state)
 
-    The first operand is a tensor.
-    """
-    state = local.state
-    tensors, rest = (*targets, operands[0]), operands[1:]
-    key = (rule, *map(_spec_of, tensors), *map(type, rest), *options.values())
-    call = _known.get(key)
-    with write_lock:
-        nodes = [each._storage.node for each in tensors if each._storage.spec is each._spec]
-        if call is None or len(nodes) < len(tensors) or state.scope is not None:
-            _update(rule, targets, operands, options, key)
-        else:  # the same, without making tensors of the results
-            source = (record(call, nodes, [each for each in rest if each is not None], state),)
-            for target, pick in zip(targets, call.picks or ()):
-                target._storage.node = record(pick, source, (), state)
-                target._counter.version += 1
-            del source
-        del nodes
-    if state.load >= settings.budget:
-        cut(state)
+    def _swap_nodes(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> bool:
+        """Do what `_write` comes to for whole storages and a known signature, with no tensors made. Or return False."""
+        specs, nodes = [], []
+        for tensor in (*targets, source):
+            storage = tensor._storage
+            if storage.spec is not tensor._spec:
+                return False
+            specs.append(storage.spec)
+            nodes.append(storage.node)
+        call = calls.get((self._kernel, *specs, *self._signature_end))
+        if call is None or call.specs != specs[:-1]:
+            return False
+        for target, node in zip(targets, record_several(call, nodes, self._scalars, state)):
+            target._storage.node = node
+            target._counter.version += 1
+        return True
 
-
-def _update(
-    rule: Function, targets: Sequence[Tensor], operands: Sequence[Any], options: dict[str, Any], key: Any
-) -> None:
-    state = local.state
-    outer = state.grad, state.holding
-    state.grad, state.holding = False, True
-    try:
-        results = apply_many(_kernel(rule), *targets, *operands, **options)
-        for target, result in zip(targets, results, strict=True):
-            if result._spec.shape != target._spec.shape:
-                raise RuntimeError(
-                    f"an update of shape {list(result.shape)} does not fit a tensor of shape {list(target.shape)}"
-                )
-            write(target, result)
-    finally:
-        state.grad, state.holding = outer
-    node = results[0]._storage.node
-    if node.value is None and all(each is None or type(each) is float for each in operands[1:]):
-        if len(_known) >= 1024:
-            _known.clear()
-        _known[key] = node.inputs[0].step  # type: ignore[assignment]
+    def _write(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> None:
+        outer = state.grad, state.holding
+        state.grad, state.holding = False, True
+        try:
+            results = apply_many(self._kernel, *targets, source, *self._numbers, **self._options)
+            for target, result in zip(targets, results, strict=True):
+                if result._spec.shape != target._spec.shape:
+                    raise RuntimeError(
+                        f"an update of shape {list(result.shape)} does not fit a tensor of shape {list(target.shape)}"
+                    )
+                write(target, result)
+        finally:
+            state.grad, state.holding = outer

@@ -31,6 +31,11 @@ def backends_started() -> bool:
     return xla_bridge.backends_are_initialized()
 
 
+def fenced(arrays: Any) -> Any:
+    """Keep XLA from fusing across these arrays, or their tangents, where barriers have a derivative."""
+    return jax.lax.optimization_barrier(arrays) if jax.__version_info__ >= (0, 10) else arrays
+
+
 def cpu_options(large_products: bool) -> dict[str, Any] | None:
     """Return compiler options that change only speed. Their names vary, so each is given where it was measured."""
     if jax.__version_info__[:2] != (0, 10):
@@ -38,4 +43,5 @@ def cpu_options(large_products: bool) -> dict[str, Any] | None:
     # `xla_cpu_prefer_vector_width=512` is tempting, and makes `atan` return garbage.
     # YNNPACK's convolutions take twice as long as Eigen's, and its large matrix products a tenth longer.
     fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_products else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
-    return {"xla_cpu_experimental_ynn_fusion_type": fusions}
+    # Barriers are otherwise removed before fusion.
+    return {"xla_cpu_experimental_ynn_fusion_type": fusions, "xla_disable_hlo_passes": "cse_barrier_expander"}

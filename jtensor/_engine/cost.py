@@ -10,6 +10,7 @@ from dataclasses import astuple, dataclass
 
 WORK_BUDGET = 1e8  # element operations
 NODE_BUDGET = 600
+FUSED_RUN = 12  # elementwise ops that fit a budget however large they are, since fused they are one pass
 BYTE_BUDGET = 2**28  # of data made on the host since the last cut
 FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one element operation
 
@@ -36,6 +37,7 @@ class Cost:
     flops: float = 0  # of matrix products, which fusing does not speed up
     xla_delay: float = 0  # nanoseconds that XLA's CPU code loses on primitives that it is slow at, such as sorts
     convolutions: float = 0
+    elementwise: bool = False
 
     @classmethod
     def of_copy(cls, elements: int) -> Cost:
@@ -54,15 +56,16 @@ class Cost:
 
     def repeated(self, turns: int) -> Cost:
         """Return the cost of a loop with this body."""
-        return Cost(self.primitives + LOOP_PRIMITIVES, *(turns * each for each in astuple(self)[1:]))
+        return Cost(self.primitives + LOOP_PRIMITIVES, *(turns * each for each in astuple(self)[1:-1]))
 
     def scaled(self, count: int) -> Cost:
         """Return the cost of an elementwise step, traced on scalars, over `count` elements."""
-        return Cost(self.primitives, self.calls, self.elements * count, self.host_elements * count)
+        return Cost(self.primitives, self.calls, self.elements * count, self.host_elements * count, elementwise=True)
 
     def load(self) -> float:
         """Return the share of the pending-work budget that the step takes."""
-        return max((self.elements + self.flops / FLOPS_PER_ELEMENT) / WORK_BUDGET, 1 / NODE_BUDGET)
+        share = max((self.elements + self.flops / FLOPS_PER_ELEMENT) / WORK_BUDGET, 1 / NODE_BUDGET)
+        return min(share, 1 / FUSED_RUN) if self.elementwise else share
 
     def host_time(self) -> float:
         return self.calls * HOST_CALL + self.host_elements * HOST_ELEMENT
@@ -90,7 +93,7 @@ def time_fused(costs: Sequence[Cost], buffers: int) -> float:
 
 def runs_before_compiling(break_even: float) -> float:
     """A graph that has come three times tends to go on, so it is compiled well before that would break even."""
-    return min(break_even / 2, max(3, break_even / 7))
+    return min(break_even / 2, max(3, break_even / 16))
 
 
 def mostly_large_products(costs: Sequence[Cost]) -> bool:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -23,11 +24,14 @@ from jtensor._engine.node import (
     owns_first_input,
     owns_host_buffer,
     placeholder,
+    value_of,
 )
 from jtensor._engine.state import ThreadState, counters, local, quiet, settings
 from jtensor._types.device import CPU, META, device
 
 LATEST_CUT = 1.5  # in budgets
+LATEST_CONVOLUTION_CUT = 64
+MOST_NODES = 4 * cost.NODE_BUDGET
 CHECK_LIMIT = 256
 
 _running = threading.RLock()
@@ -49,6 +53,25 @@ def record(step: Step, inputs: Sequence[Node], scalars: Sequence[Any], state: Th
     state.pending.append(node)
     state.load += step.load
     return node
+
+
+def record_several(step: Step, inputs: Sequence[Node], scalars: Sequence[Any], state: ThreadState) -> list[Node]:
+    """Record a step with several outputs, and return a node for each."""
+    source = (record(step, inputs, scalars, state),)
+    if source[0].value is not None:
+        return [record(pick, source, (), state) for pick in step.picks or ()]
+    nodes = []
+    for pick in step.picks or ():  # as `record` does, at a third of its cost
+        node = Node()
+        node.value, node.step, node.inputs, node.scalars = None, pick, source, ()
+        nodes.append(node)
+    state.pending += nodes
+    return nodes
+
+
+def record_aside(step: Step, scalars: Sequence[Any]) -> Node:
+    """Return a node with no inputs that is not part of the pending work, and so waits until something reads it."""
+    return record(step, (), scalars, ThreadState())
 
 
 def upload(array: Any, place: device) -> Node:
@@ -84,6 +107,8 @@ def cut(state: ThreadState) -> None:
     """
     if state.holding or not state.pending:
         return
+    if state.convolving and state.load < LATEST_CONVOLUTION_CUT * settings.budget and len(state.pending) < MOST_NODES:
+        return
     step = state.pending[-1].step
     if state.anchor is None or step is state.anchor or state.load >= LATEST_CUT * settings.budget:
         state.anchor = step
@@ -91,7 +116,7 @@ def cut(state: ThreadState) -> None:
 
 
 def run_pending(state: ThreadState) -> None:
-    nodes, state.pending, state.load = state.pending, [], 0.0
+    nodes, state.pending, state.load, state.convolving = state.pending, [], 0.0, False
     if nodes:
         with _running:
             _run(nodes)
@@ -177,17 +202,21 @@ def _ancestors(wanted: Iterable[Node]) -> list[Node]:
     return order
 
 
+def _uncomputed(nodes: list[Node]) -> Iterator[bool]:
+    return map(operator.is_, map(value_of, nodes), itertools.repeat(None))
+
+
 def _run(nodes: list[Node]) -> None:
     """Compute those of `nodes` that are still referred to. The caller must hold no other reference to them.
 
     A node that this leaves uncomputed, after an error or an interrupt, keeps its inputs and can be tried again.
     """
-    nodes[:] = [node for node in nodes if node.value is None]
+    nodes[:] = list(itertools.compress(nodes, _uncomputed(nodes)))
     count = len(nodes)
     if not count:
         return
     graph = graph_of(nodes)
-    if [leaf for leaf in nodes[count:] if leaf.value is None]:
+    if any(_uncomputed(nodes[count:])):
         _run(_ancestors(nodes[count:]))
         del nodes[count:]
         _run(nodes)

@@ -121,6 +121,9 @@ def placeholder() -> Node:
 UNREFERENCED = next(map(sys.getrefcount, [object()]))
 
 
+value_of = operator.attrgetter("value")
+
+
 def _count_node(holder: Any) -> int:
     return sys.getrefcount(holder.node)
 
@@ -141,9 +144,9 @@ def _count_base(node: Node) -> int:
 _ONE_OWNER = _count_value(known(object()))
 
 
-def owns_value(node: Node) -> bool:
-    """Return whether nothing but `node` refers to its array."""
-    return _count_value(node) == _ONE_OWNER
+def own_values(nodes: Sequence[Node]) -> bool:
+    """Return whether nothing but each node refers to its array."""
+    return {UNREFERENCED}.issuperset(map(sys.getrefcount, map(value_of, nodes)))
 
 
 def owns_host_buffer(node: Node) -> bool:

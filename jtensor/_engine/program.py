@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import functools
 import itertools
 import logging
-import operator
+import math
 import threading
 import time
 import warnings
@@ -17,8 +18,9 @@ import numpy as np
 
 from jtensor._engine import compat, cost, platforms
 from jtensor._engine.graph import Plan
-from jtensor._engine.node import HOST_TYPES, Node, Step, owns_value
-from jtensor._engine.rewrites.convolutions import CpuConvolutions
+from jtensor._engine.node import HOST_TYPES, Node, Pick, Step, own_values, value_of
+from jtensor._engine.rewrites import Rewrite
+from jtensor._engine.rewrites.cpu import ForCpu
 from jtensor._engine.rewrites.narrowing import WithoutFloat64
 from jtensor._engine.scalars import Packing
 from jtensor._engine.state import counters, quiet
@@ -28,11 +30,20 @@ ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and cop
 WORTH_ALIGNING = 2**15  # bytes
 
 log = logging.getLogger("jtensor.compile")
-_value_of = operator.attrgetter("value")
+_REWRITES: dict[str, type[Rewrite]] = {"cpu": ForCpu, "mps": WithoutFloat64}
+
+
+def _jaxpr_of(step: Step) -> Any:
+    types = *step.inputs, *(((), each) for each in step.scalar_types)
+    return jax.make_jaxpr(step.function)(*itertools.starmap(jax.ShapeDtypeStruct, types))
+
+
+def _finished(rewrite: Rewrite, step: Step, results: list[Any]) -> Any:
+    return rewrite.finish(results[0]) if step.picks is None else tuple(map(rewrite.finish, results))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
-    raw = np.empty(int(np.prod(shape)) * dtype.itemsize + ALIGNMENT, np.uint8)
+    raw = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
 
 
@@ -53,8 +64,6 @@ def _compile(
     sharding = platforms.sharding(place)
     types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
     start = time.perf_counter()
-    if place.type == "mps":
-        function = WithoutFloat64()(function)
     jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
     with compat.enable_x64(), warnings.catch_warnings():
         # Plugins that cannot take donations, Metal's among them, would warn at every compilation.
@@ -110,7 +119,7 @@ class OutOfMemoryError(RuntimeError):
 
 def _donatable(node: Node, keep: bool) -> Any:
     """Return the node's array, or a copy of it if the original must survive."""
-    if type(node.value) in HOST_TYPES or (not keep and owns_value(node)):
+    if type(node.value) in HOST_TYPES or (not keep and own_values([node])):
         return node.value
     with compat.enable_x64(), jax.ensure_compile_time_eval():
         return jax.device_put(node.value, may_alias=False)
@@ -146,20 +155,24 @@ class Program:
         leaves = self._donated + self._kept
 
         def program(*arguments: Any) -> list[Any]:
-            values = dict(zip(leaves, arguments))
+            rewrite = _REWRITES.get(self._place.type, Rewrite)()
+            traced = functools.cache(_jaxpr_of)  # layers repeat, and going through a jaxpr is quicker than tracing
+            values = {slot: [value] for slot, value in zip(leaves, arguments)}  # each step's results
             scalars = self._packing.unpack(arguments[len(leaves) :])
             for slot in plan.order:
-                step = plan.steps[slot]
-                inputs = [values[source] for source in plan.sources[slot]]
-                values[slot] = step.function(*inputs, *itertools.islice(scalars, len(step.scalar_types)))
-            return [values[slot] for slot in self._outputs]
+                step, sources = plan.steps[slot], plan.sources[slot]
+                if type(step) is Pick:
+                    values[slot] = [values[sources[0]][step.index]]
+                else:
+                    numbers = itertools.islice(scalars, len(step.scalar_types))
+                    values[slot] = rewrite.evaluate(traced(step), *(values[each][0] for each in sources), *numbers)
+            return [_finished(rewrite, plan.steps[slot], values[slot]) for slot in self._outputs]
 
-        convolves = self._place is CPU and any(plan.steps[slot].cost.convolutions for slot in plan.order)
-        return CpuConvolutions()(program) if convolves else program
+        return program
 
     def _kept_arguments(self, nodes: list[Node]) -> list[Any]:
         at = nodes.__getitem__
-        arguments = list(map(_value_of, map(at, self._kept)))
+        arguments = list(map(value_of, map(at, self._kept)))
         for position, dtype in self._foreign:
             arguments[position] = np.array(arguments[position], dtype)
         return arguments
@@ -174,8 +187,8 @@ class Program:
                 _align(nodes[slot])
         # A program that cannot get its memory fails on its first run, so that run gives up copies.
         donors = list(map(nodes.__getitem__, self._donated))
-        if self._has_run and all(map(owns_value, donors)):
-            arguments = list(map(_value_of, donors))
+        if self._has_run and own_values(donors):
+            arguments = list(map(value_of, donors))
         else:
             arguments = [_donatable(each, not self._has_run) for each in donors]
         arguments += self._kept_arguments(nodes) + packs
@@ -195,6 +208,10 @@ def run_alone(node: Node, donate: bool) -> None:
         arguments[position] = np.array(arguments[position], step.inputs[position].dtype)
     arguments += [quiet().run(np.array, number, dtype) for number, dtype in zip(node.scalars, step.scalar_types)]
     if donate not in step.programs:
-        function = step.function
-        step.programs[donate] = _compile(lambda *a: [function(*a)], arguments, step.device, donate, "one op", [step])
+
+        def alone(*arguments: Any) -> list[Any]:
+            rewrite = _REWRITES.get(step.device.type, Rewrite)()
+            return [_finished(rewrite, step, rewrite.evaluate(_jaxpr_of(step), *arguments))]
+
+        step.programs[donate] = _compile(alone, arguments, step.device, donate, "one op", [step])
     _execute(step.programs[donate], arguments, step.device, [node], donate)

@@ -47,6 +47,7 @@ class ThreadState:
         "anchor",
         "autocast",
         "checks",
+        "convolving",
         "grad",
         "holding",
         "inference",
@@ -60,6 +61,7 @@ class ThreadState:
         self.load = 0.0  # the share of the budget that `pending` has used
         self.anchor: Step | None = None  # the step at which the budget last cut
         self.holding = False  # whether a result is about to be written, so that a cut would be early
+        self.convolving = False  # whether a convolution on the tape is pending: a cut would undo its layout
         self.after_backward = False  # whether nothing has been read since the last backward pass
         self.checks: list[tuple[Node, Callable[[], Exception]]] = []
         self.scope: Any = None  # takes the steps of code that is being staged for a JAX transformation

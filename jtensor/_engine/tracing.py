@@ -4,22 +4,37 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 
 from jtensor._engine import compat, platforms
 from jtensor._engine.node import ArrayType
 
 # Primitives that only wrap a jaxpr, and the parameter that holds it.
-WRAPPERS = {
+_WRAPPERS = {
     "jit": "jaxpr",
     "pjit": "jaxpr",
     "closed_call": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
+    "checkpoint": "jaxpr",
+    "remat2": "jaxpr",
 }
+
+
+def inner_jaxpr(equation: Any) -> Any:
+    """Return the closed jaxpr that an equation only wraps, or None."""
+    inner = equation.params.get(_WRAPPERS.get(equation.primitive.name, ""))
+    return inner if inner is None or hasattr(inner, "consts") else SimpleNamespace(jaxpr=inner, consts=())
+
+
+def in_memory(x: jax.Array) -> jax.Array:
+    """Ask that a CPU program compute `x` once, and not inside each of its readers."""
+    return checkpoint_name(x, "in_memory")
 
 
 class Equation(NamedTuple):
@@ -68,10 +83,10 @@ class Trace:
 
         for equation in jaxpr.eqns:
             name, inputs = equation.primitive.name, [number_of(var) for var in equation.invars]
-            inner = equation.params.get(WRAPPERS.get(name, ""))
+            inner = inner_jaxpr(equation)
             if inner is not None:
                 outputs = self._inline(inner, inputs, equations)
-            elif name == "optimization_barrier":
+            elif name in ("optimization_barrier", "name"):
                 outputs = inputs
             else:
                 outputs = [self._variable(var) for var in equation.outvars]

@@ -12,14 +12,14 @@ from jtensor._core.apply import apply
 from jtensor._core.arguments import Number, fit
 from jtensor._core.base import Tensor, wrap
 from jtensor._core.call import check_allocation
-from jtensor._core.constants import full_node
+from jtensor._core.constants import full_node, waiting_full_node
 from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, NOTHING, Array, convert, pointwise
 from jtensor._core.tracking import edge_of, rule_edge
 from jtensor._core.writing import check_overlap, write
 from jtensor._engine import platforms
 from jtensor._engine.evaluation import transfer
-from jtensor._engine.state import local
+from jtensor._engine.state import local, settings
 from jtensor._types import dtypes, formats, layout
 from jtensor._types.device import CPU, device
 from jtensor._types.spec import Spec, strided_spec
@@ -234,7 +234,10 @@ def copy_(input: Tensor, src: Tensor | Number, non_blocking: builtins.bool = Fal
 
 def _filled(input: Tensor, value: Any, name: str) -> Tensor:
     spec = input._spec.packed
-    write(input, wrap(full_node(spec, fit(value, spec.dtype)), spec), name)
+    state = local.state
+    # Zeroed between a backward pass and the next read, it is a gradient: the next pass will add to it.
+    waits = state.after_backward and input._storage.spec is spec and state.scope is None and settings.budget
+    write(input, wrap((waiting_full_node if waits else full_node)(spec, fit(value, spec.dtype)), spec), name)
     return input
 
 

@@ -41,8 +41,9 @@ def product(x: Array, y: Array, narrow: bool = True) -> Array:
     return contract(x, y, -1, -2, len(batch), narrow)
 
 
+_AUTOCAST = {"Dot": "gpu_widest", "Mv": "gpu_lower"}
 _DOT, _MV, _MM, _BMM, _VECTOR_MATRIX, _BATCHED = (
-    Kernel(product, name, accepts=dtypes.NUMBERS, widen=False, autocast="lower")
+    Kernel(product, name, accepts=dtypes.NUMBERS, widen=False, autocast=_AUTOCAST.get(name, "lower"))
     for name in ("Dot", "Mv", "Mm", "Bmm", "SqueezeBackward4", "UnsafeView")
 )
 _BY_RANKS = {(1, 1): _DOT, (2, 1): _MV, (2, 2): _MM, (1, 2): _VECTOR_MATRIX}

@@ -15,7 +15,10 @@ from jax import Array
 
 import jtensor
 from jtensor import Tensor
-from jtensor._core.updates import update_in_place
+from jtensor._core.arguments import fit
+from jtensor._core.base import wrap
+from jtensor._core.constants import ready_full_node
+from jtensor._core.updates import Update
 from jtensor.optim.optimizer import Optimizer, ParamsT
 
 Group: TypeAlias = dict[str, Any]
@@ -50,15 +53,21 @@ def apply_rule(
     rule: Callable[..., Any], targets: tuple[Tensor, ...], operands: tuple[Any, ...], **options: bool
 ) -> None:
     """Record `rule`, whose first target is the parameter and whose first operand is its gradient."""
-    if targets[0].dtype.is_complex:
+    apply_update(Update(rule, operands[1:], **options), targets, operands[0])
+
+
+def apply_update(update: Update, targets: tuple[Tensor, ...], grad: Tensor) -> None:
+    """The parts of a complex parameter are updated as real numbers."""
+    if grad._spec.dtype.is_complex:
         targets = tuple(jtensor.view_as_real(target.detach()) for target in targets)
-        operands = (jtensor.view_as_real(operands[0].detach().resolve_conj()), *operands[1:])
-    update_in_place(rule, targets, operands, **options)
+        grad = jtensor.view_as_real(grad.detach().resolve_conj())
+    update(targets, grad)
 
 
-def full_state(param: Tensor, value: float) -> Tensor:
+def full_state(param: Tensor, value: float = 0.0) -> Tensor:
     """Return state that holds `value` for each real number in `param`."""
-    return jtensor.full_like(param, complex(value, value) if param.dtype.is_complex else value)
+    spec = param._spec.packed
+    return wrap(ready_full_node(spec, fit(complex(value, value) if spec.dtype.is_complex else value, spec.dtype)), spec)
 
 
 def penalty(group: Group) -> float | None:
@@ -106,13 +115,13 @@ class ElementwiseOptimizer(Optimizer):
         if closure is not None:
             with jtensor.enable_grad():
                 loss = closure()
-        update = self._update_parameter
         for group in self.param_groups:
-            for param in group["params"]:
-                grad = param.grad
-                if grad is not None:
-                    update(param, grad, group)
+            self._update_group([(param, grad) for param in group["params"] if (grad := param.grad) is not None], group)
         return loss
+
+    def _update_group(self, pairs: list[tuple[Tensor, Tensor]], group: Group) -> None:
+        for param, grad in pairs:
+            self._update_parameter(param, grad, group)
 
     def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
         raise NotImplementedError
@@ -142,7 +151,7 @@ class ElementwiseOptimizer(Optimizer):
         if not state:
             state["step"] = 0.0
             for name in moments:
-                state[name] = jtensor.zeros_like(param)
+                state[name] = full_state(param)
         count = self._host_scalar(param, state, "step")
         count[0] += 1
         return state, count[0]

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jtensor import Tensor
+from jtensor._core.updates import Update
 from jtensor.optim._elementwise import (
     ElementwiseOptimizer,
     Group,
-    apply_rule,
+    apply_update,
     loss_gradient,
     penalty_and_shrinkage,
 )
@@ -54,6 +55,12 @@ def _adam_rule(*arrays: Any, amsgrad: bool, maximize: bool) -> tuple[Array, ...]
     return (param, mean, square, scale) if amsgrad else (param, mean, square)
 
 
+def _adam_update(group: Group, step: float) -> Update:
+    beta1, beta2, shared = _moment_operands(group)
+    numbers = *shared, float(group["lr"]) / (1 - beta1**step), (1 - beta2**step) ** 0.5, float(group["eps"])
+    return Update(_adam_rule, numbers, amsgrad=group["amsgrad"], maximize=group["maximize"])
+
+
 class Adam(ElementwiseOptimizer):
     """Divides a running mean of the gradient by the root of its running mean square."""
 
@@ -90,21 +97,11 @@ class Adam(ElementwiseOptimizer):
             },
         )
 
-    def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        amsgrad = group["amsgrad"]
-        targets: tuple[Tensor, ...]
-        if amsgrad:
-            state, step = self._begin_update(param, "exp_avg", "exp_avg_sq", "max_exp_avg_sq")
-            targets = (param, state["exp_avg"], state["exp_avg_sq"], state["max_exp_avg_sq"])
-        else:
-            state, step = self._begin_update(param, "exp_avg", "exp_avg_sq")
-            targets = (param, state["exp_avg"], state["exp_avg_sq"])
-        beta1, beta2, shared = _moment_operands(group)
-        operands = (
-            grad,
-            *shared,
-            float(group["lr"]) / (1 - beta1**step),
-            (1 - beta2**step) ** 0.5,
-            float(group["eps"]),
-        )
-        apply_rule(_adam_rule, targets, operands, amsgrad=amsgrad, maximize=group["maximize"])
+    def _update_group(self, pairs: list[tuple[Tensor, Tensor]], group: Group) -> None:
+        moments = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
+        updates: dict[float, Update] = {}  # by step count, which most parameters have in common
+        for param, grad in pairs:
+            state, step = self._begin_update(param, *moments)
+            if step not in updates:
+                updates[step] = _adam_update(group, step)
+            apply_update(updates[step], (param, *map(state.__getitem__, moments)), grad)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array
 
-import jtensor
 from jtensor import Tensor
 from jtensor.optim._elementwise import (
     ElementwiseOptimizer,
     Group,
     apply_rule,
+    full_state,
     loss_gradient,
     penalty,
 )
@@ -67,7 +67,7 @@ class ASGD(ElementwiseOptimizer):
         state, step = self._begin_update(param)
         lr, lambd = float(group["lr"]), float(group["lambd"])
         if "ax" not in state:
-            state.update(eta=lr, mu=1.0, ax=jtensor.zeros_like(param))
+            state.update(eta=lr, mu=1.0, ax=full_state(param))
         eta, mu = self._host_scalar(param, state, "eta"), self._host_scalar(param, state, "mu")
         operands = (grad, penalty(group), 1 - lambd * eta[0], eta[0], mu[0])
         apply_rule(_asgd_rule, (param, state["ax"]), operands, maximize=group["maximize"])

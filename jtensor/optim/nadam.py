@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-import jtensor
 from jtensor import Tensor
 from jtensor.optim._elementwise import (
     ElementwiseOptimizer,
     Group,
     apply_rule,
+    full_state,
 )
 from jtensor.optim.adam import _advance_moments, _moment_operands
 from jtensor.optim.optimizer import ParamsT
@@ -62,7 +62,7 @@ class NAdam(ElementwiseOptimizer):
     def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
         state, step = self._begin_update(param)
         if "mu_product" not in state:
-            state.update(mu_product=1.0, exp_avg=jtensor.zeros_like(param), exp_avg_sq=jtensor.zeros_like(param))
+            state.update(mu_product=1.0, exp_avg=full_state(param), exp_avg_sq=full_state(param))
         beta1, beta2, shared = _moment_operands(group)
         lr, warmup = float(group["lr"]), float(group["momentum_decay"])
         mu = beta1 * (1 - 0.5 * 0.96 ** (step * warmup))

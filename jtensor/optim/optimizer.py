@@ -125,6 +125,7 @@ class Optimizer:
             raise ValueError("optimizer got an empty parameter list")
         for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
             self.add_param_group(group)
+        flush()  # or the first step would take in the model's set-up, and be compiled apart from all later ones
 
     # Made on first use: unpickled optimizers, and wrappers such as Lookahead, never run __init__.
     @functools.cached_property

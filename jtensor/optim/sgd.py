@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from jax import Array
 
-import jtensor
 from jtensor import Tensor
 from jtensor.optim._elementwise import (
     ElementwiseOptimizer,
     Group,
     apply_rule,
+    full_state,
     loss_gradient,
     penalty,
 )
@@ -80,7 +80,7 @@ class SGD(ElementwiseOptimizer):
         state = self.state[param]
         velocity = state.get("momentum_buffer")
         if velocity is None:
-            velocity = state["momentum_buffer"] = jtensor.zeros_like(param)
+            velocity = state["momentum_buffer"] = full_state(param)
             gain = 1.0  # The first gradient is not dampened.
         else:
             gain = 1 - float(group["dampening"])

@@ -104,10 +104,10 @@ def test_checkpoint_crosses_libraries(name, settings, source, target):
 def test_schedule_and_step_count_never_change_the_rule(name, settings, monkeypatch):
     recorded = []
 
-    def record(rule, targets, operands, **options):
-        recorded.append((rule, len(targets), tuple(map(type, operands)), tuple(options.items())))
+    def record(update, targets, grad):
+        recorded.append((update._kernel, len(targets), update._signature_end))
 
-    monkeypatch.setattr("jtensor.optim._elementwise.update_in_place", record)
+    monkeypatch.setattr("jtensor._core.updates.Update.__call__", record)
     params, optimizer = build(jtensor, name, settings)
     for step in range(10):
         take_step(jtensor, params[:1], optimizer, step)

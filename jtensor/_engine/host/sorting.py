@@ -9,6 +9,7 @@ import numpy as np
 from jtensor._engine.host.rule import Function, Rule, Types, is_float, is_half, ordered_bits
 
 LONG_ROW = 16
+FEWEST_GROUPS = 512
 
 
 def _stable_order(key: Any, axis: int) -> Any:
@@ -44,21 +45,29 @@ def _sort(
     return sort
 
 
+def _descending_key(x: Any) -> Any:
+    return ~(ordered_bits(x) if is_float(x.dtype) else x)
+
+
 def _descending_order(x: Any, k: int) -> Any:
-    return _stable_order(~(ordered_bits(x) if is_float(x.dtype) else x), -1)[..., :k]
+    return _stable_order(_descending_key(x), -1)[..., :k]
 
 
 def _greatest(x: Any, k: int) -> Any:
-    """Return the positions of the last axis's `k` greatest. Without ties at the edge or NaN, only those are sorted."""
+    """Return the positions of the last axis's `k` greatest, sorting only the elements that may be among them."""
     length = x.shape[-1]
     if not x.size or is_half(x.dtype) or not 0 < k <= length // LONG_ROW:
         return _descending_order(x, k)
-    top = np.partition(x, length - k)[..., length - k :]
-    places = np.flatnonzero(x >= top[..., :1])
-    if len(places) != top.size or (top != top).any():
+    rows = np.ascontiguousarray(x).reshape(-1, length)
+    # The greatest of interleaved groups are cheap to find, and their k-th is a floor for the row's.
+    groups = length // max(length // max(8 * k, FEWEST_GROUPS), 1)
+    peaks = rows[:, : length - length % groups].reshape(len(rows), -1, groups).max(1)
+    places = np.flatnonzero(rows >= np.partition(peaks, -k)[:, -k, None])
+    if len(places) > 4 * k * len(rows) or np.isnan(peaks).any() or np.isnan(rows[:, -groups:]).any():
         return _descending_order(x, k)
-    places = places.reshape(top.shape) % length
-    return np.take_along_axis(places, _descending_order(np.take_along_axis(x, places, -1), k), -1)
+    row, column = np.divmod(places, length)
+    order = np.lexsort((_descending_key(rows.ravel()[places]), row))
+    return column[order[np.searchsorted(row, np.arange(len(rows)))[:, None] + np.arange(k)]].reshape(*x.shape[:-1], k)
 
 
 def _top_k(inputs: Types, outputs: Types, *, k: int, axis: int = -1, **_: Any) -> Function:

@@ -1,4 +1,4 @@
-"""Changes to a whole program before XLA gets it. Each traces the program, and runs its primitives again its own way."""
+"""Changes to a program before XLA gets it. Each runs the primitives of the program's steps in its own way."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 from jtensor._engine import compat
-from jtensor._engine.tracing import WRAPPERS
+from jtensor._engine.tracing import inner_jaxpr
 
 
 class Rewrite:
+    """Changes nothing. One instance serves one program."""
+
     def constant(self, var: Any, value: Any) -> Any:
         return value
 
@@ -19,6 +22,7 @@ class Rewrite:
         return primitive.bind(*inputs, **params)
 
     def finish(self, value: Any) -> Any:
+        """Return a value as an array."""
         return value
 
     def evaluate(self, closed: Any, *arguments: Any) -> list[Any]:
@@ -30,16 +34,16 @@ class Rewrite:
             return self.constant(var, var.val) if isinstance(var, compat.Literal) else values[var]
 
         for equation in jaxpr.eqns:
-            inputs, primitive = list(map(value_of, equation.invars)), equation.primitive
-            inner = equation.params.get(WRAPPERS.get(primitive.name, ""))
-            outputs = self.apply(primitive, inputs, equation.params) if inner is None else self.evaluate(inner, *inputs)
-            values.update(zip(equation.outvars, outputs if primitive.multiple_results else [outputs]))
+            inputs, primitive, inner = list(map(value_of, equation.invars)), equation.primitive, inner_jaxpr(equation)
+            if inner is not None:
+                outputs = self.evaluate(inner, *inputs)
+            else:
+                outputs = self.apply(primitive, inputs, equation.params)
+                outputs = outputs if primitive.multiple_results else [outputs]
+            values.update(zip(equation.outvars, outputs))
         return list(map(value_of, jaxpr.outvars))
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def rewritten(*arguments: Any) -> Any:
-            closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-            results = self.evaluate(closed, *jax.tree.leaves(arguments))
-            return jax.tree.unflatten(jax.tree.structure(shapes), map(self.finish, results))
-
-        return rewritten
+    def substitute(self, function: Callable[..., Any], inputs: list[Any]) -> Any:
+        """Return `function(*inputs)`, with its own primitives rewritten too; None if it returns None."""
+        closed = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(np.shape(each), each.dtype) for each in inputs))
+        return next(iter(self.evaluate(closed, *inputs)), None)

@@ -5,30 +5,22 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jtensor._engine.rewrites.transposes import LateTransposes
+from jtensor._engine.tracing import in_memory
 
 FEW_INPUTS = 32  # to one output element, up to which gathering patches for a matrix product is faster
 MOST_TAPS = 49
 
 
-class CpuConvolutions(LateTransposes):
-    def apply(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
-        if primitive.name == "conv_general_dilated":
-            inputs = list(map(self.finish, inputs))
-            if (result := _by_slices(*inputs, **params)) is not None:
-                return super().apply(lax.transpose_p, [result[0]], {"permutation": result[1]})
-        return super().apply(primitive, inputs, params)
-
-
-def _by_slices(
-    x: Any,
-    filters: Any,
+def by_slices(
+    x: Array,
+    filters: Array,
     *,
     window_strides: Any,
     padding: Any,
@@ -38,9 +30,9 @@ def _by_slices(
     feature_group_count: int,
     batch_group_count: int,
     **_: Any,
-) -> tuple[Any, list[int]] | None:
-    """Return the result, laid out (batch, *plane, feature), and its transposition to the layout that was asked for."""
-    if x.dtype not in (np.float32, np.float64) or not x.size or not filters.size:
+) -> Array | None:
+    """A filter's gradient is a convolution too: its `x` has channels for a batch, and its `filters` are a cotangent."""
+    if not x.size or not filters.size:
         return None
     (batch, feature, *plane), (out, within, *window), wanted = dimension_numbers
     x, filters = x.transpose(batch, *plane, feature), filters.transpose(*window, within, out)
@@ -51,27 +43,49 @@ def _by_slices(
     ]
     if min(steps) < 1:
         return None
-    widths = [(0, 0, 0), *((*pads, gap - 1) for pads, gap in zip(padding, lhs_dilation)), (0, 0, 0)]
-
-    def taps(counts: Any, gaps: Any, extent: Any, strides: Any) -> list[Any]:
-        padded = lax.pad(x, np.zeros((), x.dtype), widths)
-        starts = itertools.product(*(range(0, count * gap, gap) for count, gap in zip(counts, gaps)))
-        boxes = ((slice(at, at + (n - 1) * s + 1, s) for at, n, s in zip(each, extent, strides)) for each in starts)
-        return [padded[(slice(None), *box)] for box in boxes]
-
+    widths = [(*pads, gap - 1) for pads, gap in zip(padding, lhs_dilation)]
+    under_filter = functools.partial(_taps, widths, sizes, rhs_dilation, steps, window_strides)
+    under_cotangent = functools.partial(_taps, widths, steps, window_strides, sizes, rhs_dilation)
+    ungrouped = feature_group_count == batch_group_count == 1
     if feature_group_count == outputs == x.shape[-1] > 1 and math.prod(sizes) <= MOST_TAPS:  # depthwise
-        terms = map(jnp.multiply, taps(sizes, rhs_dilation, steps, window_strides), filters.reshape(-1, outputs))
-        result = functools.reduce(lax.add, terms)
+        terms = map(jnp.multiply, under_filter(x, 1), in_memory(filters.reshape(-1)).reshape(-1, outputs))
+        result = in_memory(functools.reduce(lax.add, terms))
     elif batch_group_count == outputs == len(x) > 1 and math.prod(steps) <= MOST_TAPS:  # a depthwise filter's gradient
-        cotangent = jnp.moveaxis(filters, -2, 0)
-        sums = [
-            (jnp.swapaxes(tap, 0, -1) * cotangent).sum(range(x.ndim - 1))
-            for tap in taps(steps, window_strides, sizes, rhs_dilation)
-        ]
+        cotangent = in_memory(jnp.moveaxis(filters, -2, 0))
+        sums = [(tap * cotangent).sum(range(x.ndim - 1)) for tap in under_cotangent(jnp.swapaxes(x, 0, -1), 1)]
         result = jnp.stack(sums).reshape(1, *steps, outputs)
-    elif feature_group_count == batch_group_count == 1 and math.prod(sizes) * inputs <= FEW_INPUTS:
-        patches = jnp.concatenate(taps(sizes, rhs_dilation, steps, window_strides), -1)
-        result = patches @ filters.reshape(-1, outputs)
+    elif ungrouped and math.prod(sizes) == 1:
+        result = under_filter(x, 1)[0] @ filters.reshape(-1, outputs)
+    elif ungrouped and math.prod(steps) == 1:  # the gradient of such a filter
+        operands = under_cotangent(jnp.swapaxes(x, 0, -1), 1)[0], jnp.moveaxis(filters, -2, 0)
+        result = jnp.tensordot(*operands, [tuple(range(x.ndim - 1))] * 2).reshape(len(x), *steps, outputs)
+    elif ungrouped and math.prod(sizes) * inputs <= FEW_INPUTS:
+        patches = _patches(under_filter(jnp.moveaxis(x, -1, 0), 2))
+        result = (patches.T @ filters.reshape(-1, outputs)).reshape(len(x), *steps, outputs)
+    elif ungrouped and math.prod(steps) * len(x) <= FEW_INPUTS:  # the gradient of such a filter, from the same patches
+        patches = _patches(under_cotangent(jnp.moveaxis(x, -1, 1), 2))
+        result = patches @ in_memory(jnp.moveaxis(filters, -2, 0)).reshape(-1, outputs)
+        result = jnp.moveaxis(result.reshape(*steps, len(x), outputs), -2, 0)
     else:
         return None
-    return result, np.argsort([wanted[0], *wanted[2:], wanted[1]]).tolist()
+    return result.transpose(np.argsort([wanted[0], *wanted[2:], wanted[1]]).tolist())
+
+
+def _taps(widths: list[Any], counts: Any, gaps: Any, extent: Any, strides: Any, x: Array, first: int) -> list[Array]:
+    """Return a slice for each place in the window. The plane starts at axis `first`."""
+    before, after = x.shape[:first], x.shape[first + len(widths) :]
+    if np.any(widths):
+        flat = [(0, 0, 0)]
+        x = in_memory(lax.pad(in_memory(x), np.zeros((), x.dtype), flat * len(before) + widths + flat * len(after)))
+
+    def tap(corner: Sequence[int]) -> Array:
+        ends = [at + (n - 1) * stride + 1 for at, n, stride in zip(corner, extent, strides)]
+        return x[(*[slice(None)] * first, *map(slice, corner, ends, strides))]
+
+    return list(map(tap, itertools.product(*(range(0, count * gap, gap) for count, gap in zip(counts, gaps)))))
+
+
+def _patches(taps: list[Array]) -> Array:
+    """Return a row for each tap and channel: whole planes are copied several times faster than a few channels."""
+    stacked = jnp.concatenate(taps)
+    return stacked.reshape(len(stacked), -1)

@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.kernel import Array
+from jtensor._engine.tracing import in_memory
 from jtensor._ops.nn.arrays import constant, total
 from jtensor._ops.nn.windows import Slide
 
@@ -20,8 +21,15 @@ from jtensor._ops.nn.windows import Slide
 def _taps(x: Array, slides: Sequence[Slide]) -> list[Array]:
     """Return a slice for each place in the box, in row-major order, holding that place of every box."""
     lowest = np.iinfo(x.dtype).min if jnp.issubdtype(x.dtype, np.integer) else -math.inf
+    first = x.ndim - len(slides) - 1
+    lengths = [(slide.steps - 1) * slide.stride + slide.reach for slide in slides]
+    if any(slide.padding or length > slide.length for slide, length in zip(slides, lengths)):
+        # Padded once, by itself: XLA does not vectorise a formula with a pad in it.
+        widths = [(s.padding, length - s.length - s.padding, 0) for s, length in zip(slides, lengths)]
+        x = in_memory(lax.pad(in_memory(x), constant(x, lowest), [(0, 0, 0)] * first + widths + [(0, 0, 0)]))
+        slides = [Slide(length, s.size, s.stride, 0, s.dilation) for s, length in zip(slides, lengths)]
     taps = [x]
-    for axis, slide in enumerate(slides, x.ndim - len(slides) - 1):
+    for axis, slide in enumerate(slides, first):
         taps = [tap for each in taps for tap in slide.taps(each, axis, lowest)]
     return taps
 
@@ -39,7 +47,7 @@ def _first_maximum(x: Array, peak: Array, slides: Sequence[Slide]) -> Array:
         winner = lax.select(lax.eq(tap, peak), lax.full_like(winner, number), winner)
     for number, tap in enumerate(taps):
         winner = lax.select(lax.ne(tap, tap), lax.full_like(winner, number), winner)
-    return winner
+    return in_memory(winner)
 
 
 def _picked(tangent: Array, winner: Array, slides: Sequence[Slide]) -> Array:

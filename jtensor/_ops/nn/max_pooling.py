@@ -79,7 +79,7 @@ _MAX_POOLS = {
     for rank, name, cast in (
         (1, "SqueezeBackward1", None),
         (2, "MaxPool2DWithIndices", None),
-        (3, "MaxPool3DWithIndices", "float32"),
+        (3, "MaxPool3DWithIndices", "cpu_float32"),
     )
 }
 

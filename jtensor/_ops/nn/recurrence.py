@@ -1,7 +1,7 @@
 """The scan at the heart of a recurrent layer, and a derivative that keeps as little as possible inside the loop.
 
 JAX's own derivative of the scan would run it again to collect residuals, and add to the weights' gradients at every
-step. Given all the states, both are single large operations instead.
+step. Given all the states and gates, it needs no residuals, and the weights' gradients are single large products.
 """
 
 from __future__ import annotations
@@ -14,10 +14,12 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.kernel import Array
+from jtensor._engine import compat
 from jtensor._ops.nn.linear import affine
 from jtensor._ops.nn.recurrent_cells import Cell, States
 
 Weights = tuple[Array, Any, Any]  # from the hidden state, their bias, and the projection
+History = tuple[States, States]  # the states after each step, and the open gates at each
 
 
 def _projected(states: States, w_hr: Array | None) -> States:
@@ -28,47 +30,58 @@ def _unless_ended(running: Array | None, new: States, old: States) -> States:
     return new if running is None else tuple(jnp.where(running, each, before) for each, before in zip(new, old))
 
 
-def states_over_time(cell: Cell, reverse: bool, seen: Array, running: Any, weights: Weights, start: States) -> States:
-    """Return each state after each step. `seen` is the projected input; `running` marks the steps that count."""
+def history_of(cell: Cell, reverse: bool, seen: Array, running: Any, weights: Weights, start: States) -> History:
+    """`seen` is the projected input; `running` marks the steps that count."""
     w_hh, b_hh, w_hr = weights
 
-    def step(states: States, frame: tuple[Array, Any]) -> tuple[States, States]:
-        new = _projected(cell.advance(frame[0], affine(states[0], w_hh, b_hh), *states), w_hr)
-        return (_unless_ended(frame[1], new, states),) * 2
+    def step(states: States, frame: tuple[Array, Any]) -> tuple[States, History]:
+        gates = cell.open(frame[0], affine(states[0], w_hh, b_hh))
+        states = _unless_ended(frame[1], _projected(cell.combine(gates, *states), w_hr), states)
+        return states, (states, gates)
 
     return lax.scan(step, start, (seen, running), reverse=reverse)[1]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def with_derivative(
-    cell: Cell, reverse: bool, seen: Array, running: Any, weights: Weights, start: States, every: States
-) -> States:
-    """Return `every`, which `states_over_time` gave for the same arguments, as a function of them."""
-    return every
+    cell: Cell, reverse: bool, seen: Array, running: Any, weights: Weights, start: States, history: History
+) -> History:
+    """Return `history`, which `history_of` gave for the same arguments, as a function of them."""
+    return history
+
+
+def _before_each_step(start: States, every: States, reverse: bool) -> States:
+    pairs = ([each[1:], first[None]] if reverse else [first[None], each[:-1]] for first, each in zip(start, every))
+    return tuple(map(jnp.concatenate, pairs))
 
 
 @with_derivative.defjvp
-def _(cell: Cell, reverse: bool, operands: Any, tangents: Any) -> tuple[States, States]:
-    (seen, running, (w_hh, b_hh, w_hr), start, _), (d_seen, _, (d_w_hh, d_b_hh, d_w_hr), d_start, _) = (
-        operands,
-        tangents,
-    )
-    every = with_derivative(cell, reverse, *operands)
-    before = [
-        lax.dynamic_update_index_in_dim(jnp.roll(each, -1 if reverse else 1, 0), first, reverse * (len(each) - 1), 0)
-        for each, first in zip(every, start)
-    ]
-    # The cell at every step, as a linear function whose coefficients are stacked over time.
-    advanced, slopes = jax.vmap(functools.partial(jax.linearize, cell.advance))(
-        seen, affine(before[0], w_hh, b_hh), *before
-    )
-    through_projection = None if w_hr is None else affine(advanced[0], d_w_hr, None)
+def _(cell: Cell, reverse: bool, operands: Any, tangents: Any) -> tuple[History, History]:
+    _, running, (w_hh, _, w_hr), start, _ = operands
+    d_seen, _, (d_w_hh, d_b_hh, d_w_hr), d_start, _ = tangents
+    every, gates = with_derivative(cell, reverse, *operands)
+    before = _before_each_step(start, every, reverse)
+    d_weighted = affine(before[0], d_w_hh, d_b_hh)
+    if cell.adds_inputs:  # then backward stores one gradient for each step, not two that are equal
+        d_seen, d_weighted = d_seen + d_weighted, None
+    d_projected = None if w_hr is None else affine(cell.combine(gates, *before)[0], d_w_hr, None)
 
+    def gates_tangent(gates: States, d_seen: Array, d_weighted: Any, d_hidden: Array) -> States:
+        d_recalled = affine(d_hidden, w_hh, None)
+        if d_weighted is not None:
+            return cell.slope(gates, *compat.fenced((d_seen, d_recalled + d_weighted)))
+        return cell.slope(gates, compat.fenced(d_seen + d_recalled), jnp.zeros_like(d_seen))
+
+    # What is known without tangents stays in the loop: JAX would compute and store it for all steps beforehand.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(d_states: States, frame: Any) -> tuple[States, States]:
-        slope, d_input, d_recalled, d_projected, goes_on = frame
-        d_new = _projected(slope(d_input, d_recalled + affine(d_states[0], w_hh, None), *d_states), w_hr)
-        d_new = d_new if w_hr is None else (d_new[0] + d_projected, *d_new[1:])
-        return (_unless_ended(goes_on, d_new, d_states),) * 2
+        known, d_input, d_recalled, d_output, goes_on = frame
+        open_gates, states = compat.fenced(known)
+        d_gates = compat.fenced(gates_tangent(open_gates, d_input, d_recalled, d_states[0]))
+        d_new = _projected(jax.jvp(cell.combine, (open_gates, *states), (d_gates, *d_states))[1], w_hr)
+        d_new = d_new if w_hr is None else (d_new[0] + d_output, *d_new[1:])
+        return (_unless_ended(goes_on, compat.fenced(d_new), d_states),) * 2
 
-    frames = slopes, d_seen, affine(before[0], d_w_hh, d_b_hh), through_projection, running
-    return every, lax.scan(step, d_start, frames, reverse=reverse)[1]
+    d_every = lax.scan(step, d_start, ((gates, before), d_seen, d_weighted, d_projected, running), reverse=reverse)[1]
+    d_gates = gates_tangent(gates, d_seen, d_weighted, _before_each_step(d_start, d_every, reverse)[0])
+    return (every, gates), (d_every, d_gates)

@@ -19,15 +19,19 @@ from jtensor._ops.joining import cat, stack
 from jtensor._ops.nn.arrays import take
 from jtensor._ops.nn.dropout import drop
 from jtensor._ops.nn.linear import affine
-from jtensor._ops.nn.recurrence import states_over_time, with_derivative
+from jtensor._ops.nn.recurrence import history_of, with_derivative
 from jtensor._ops.nn.recurrent_cells import GRU, LSTM, RELU, TANH, Cell, States, check_states
 from jtensor._types import dtypes
 
 __all__ = ["gru", "lstm", "rnn_relu", "rnn_tanh"]
 
 
-def _scan_arguments(x: Array, rows: Any, w_ih: Array, w_hh: Array, b_ih: Any, b_hh: Any, w_hr: Any) -> tuple[Any, ...]:
+def _scan_arguments(
+    cell: Cell, x: Array, rows: Any, w_ih: Array, w_hh: Array, b_ih: Any, b_hh: Any, w_hr: Any
+) -> tuple[Any, ...]:
     """For a packed input, `rows` gives its row for each (time, sequence), or -1."""
+    if cell.adds_inputs and b_ih is not None:
+        b_ih, b_hh = None, b_ih + b_hh
     seen = affine(x, w_ih, b_ih)
     seen, running = (seen, None) if rows is None else (take(seen, jnp.maximum(rows, 0), 0), rows[..., None] >= 0)
     if seen.ndim != 3 or not len(seen):
@@ -35,34 +39,34 @@ def _scan_arguments(x: Array, rows: Any, w_ih: Array, w_hh: Array, b_ih: Any, b_
     return seen, running, (w_hh, b_hh, w_hr)
 
 
-def _states(*operands: Any, cell: Cell, reverse: bool) -> States:
+def _history(*operands: Any, cell: Cell, reverse: bool) -> States:
     operands = lax.stop_gradient(operands)
-    seen, running, weights = _scan_arguments(*operands[:7])
+    seen, running, weights = _scan_arguments(cell, *operands[:7])
     check_states(cell, seen.shape[1:2], operands[7:], weights[0])
-    return states_over_time(cell, reverse, seen, running, weights, operands[7:])
+    every, gates = history_of(cell, reverse, seen, running, weights, operands[7:])
+    return *every, *gates
 
 
-def _results(*operands: Any, cell: Cell, reverse: bool) -> States:
-    """Return the outputs and the last states, given the operands of `_states`, its results and `rows` inverted."""
-    *states, places = operands[7:]
-    start, every = tuple(states[: len(states) // 2]), tuple(states[len(states) // 2 :])
-    every = with_derivative(cell, reverse, *_scan_arguments(*operands[:7]), start, every)
+def _results(places: Any, *operands: Any, cell: Cell, reverse: bool) -> States:
+    """Return the outputs and the last states, given `rows` inverted, the operands of `_history` and its results."""
+    states, count = operands[7:], 1 + (cell is LSTM)
+    history = states[count : 2 * count], states[2 * count :]
+    every, _ = with_derivative(cell, reverse, *_scan_arguments(cell, *operands[:7]), states[:count], history)
     last = (lax.index_in_dim(each, 0 if reverse else len(each) - 1, keepdims=False) for each in every)
     return every[0] if places is None else take(every[0].reshape(-1, every[0].shape[2]), places, 0), *last
 
 
-# Two steps, so that backward is handed the states and does not run the scan again.
-_STATES = Kernel(_states, "Stack", keep=(1,), accepts=dtypes.FLOATS, autocast="lower", differentiable=False)
-_RESULTS = Kernel(_results, "Stack", keep=(1, 9), accepts=dtypes.FLOATS, autocast="lower")
-_LSTM_RESULTS = dataclasses.replace(_RESULTS, name="MkldnnRnnLayer", keep=(1, 11))
+# Two steps, so that backward is handed the history and does not run the scan again.
+_HISTORY = Kernel(_history, "Stack", keep=(1,), accepts=dtypes.FLOATS, autocast="lower", differentiable=False)
+_RESULTS = Kernel(_results, "Stack", keep=(0, 2), accepts=dtypes.FLOATS, autocast="lower")
+_LSTM_RESULTS = dataclasses.replace(_RESULTS, name="MkldnnRnnLayer")
 
 
 def _layer(cell: Cell, reverse: bool, x: Tensor, packing: Any, *others: Tensor | None) -> tuple[Tensor, ...]:
     operands = x, packing[0], *others
-    every = apply_many(_STATES, *operands, cell=cell, reverse=reverse)
-    return apply_many(
-        _LSTM_RESULTS if cell is LSTM else _RESULTS, *operands, *every, packing[1], cell=cell, reverse=reverse
-    )
+    history = apply_many(_HISTORY, *operands, cell=cell, reverse=reverse)
+    results = _LSTM_RESULTS if cell is LSTM else _RESULTS
+    return apply_many(results, packing[1], *operands, *history, cell=cell, reverse=reverse)
 
 
 class _Stack(NamedTuple):

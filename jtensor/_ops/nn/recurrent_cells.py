@@ -22,32 +22,66 @@ States = tuple[Array, ...]
 
 
 class Cell(NamedTuple):
+    """A step in two parts, so that a derivative can start from the open gates and need not compute them again."""
+
     gates: int
-    advance: Callable[..., States]  # takes the projected input, the projected hidden state, and the states
+    open: Callable[[Array, Array], States]  # takes the projected input and the projected hidden state
+    slope: Callable[[States, Array, Array], States]  # takes the open gates, and the tangents of those two
+    combine: Callable[..., States]  # takes the open gates and the states
+    adds_inputs: bool = True  # whether only the sum of the two projections matters
 
 
-def _gates(x: Array, count: int) -> Sequence[Array]:
+def _parts(x: Array, count: int) -> Sequence[Array]:
     return lax.split(x, (x.shape[-1] // count,) * count, x.ndim - 1)
 
 
-def _lstm(seen: Array, recalled: Array, hidden: Array, cell: Array) -> States:
+def _by_gate(values: Sequence[float], like: Array) -> np.ndarray:
+    return np.repeat(np.array(values, like.dtype), like.shape[-1] // len(values))
+
+
+def _open_lstm(seen: Array, recalled: Array) -> States:
     # A sigmoid is a scaled tanh. One pass over all four gates is vectorised by XLA, where four passes are not.
-    scale = np.repeat(np.array([0.5, 0.5, 1, 0.5], seen.dtype), cell.shape[-1])
-    admit, retain, candidate, emit = _gates(lax.tanh((seen + recalled) * scale) * scale + (1 - scale), 4)
+    scale = _by_gate([0.5, 0.5, 1, 0.5], seen)
+    return (lax.tanh((seen + recalled) * scale) * scale + (1 - scale),)
+
+
+def _lstm_slope(gates: States, d_seen: Array, d_recalled: Array) -> States:
+    return ((d_seen + d_recalled) * ((1 - gates[0]) * (gates[0] + _by_gate([0, 0, 1, 0], d_seen))),)
+
+
+def _combine_lstm(gates: States, hidden: Array, cell: Array) -> States:
+    admit, retain, candidate, emit = _parts(gates[0], 4)
     cell = retain * cell + admit * candidate
     return emit * lax.tanh(cell), cell
 
 
-def _gru(seen: Array, recalled: Array, hidden: Array) -> States:
-    new, old = _gates(seen, 3), _gates(recalled, 3)
-    reset, update = _gates(lax.logistic((seen + recalled)[..., : 2 * hidden.shape[-1]]), 2)
-    candidate = lax.tanh(new[2] + reset * old[2])
-    return (candidate + update * (hidden - candidate),)
+def _open_gru(seen: Array, recalled: Array) -> States:
+    new, old = _parts(seen, 3), _parts(recalled, 3)
+    reset, update = _parts(lax.logistic((seen + recalled)[..., : 2 * new[0].shape[-1]]), 2)
+    return update, lax.tanh(new[2] + reset * old[2]), reset, old[2]
 
 
-LSTM, GRU = Cell(4, _lstm), Cell(3, _gru)
-TANH = Cell(1, lambda seen, recalled, hidden: (lax.tanh(seen + recalled),))
-RELU = Cell(1, lambda seen, recalled, hidden: (only_where(~(seen + recalled <= 0), seen + recalled),))
+def _gru_slope(gates: States, d_seen: Array, d_recalled: Array) -> States:
+    (update, candidate, reset, old), d_new, d_old = gates, _parts(d_seen, 3), _parts(d_recalled, 3)
+    d_reset = (d_new[0] + d_old[0]) * (reset * (1 - reset))
+    d_candidate = (d_new[2] + d_reset * old + reset * d_old[2]) * (1 - candidate * candidate)
+    return (d_new[1] + d_old[1]) * (update * (1 - update)), d_candidate, d_reset, d_old[2]
+
+
+LSTM = Cell(4, _open_lstm, _lstm_slope, _combine_lstm)
+GRU = Cell(3, _open_gru, _gru_slope, lambda gates, hidden: (gates[1] + gates[0] * (hidden - gates[1]),), False)
+TANH = Cell(
+    1,
+    lambda seen, recalled: (lax.tanh(seen + recalled),),
+    lambda gates, d_seen, d_recalled: ((d_seen + d_recalled) * (1 - gates[0] * gates[0]),),
+    lambda gates, hidden: gates,
+)
+RELU = Cell(
+    1,
+    lambda seen, recalled: (only_where(~(seen + recalled <= 0), seen + recalled),),
+    lambda gates, d_seen, d_recalled: (only_where(~(gates[0] <= 0), d_seen + d_recalled),),
+    lambda gates, hidden: gates,
+)
 
 
 def check_states(cell: Cell, batch: Shape, states: Sequence[Array], w_hh: Array) -> None:
@@ -61,7 +95,7 @@ def check_states(cell: Cell, batch: Shape, states: Sequence[Array], w_hh: Array)
 
 def _step(x: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, *states: Array, cell: Cell) -> States:
     check_states(cell, x.shape[:-1], states, w_hh)
-    return cell.advance(affine(x, w_ih, b_ih), affine(states[0], w_hh, b_hh), *states)
+    return cell.combine(cell.open(affine(x, w_ih, b_ih), affine(states[0], w_hh, b_hh)), *states)
 
 
 _LSTM_STEP, _GRU_STEP, _TANH_STEP, _RELU_STEP = (
