@@ -62,6 +62,14 @@ def freed_error() -> RuntimeError:
     )
 
 
+def _read_again(saved: Saved, state: ThreadState) -> Node:
+    """Return a node for a saved view: the forward pass's own, if that is still pending and reads the same values."""
+    storage, spec, offset = saved[:3]
+    _, node = state.views_read.get(id(saved), (None, None))
+    is_current = node is not None and node.value is None and node.inputs and node.inputs[0] is storage.node
+    return node if node is not None and is_current else load(storage, spec, offset, False)
+
+
 class CallEntry(Entry):
     """An entry whose backward records the call's vector-Jacobian product."""
 
@@ -92,8 +100,9 @@ class CallEntry(Entry):
             outcome = invoke(step, [*cotangents, *operands], self._scalars, state)  # type: ignore[list-item]
         else:
             nodes = list(map(read, cotangents))  # type: ignore[arg-type]
-            for storage, spec, offset, _, _ in saved:
-                nodes.append(storage.node if storage.spec is spec else load(storage, spec, offset, False))
+            for each in saved:
+                storage, spec = each[:2]
+                nodes.append(storage.node if storage.spec is spec else _read_again(each, state))
             outcome = _recorded(step, nodes, self._scalars, state)
         found: list[Tensor | None] = [None] * len(self._edges)
         for position, grad in zip(gradient.wanted, outcome if step.picks else (outcome,)):
@@ -157,13 +166,21 @@ after_saving: list[Callable[..., None]] = []  # empty until a program first uses
 
 
 def _link(
-    call: Call, tensors: Sequence[Tensor], edges: list[Edge | None], scalars: Sequence[Any], outcome: Any
+    call: Call,
+    tensors: Sequence[Tensor],
+    nodes: Sequence[Node],
+    edges: list[Edge | None],
+    scalars: Sequence[Any],
+    outcome: Any,
 ) -> None:
     entry = new_entry(call, edges, scalars, call.name)
     results, saves = outcome if call.picks else (outcome,), call.saves
     saved = entry._saved = []
     for position in entry._gradient.needs:
-        saved.append(save(tensors[position] if saves is INPUTS or saves is OPERANDS else frozen(tensors[position])))
+        kept = save(tensors[position] if saves is INPUTS or saves is OPERANDS else frozen(tensors[position]))
+        saved.append(kept)
+        if nodes and kept[0].spec is not kept[1]:
+            local.state.views_read[id(kept)] = kept, nodes[position]
     if saves is RESULT:
         saved.append(save(results[0]))
     for index in call.differentiable:
@@ -206,6 +223,7 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
         edges = [tensor._edge if tensor._origin is None else edge_of(tensor) for tensor in tensors]
         if not any(edges):
             edges = None
+    nodes: list[Node] = []
     if state.scope is not None:
         outcome = _recorded(call, state.scope.operands(tensors), scalars, state)
     elif call.prefers_host and settings.shortcuts:
@@ -221,12 +239,12 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
                 return _computed(call, values, scalars)
             del values
         outcome = _recorded(call, nodes, scalars, state)
-        del nodes
     if edges is not None:
-        _link(call, tensors, edges, scalars, outcome)
+        _link(call, tensors, nodes, edges, scalars, outcome)
         if call.cost.convolutions:
             state.convolving = True
     if state.load >= settings.budget:
+        del nodes  # what is still referred to at a cut is computed and kept
         cut(state)
     return outcome
 

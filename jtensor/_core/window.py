@@ -177,7 +177,8 @@ class _Box(_Lowering):
 
     def put(self, flat: Array, value: Array, *starts: Array) -> Array:
         order = self._axes + [axis for axis in range(value.ndim) if axis not in self._axes]
-        box = lax.slice(value, (0,) * value.ndim, self._thin).transpose(order).reshape(self._sizes)
+        box = value if value.shape == self._thin else lax.slice(value, (0,) * value.ndim, self._thin)
+        box = box.transpose(order).reshape(self._sizes)
         return lax.dynamic_update_slice(flat.reshape(self._grid), box, self._corner(starts)) if self._moving else box
 
 

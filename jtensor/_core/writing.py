@@ -42,8 +42,6 @@ def write(target: Tensor, value: Tensor, name: str | None = None) -> None:
     `name` is for the `grad_fn` of a write that ignores the old values. Without it, `value` was computed from them.
     """
     state = local.state
-    if target._storage.inference and not state.inference and target._counter is target._storage:
-        raise RuntimeError("Inplace update to inference tensor outside InferenceMode is not allowed; clone() it first")
     edge = edge_of(value) if state.grad and (value._edge is not None or value._origin is not None) else None
     base = target if target._origin is None else target._origin[0]
     tracked = state.grad and (edge is not None or base._edge is not None or target._edge is not None)

@@ -117,6 +117,7 @@ def cut(state: ThreadState) -> None:
 
 def run_pending(state: ThreadState) -> None:
     nodes, state.pending, state.load, state.convolving = state.pending, [], 0.0, False
+    state.views_read.clear()
     if nodes:
         with _running:
             _run(nodes)
@@ -135,6 +136,7 @@ def evaluate(wanted: Iterable[Node]) -> None:
     with _running:
         nodes = _ancestors(wanted)
         if len(nodes) > 1:  # a node that stayed on the list would count as still needed, and could not be fused away
+            state.views_read.clear()
             state.pending = list(itertools.filterfalse(set(nodes).__contains__, state.pending))
             state.load = max(state.load - sum(node.step.load for node in nodes), 0) if state.pending else 0.0
         _run(nodes)

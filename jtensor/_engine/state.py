@@ -54,6 +54,7 @@ class ThreadState:
         "load",
         "pending",
         "scope",
+        "views_read",
     )
 
     def __init__(self) -> None:
@@ -64,6 +65,7 @@ class ThreadState:
         self.convolving = False  # whether a convolution on the tape is pending: a cut would undo its layout
         self.after_backward = False  # whether nothing has been read since the last backward pass
         self.checks: list[tuple[Node, Callable[[], Exception]]] = []
+        self.views_read: dict[int, tuple[Any, Node]] = {}  # for backward; emptied before anything is computed
         self.scope: Any = None  # takes the steps of code that is being staged for a JAX transformation
         self.grad = True
         self.inference = False

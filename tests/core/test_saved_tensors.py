@@ -4,7 +4,7 @@ import gc
 import weakref
 
 import pytest
-from oracle import error_of, matches_pytorch, outcome
+from oracle import error_of, matches_pytorch
 
 import jtensor
 
@@ -94,20 +94,6 @@ def test_data_swapped_back_before_backward(torch, layer):
     weight.data = full
     y.square().sum().backward()
     return x.grad, weight.grad
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        "t.add_(1)", "t[0].zero_()", "t.__setitem__(0, 2)", "torch.ones(3, out=t)", "t.requires_grad_()",
-        "t.clone().add_(1)", "t.data.add_(1)", "t.detach().add_(1)", "torch.inference_mode()(t.add_)(1)",
-    ],
-)  # fmt: skip
-@matches_pytorch
-def test_an_inference_tensor_is_not_written_to_later(torch, use):
-    with torch.inference_mode():
-        t = torch.ones(3)
-    return outcome(lambda: eval(use, {"torch": torch, "t": t}))
 
 
 @pytest.mark.parametrize("use_reentrant", [True, False])

@@ -14,6 +14,9 @@ LAYERS = {
     "pointwise": lambda nn: nn.Sequential(nn.Conv2d(4, 40, 1, 2, 1), nn.ReLU(), nn.Conv2d(40, 3, 1)),
     "pointwise transposed": lambda nn: nn.ConvTranspose2d(4, 3, 1, 2),
     "as large as the image": lambda nn: nn.Conv2d(4, 3, (9, 8)),
+    "few outputs": lambda nn: nn.Conv2d(4, 3, (3, 4), (2, 1), (1, 2), (1, 2)),
+    "wide transposed": lambda nn: nn.Sequential(nn.Conv2d(4, 20, 1), nn.ConvTranspose2d(20, 12, (4, 3), (2, 3), 1, 1)),
+    "dilated transposed": lambda nn: nn.ConvTranspose2d(4, 5, (2, 5), 2, (0, 3), (1, 0), dilation=(3, 2)),
     "doubling": lambda nn: nn.Conv2d(4, 8, 3, groups=4),
     "normalised": lambda nn: nn.Sequential(nn.Conv2d(4, 6, 3), nn.BatchNorm2d(6), nn.GELU(), nn.AvgPool2d(3, 2, 1)),
     "pooled": lambda nn: nn.Sequential(nn.Conv2d(4, 3, 3), nn.MaxPool2d(3, 2, 1, ceil_mode=True), nn.Softmax(2)),
@@ -93,7 +96,15 @@ def test_whole_powers_and_quotients_stay_exact():
     def program(torch):
         n = torch.arange(1.0, 5001)
         rows = n[:100, None].expand(100, 100)
-        return (n % 20) ** 4, 2 ** (n % 100), n / 41, rows / 41, rows / n[:100], n[40] / n[40].expand(5000), rows.T / rows
+        return (
+            (n % 20) ** 4,
+            2 ** (n % 100),
+            n / 41,
+            rows / 41,
+            rows / n[:100],
+            n[40] / n[40].expand(5000),
+            rows.T / rows,
+        )
 
     with in_mode("compile"):
         agree(program, 0, 0)

@@ -87,6 +87,8 @@ def test_only_the_outermost_step_flushes(monkeypatch):
     inner = Logged([parameter()])
     with pytest.raises(ZeroDivisionError):
         jtensor.optim.SGD([parameter()]).step(lambda: 1 / 0)
+    assert log == ["flush", "flush"]  # one for each new optimizer, and none for the failed step
+    log.clear()
     with register_optimizer_step_post_hook(lambda optimizer, args, kwargs: log.append(type(optimizer))):
         Wrapper(inner).step()
     assert log == ["inner", Logged, "outer", Wrapper, "flush"]

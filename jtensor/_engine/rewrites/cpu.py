@@ -31,7 +31,7 @@ def _running_sum(x: Array, *, axis: int, reverse: bool) -> Array | None:
 
 # Each takes its primitive's operands and parameters, and returns None where the primitive is better.
 _REPLACEMENTS: dict[str, Any] = {
-    "conv_general_dilated": convolutions.by_slices,
+    "conv_general_dilated": convolutions.quicker,
     "cumsum": _running_sum,
     "dot_general": products.over_rows,
 }

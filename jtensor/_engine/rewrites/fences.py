@@ -18,7 +18,7 @@ from jtensor._engine.host.lowering import TABLE
 from jtensor._engine.rewrites import Rewrite
 
 WORTH_FENCING = 2**12  # elements
-_READ_MEMORY = frozenset({"conv_general_dilated", "dot_general", "reduce_max", "reduce_sum"})
+_READ_MEMORY = frozenset({"conv_general_dilated", "dot_general", "dynamic_update_slice", "reduce_max", "reduce_sum"})
 
 
 def _identity(value: Any) -> Any:
@@ -50,6 +50,8 @@ class Fences(Rewrite):
             operands = [self._operand(name, each) for each in inputs]
             result = _quotient(*operands) if name == "div" else primitive.bind(*operands, **params)
             self._made[key], self._origins[id(result)] = (result, inputs), (name, inputs)
+            if name == "dynamic_update_slice" and result.size >= WORTH_FENCING and not self._is_broadcast(inputs[0]):
+                self._fence(result)  # in place it touches a few elements, and fused it would test every one
             for each in inputs if name == "dot_general" else ():
                 if self._maker(each) is None and each.size >= WORTH_FENCING:
                     self._products[id(each)].append(result)
@@ -84,7 +86,7 @@ class Fences(Rewrite):
 
     def _is_broadcast(self, value: Any) -> bool:
         maker, inputs = self._origins.get(id(value), ("", []))
-        return self._is_broadcast(inputs[0]) if maker == "transpose" else maker == "broadcast_in_dim"
+        return self._is_broadcast(inputs[0]) if maker in ("reshape", "transpose") else maker == "broadcast_in_dim"
 
 
 def _quotient(x: Any, y: Any) -> Any:
