@@ -37,6 +37,11 @@ def in_memory(x: jax.Array) -> jax.Array:
     return checkpoint_name(x, "in_memory")
 
 
+def transposed_in_memory(x: jax.Array) -> jax.Array:
+    """Return `x.T`, with its elements really moved: XLA has no layout to choose for a flat array."""
+    return in_memory(x.T.reshape(-1)).reshape(x.shape[::-1])
+
+
 class Equation(NamedTuple):
     name: str
     params: dict[str, Any]

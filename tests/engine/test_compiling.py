@@ -105,3 +105,54 @@ def test_numbers_that_repeated_and_then_differ_cost_one_more_program():
         with compiling(1):
             for factors in ([1.0] * 7 + [3.0], [4.0] * 8, list(map(float, range(8)))):
                 assert scaled(factors) == factors
+
+
+def training_step(model, optimizer, x):
+    optimizer.zero_grad()
+    model(x).square().mean().backward()
+    optimizer.step()
+
+
+@pytest.mark.parametrize("name", ["Adam", "RMSprop", "NAdam"])
+def test_the_first_training_step_is_the_same_program_as_the_rest(name):
+    with in_mode("compile"):
+        model, x = torch.nn.Sequential(torch.nn.Linear(13, 200), torch.nn.LayerNorm(200)), torch.randn(7, 13)
+        optimizer = getattr(torch.optim, name)(model.parameters())
+        training_step(model, optimizer, x)
+        with compiling(0):
+            training_step(model, optimizer, x)
+
+
+def test_a_step_through_large_convolutions_is_one_program():
+    with in_mode("compile"):
+        model = torch.nn.Sequential(torch.nn.Conv2d(8, 32, 3), torch.nn.ReLU(), torch.nn.Conv2d(32, 64, 3))
+        optimizer, x = torch.optim.SGD(model.parameters()), torch.randn(32, 8, 64, 64)
+        torch.runtime.flush()
+        with compiling(1):
+            training_step(model, optimizer, x)
+
+
+def test_a_short_formula_is_one_program_however_large_its_tensors():
+    x = torch.ones(40_000_000)
+    torch.runtime.flush()
+    with compiling(1):
+        assert ((x * 3 + 1) * x - x).neg().abs().max().item() == 3
+
+
+def test_a_gradient_zeroed_after_backward_takes_no_memory_until_it_is_read():
+    weight = torch.ones(300, 300, requires_grad=True)
+    for scale in (2.0, 3.0):
+        (weight * scale).sum().backward()
+        total = weight.grad.sum()
+        weight.grad.zero_()
+        assert total.item() == scale * weight.numel()
+        assert weight.grad._storage.node.value is None
+    assert not weight.grad.any()
+
+
+def test_backward_sees_a_data_write_to_a_saved_view():
+    table, weight = torch.ones(3, 200, 200), torch.ones(200, 200, requires_grad=True)
+    loss = (table[1] * weight).sum()
+    table.data.mul_(5)
+    loss.backward()
+    assert weight.grad.unique().tolist() == [5]

@@ -131,3 +131,15 @@ def test_rearranged_formulas_and_their_gradients_are_pytorchs(name):
 
     with in_mode("compile"):
         agree(program, 1e-8, 1e-9)
+
+
+@pytest.mark.parametrize("kind", ["distinct", "ties", "nan", "nan at the end", "integers"])
+def test_topk_of_long_rows_is_the_start_of_a_stable_sort(kind):
+    values = np.random.default_rng(0).normal(0, 300, (2, 3, 5003)).astype(int if kind == "integers" else "f")
+    values = values.round(-2) if kind == "ties" else values
+    if kind.startswith("nan"):
+        values[1, 1, -1 if kind.endswith("end") else 7] = np.nan
+    x = jtensor.tensor(values)
+    for k in (1, 10, 300):
+        with in_mode("eager"):
+            assert x.topk(k).indices.tolist() == x.argsort(descending=True, stable=True)[..., :k].tolist()

@@ -11,7 +11,7 @@ from typing import Any
 
 from jax import Array, lax
 
-from jtensor._engine.tracing import in_memory
+from jtensor._engine.tracing import in_memory, transposed_in_memory
 
 THIN = 32  # columns up to which transposing an operand costs less than reading it across its rows
 
@@ -27,16 +27,11 @@ def over_rows(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> A
     swapped = x.shape[1] >= 2 * y.shape[1] and rows >= 4 * y.shape[1]
     x, y = (y, x) if swapped else (x, y)
     if x.shape[1] <= THIN:
-        result = product(_transposed_now(x), y, dimension_numbers=(((1,), (0,)), ((), ())))
+        result = product(transposed_in_memory(x), y, dimension_numbers=(((1,), (0,)), ((), ())))
     elif swapped or count > 1:
         result = product(x, y, dimension_numbers=(((0,), (0,)), ((), ())))
     else:
         return None
     if swapped or x.shape[1] <= THIN:
         result = in_memory(result)  # or XLA would swap the operands to save a transpose that follows
-    return (_transposed_now(result) if swapped else result).reshape(left + right)
-
-
-def _transposed_now(x: Array) -> Array:
-    # A transpose would be put off, and XLA would fold it into the product again.
-    return in_memory(x.T.reshape(-1)).reshape(x.shape[::-1])
+    return (transposed_in_memory(result) if swapped else result).reshape(left + right)

@@ -15,8 +15,10 @@ from jax import lax
 
 from jtensor._core.kernel import Array
 from jtensor._engine import compat
+from jtensor._engine.tracing import transposed_in_memory
 from jtensor._ops.nn.linear import affine
 from jtensor._ops.nn.recurrent_cells import Cell, States
+from jtensor._ops.products import contract
 
 Weights = tuple[Array, Any, Any]  # from the hidden state, their bias, and the projection
 History = tuple[States, States]  # the states after each step, and the open gates at each
@@ -33,9 +35,11 @@ def _unless_ended(running: Array | None, new: States, old: States) -> States:
 def history_of(cell: Cell, reverse: bool, seen: Array, running: Any, weights: Weights, start: States) -> History:
     """`seen` is the projected input; `running` marks the steps that count."""
     w_hh, b_hh, w_hr = weights
+    columns = transposed_in_memory(w_hh)  # once, and not inside the product at every step
 
     def step(states: States, frame: tuple[Array, Any]) -> tuple[States, History]:
-        gates = cell.open(frame[0], affine(states[0], w_hh, b_hh))
+        recalled = contract(states[0], columns, -1, 0)
+        gates = cell.open(frame[0], recalled if b_hh is None else recalled + b_hh)
         states = _unless_ended(frame[1], _projected(cell.combine(gates, *states), w_hr), states)
         return states, (states, gates)
 
