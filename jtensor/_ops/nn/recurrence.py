@@ -65,7 +65,7 @@ def _(cell: Cell, reverse: bool, operands: Any, tangents: Any) -> tuple[History,
     d_seen, _, (d_w_hh, d_b_hh, d_w_hr), d_start, _ = tangents
     every, gates = with_derivative(cell, reverse, *operands)
     before = _before_each_step(start, every, reverse)
-    d_weighted = affine(before[0], d_w_hh, d_b_hh)
+    d_weighted: Any = affine(before[0], d_w_hh, d_b_hh)
     if cell.adds_inputs:  # then backward stores one gradient for each step, not two that are equal
         d_seen, d_weighted = d_seen + d_weighted, None
     d_projected = None if w_hr is None else affine(cell.combine(gates, *before)[0], d_w_hr, None)
