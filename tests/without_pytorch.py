@@ -23,10 +23,20 @@ def losses(torch):
     return found
 
 
+def large_enough_to_rewrite(torch):
+    torch.manual_seed(0)
+    nn, x = torch.nn, torch.rand(4, 3, 40, 40)
+    images = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Conv2d(8, 8, 3, groups=8), nn.MaxPool2d(3, 2, 1), nn.Flatten(2))
+    readers = nn.LSTM(324, 16), nn.GRU(16, 5)
+    readers[1](readers[0](images(x.sin() ** 1.5 / 41))[0])[0].mean().backward()
+    return [each.grad.norm().item() for module in (images, *readers) for each in module.parameters()]
+
+
 def answers(torch):
     tutorials = runpy.run_path(str(Path(__file__).parent / "cases" / "tutorials.py"))
     return {name: case(torch) for name, case in tutorials.items() if name.startswith("case_")} | {
-        "losses": losses(torch)
+        "losses": losses(torch),
+        "rewritten": large_enough_to_rewrite(torch),
     }
 
 

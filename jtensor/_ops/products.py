@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import jax.numpy as jnp
 from jax import lax
 
@@ -41,11 +43,12 @@ def product(x: Array, y: Array, narrow: bool = True) -> Array:
     return contract(x, y, -1, -2, len(batch), narrow)
 
 
-_AUTOCAST = {"Dot": "gpu_widest", "Mv": "gpu_lower"}
 _DOT, _MV, _MM, _BMM, _VECTOR_MATRIX, _BATCHED = (
-    Kernel(product, name, accepts=dtypes.NUMBERS, widen=False, autocast=_AUTOCAST.get(name, "lower"))
+    Kernel(product, name, accepts=dtypes.NUMBERS, widen=False, autocast="lower")
     for name in ("Dot", "Mv", "Mm", "Bmm", "SqueezeBackward4", "UnsafeView")
 )
+# By their own names, these two are not lowered as they are in `matmul`.
+_OWN_DOT, _OWN_MV = dataclasses.replace(_DOT, autocast="gpu_widest"), dataclasses.replace(_MV, autocast="gpu_lower")
 _BY_RANKS = {(1, 1): _DOT, (2, 1): _MV, (2, 2): _MM, (1, 2): _VECTOR_MATRIX}
 
 
@@ -73,14 +76,14 @@ def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
 def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the product of a matrix and a vector."""
     _require_ranks("mv", input, vec, 2, 1)
-    return apply(_MV, input, vec)
+    return apply(_OWN_MV, input, vec)
 
 
 @op
 def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the sum of the products of two vectors' elements."""
     _require_ranks("dot", input, tensor, 1, 1)
-    return apply(_DOT, input, tensor)
+    return apply(_OWN_DOT, input, tensor)
 
 
 @op

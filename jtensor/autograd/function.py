@@ -221,6 +221,8 @@ class Function:
             if separate_setup:
                 bound.apply_defaults()
             args, kwargs = bound.args[len(placeholder) :], bound.kwargs
+            if local.state.grad and any(isinstance(each, Tensor) and edge_of(each) for each in kwargs.values()):
+                raise TypeError(f"{cls.__name__}.apply() cannot give a gradient to a keyword-only argument")
         ctx = cls._context(args)
         with no_grad():
             if separate_setup:

@@ -15,6 +15,8 @@ ON_ANY_DEVICE = [
     "F.gaussian_nll_loss(x, x, 1.0)", "F.rms_norm(x, [2])", "F.interpolate(x.view(1, 2, 2), 3)",
     "F.pad(x, (1, 1), 'reflect')", "F.adaptive_avg_pool3d(x.view(1, 1, 2, 2), 1)", "lib.addmv(x.diag(), x, x.diag())",
     "lib.addr(x, x.diag(), x.diag())", "x.inner(x)", "lib.tensordot(x, x)", "x.clone().exp_()",
+    "x.diag().dot(x.diag())", "x.mv(x.diag())", "x.diag() @ x.diag()", "x @ x.diag()",
+    "F.max_pool3d(x.view(1, 1, 2, 2), 1)",
 ]  # fmt: skip
 ON_THE_CPU = [
     "x.trace()", "x.inverse()", "lib.linalg.svdvals(x)", "lib.linalg.lstsq(x, x).solution", "lib.polar(x, x)",
