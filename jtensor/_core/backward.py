@@ -42,7 +42,8 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
         else:
             storage = tensor._grad._storage
             with write_lock:
-                storage.node = resumed(storage.node, storage.spec)
+                if storage.shared is None:
+                    storage.node = resumed(storage.node, storage.spec)
             tensor._grad.add_(grad)
 
 

@@ -179,7 +179,7 @@ def _link(
     for position in entry._gradient.needs:
         kept = save(tensors[position] if saves is INPUTS or saves is OPERANDS else frozen(tensors[position]))
         saved.append(kept)
-        if nodes and kept[0].spec is not kept[1]:
+        if kept[0].spec is not kept[1] and nodes and nodes[position].value is None:
             local.state.views_read[id(kept)] = kept, nodes[position]
     if saves is RESULT:
         saved.append(save(results[0]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -36,12 +37,21 @@ def fenced(arrays: Any) -> Any:
     return jax.lax.optimization_barrier(arrays) if jax.__version_info__ >= (0, 10) else arrays
 
 
-def cpu_options(large_products: bool) -> dict[str, Any] | None:
-    """Return compiler options that change only speed. Their names vary, so each is given where it was measured."""
-    if jax.__version_info__[:2] != (0, 10):
-        return None
+def apply_linear(function: Callable[..., Any], *tangents: Any) -> Any:
+    """Old versions transpose only a scan that they derived themselves. A linear function is its own derivative."""
+    if jax.__version_info__ >= (0, 10):
+        return function(*tangents)
+    return jax.jvp(function, jax.tree.map(jax.numpy.zeros_like, tangents), tangents)[1]
+
+
+def cpu_options(large_products: bool) -> dict[str, Any]:
+    """Return compiler options that change only speed. Their names vary, so each is given where it was tried."""
     # `xla_cpu_prefer_vector_width=512` is tempting, and makes `atan` return garbage.
-    # YNNPACK's convolutions take twice as long as Eigen's, and its large matrix products a tenth longer.
-    fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_products else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
-    # Barriers are otherwise removed before fusion.
-    return {"xla_cpu_experimental_ynn_fusion_type": fusions, "xla_disable_hlo_passes": "cse_barrier_expander"}
+    version, options = jax.__version_info__[:2], {}
+    if (0, 10) <= version <= (0, 12):
+        options["xla_disable_hlo_passes"] = "cse_barrier_expander"  # which removes barriers before fusion
+    if version == (0, 10):
+        # YNNPACK's convolutions take twice as long as Eigen's, and its large matrix products a tenth longer.
+        fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_products else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
+        options["xla_cpu_experimental_ynn_fusion_type"] = fusions
+    return options

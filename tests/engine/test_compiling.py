@@ -156,3 +156,13 @@ def test_backward_sees_a_data_write_to_a_saved_view():
     table.data.mul_(5)
     loss.backward()
     assert weight.grad.unique().tolist() == [5]
+
+
+def test_backward_adds_to_a_gradient_that_numpy_shares():
+    weight = torch.ones(3, requires_grad=True)
+    weight.sum().backward()
+    seen = weight.grad.numpy()
+    weight.sum().backward()
+    assert seen.tolist() == [2, 2, 2]
+    weight.grad.zero_()
+    assert seen.tolist() == [0, 0, 0]

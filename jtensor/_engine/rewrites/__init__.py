@@ -12,6 +12,16 @@ from jtensor._engine import compat
 from jtensor._engine.tracing import inner_jaxpr
 
 
+def _needed(jaxpr: Any) -> list[Any]:
+    """Leave out dead code, such as a gradient's copy of its op, which a barrier could keep alive."""
+    used, equations = set(map(id, jaxpr.outvars)), []
+    for equation in reversed(jaxpr.eqns):
+        if equation.effects or not used.isdisjoint(map(id, equation.outvars)):
+            used.update(map(id, equation.invars))
+            equations.append(equation)
+    return equations[::-1]
+
+
 class Rewrite:
     """Changes nothing. One instance serves one program."""
 
@@ -33,7 +43,7 @@ class Rewrite:
         def value_of(var: Any) -> Any:
             return self.constant(var, var.val) if isinstance(var, compat.Literal) else values[var]
 
-        for equation in jaxpr.eqns:
+        for equation in _needed(jaxpr):
             inputs, primitive, inner = list(map(value_of, equation.invars)), equation.primitive, inner_jaxpr(equation)
             if inner is not None:
                 outputs = self.evaluate(inner, *inputs)

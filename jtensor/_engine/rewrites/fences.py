@@ -85,8 +85,9 @@ class Fences(Rewrite):
         )
 
     def _is_broadcast(self, value: Any) -> bool:
-        maker, inputs = self._origins.get(id(value), ("", []))
-        return self._is_broadcast(inputs[0]) if maker in ("reshape", "transpose") else maker == "broadcast_in_dim"
+        while self._maker(value) in ("reshape", "transpose"):
+            value = self._origins[id(value)][1][0]
+        return self._maker(value) == "broadcast_in_dim"
 
 
 def _quotient(x: Any, y: Any) -> Any:

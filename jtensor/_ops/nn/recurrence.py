@@ -86,6 +86,9 @@ def _(cell: Cell, reverse: bool, operands: Any, tangents: Any) -> tuple[History,
         d_new = d_new if w_hr is None else (d_new[0] + d_output, *d_new[1:])
         return (_unless_ended(goes_on, compat.fenced(d_new), d_states),) * 2
 
-    d_every = lax.scan(step, d_start, ((gates, before), d_seen, d_weighted, d_projected, running), reverse=reverse)[1]
+    def over_time(d_start: States, *d_frames: Any) -> States:
+        return lax.scan(step, d_start, ((gates, before), *d_frames, running), reverse=reverse)[1]
+
+    d_every = compat.apply_linear(over_time, d_start, d_seen, d_weighted, d_projected)
     d_gates = gates_tangent(gates, d_seen, d_weighted, _before_each_step(d_start, d_every, reverse)[0])
     return (every, gates), (d_every, d_gates)
