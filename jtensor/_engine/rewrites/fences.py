@@ -50,7 +50,7 @@ class Fences(Rewrite):
             operands = [self._operand(name, each) for each in inputs]
             result = _quotient(*operands) if name == "div" else primitive.bind(*operands, **params)
             self._made[key], self._origins[id(result)] = (result, inputs), (name, inputs)
-            if name == "dynamic_update_slice" and result.size >= WORTH_FENCING and not self._is_broadcast(inputs[0]):
+            if name == "dynamic_update_slice" and self._distinct(inputs[0]) >= WORTH_FENCING:
                 self._fence(result)  # in place it touches a few elements, and fused it would test every one
             for each in inputs if name == "dot_general" else ():
                 if self._maker(each) is None and each.size >= WORTH_FENCING:
@@ -78,16 +78,15 @@ class Fences(Rewrite):
         return maker is not None and TABLE[maker].elementwise and value.size >= WORTH_FENCING
 
     def _is_inner_product(self, reader: str, value: Any) -> bool:
-        """XLA has one kernel for a sum of products. It is quick unless a factor is broadcast."""
+        """XLA has one kernel for a sum of products. It is quick unless a factor repeats along some axes only."""
         maker, factors = self._origins[id(value)]
-        return (reader, maker) == ("reduce_sum", "mul") and not any(
-            np.shape(each) != value.shape or self._is_broadcast(each) for each in factors
-        )
+        return (reader, maker) == ("reduce_sum", "mul") and {1, value.size}.issuperset(map(self._distinct, factors))
 
-    def _is_broadcast(self, value: Any) -> bool:
-        while self._maker(value) in ("reshape", "transpose"):
+    def _distinct(self, value: Any) -> int:
+        """Return how many elements a value had before it was broadcast."""
+        while self._maker(value) in ("broadcast_in_dim", "reshape", "transpose"):
             value = self._origins[id(value)][1][0]
-        return self._maker(value) == "broadcast_in_dim"
+        return np.size(value)
 
 
 def _quotient(x: Any, y: Any) -> Any:

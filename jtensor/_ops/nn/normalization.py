@@ -40,9 +40,10 @@ _standardized = jax.custom_jvp(_standard_scores, nondiff_argnums=(0,))
 @_standardized.defjvp
 def _(axes: Shape, operands: Any, tangents: Any) -> Any:
     scores, mean, variance = results = _standard_scores(axes, *operands)
-    tangent = tangents[0]
-    shared = lax.add(kept_mean(tangent, axes), lax.mul(scores, kept_mean(lax.mul(tangent, scores), axes)))
-    slope = lax.mul(lax.sub(tangent, shared), lax.rsqrt(lax.add(variance, operands[1])))
+    # Arranged so that its transpose, which backward runs, is two sums and one pass.
+    tangent = lax.mul(tangents[0], lax.rsqrt(lax.add(variance, operands[1])))
+    shift, stretch = (lax.neg(kept_mean(each, axes)) for each in (tangent, lax.mul(tangent, scores)))
+    slope = lax.add(lax.add(tangent, shift), lax.mul(scores, stretch))
     return results, (slope, lax.full_like(mean, 0), lax.full_like(mean, 0))
 
 

@@ -41,7 +41,9 @@ def _log_slope(tangent: Array, result: Array, *, axis: int) -> Array:
 
 
 def softmax_slope(tangent: Array, result: Array, *, axis: int) -> Array:
-    return lax.mul(result, lax.sub(tangent, kept_total(lax.mul(tangent, result), (axis,)[: result.ndim])))
+    # Arranged so that its transpose, which backward runs, is one sum and one pass.
+    weighted = lax.mul(tangent, result)
+    return lax.add(weighted, lax.mul(result, lax.neg(kept_total(weighted, (axis,)[: result.ndim]))))
 
 
 _SOFTMAX = Kernel(probabilities, "Softmax", accepts=dtypes.FLOATS, slope=softmax_slope)
