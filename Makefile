@@ -7,6 +7,9 @@ BIN := .venv/bin
 demo: .venv/.package
 	$(BIN)/python examples/tour.py
 
+# Two workers fill two cores, where threads that spin while they wait would only slow them.
+test test-devices: export OMP_NUM_THREADS = 1
+
 test: .venv/.test
 	$(BIN)/pytest -q -n 2 --dist worksteal
 

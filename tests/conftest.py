@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import sys
 
 import pytest
@@ -27,6 +28,10 @@ def pytest_generate_tests(metafunc):
         )
     if "python" in metafunc.fixturenames:
         metafunc.parametrize("python", metafunc.config.getoption("python") or [sys.executable])
+
+
+def pytest_collection_finish():
+    gc.freeze()  # PyTorch's operator database is very many objects, which every full collection would visit
 
 
 def pytest_collection_modifyitems(config, items):

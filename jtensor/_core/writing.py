@@ -22,6 +22,7 @@ from jtensor._core.tracking import (
     move_edge,
     offset_within,
     reading_edge,
+    rule_edge,
     storage_edge,
     writing_edge,
 )
@@ -93,7 +94,8 @@ def _edge_after_write(base: Tensor, target: Tensor, value: Edge | None, name: st
         if name is None and value is not None:
             return value
         whole = target._spec.packed
-        return writing_edge(target._edge, value, whole, whole, 0, name or "CopyBackwards")
+        edges = [target._edge, value]  # the old values get a constant zero, which no second derivative goes through
+        return rule_edge(name or "CopyBackwards", edges, whole, lambda grad: [wrap(full_node(whole, 0), whole), grad])
     offset = offset_within(base, target)
     if offset is not None:
         return writing_edge(base._edge, value, base._spec, target._spec, offset, "CopySlices")

@@ -120,3 +120,12 @@ def test_a_context_takes_attributes_of_any_name(torch):
 
     x = torch.ones(2, requires_grad=True)
     return torch.autograd.grad(Scale.apply(x).sum(), x)
+
+
+@pytest.mark.parametrize("write", ["y.zero_()", "y.fill_(2)", "y.copy_(torch.ones(3))"])
+@matches_pytorch
+def test_overwritten_values_get_a_constant_zero_gradient(torch, write):
+    x = torch.ones(3, requires_grad=True)
+    y = eval(write, {"torch": torch, "y": x.clone()})
+    (grad,) = torch.autograd.grad((y * y).sum(), x, create_graph=True)
+    return grad, grad.requires_grad
