@@ -92,6 +92,6 @@ class Fences(Rewrite):
 def _quotient(x: Any, y: Any) -> Any:
     """Divide in a form that XLA does not turn into a product with a reciprocal, and that needs no barrier."""
     if np.ndim(y) and jnp.issubdtype(y.dtype, jnp.inexact):
-        x, y = jnp.broadcast_arrays(x, y)
+        x, y = jnp.broadcast_arrays(jnp.asarray(x, y.dtype), y)
         y = lax.select(lax.ne(x, x), x, y)
     return lax.div(x, y)
