@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jtensor._core import trees
 from jtensor._core.backward import run_backward
 from jtensor._core.generator import default_for
-from jtensor._core.grad_mode import enable_grad, no_grad
+from jtensor._core.grad_mode import enable_grad
 from jtensor._core.tape import Accumulator, Edge, Entry, Grads, next_sequence
 from jtensor._core.tracking import check_unchanged, edge_of, save
 from jtensor._engine.state import local
@@ -108,8 +107,7 @@ def checkpoint(
     """Return `function(*args, **kwargs)`, which backward runs again.
 
     `context_fn` gives a context for the first run and one for the second. The second run is always whole, and its
-    shapes are always checked, so `determinism_check`, `debug` and `early_stop` change no result. Unless
-    `use_reentrant` is False, the result has gradients only if one of `args` requires them, as in PyTorch.
+    shapes are always checked, so `use_reentrant`, `determinism_check`, `debug` and `early_stop` change no result.
     """
     first, second = context_fn() if context_fn else (contextlib.nullcontext(), contextlib.nullcontext())
 
@@ -119,10 +117,6 @@ def checkpoint(
 
     if not local.state.grad:
         return call(first)
-    if use_reentrant is not False and not any(isinstance(each, Tensor) and each.requires_grad for each in args):
-        warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=2)
-        with no_grad():
-            return call(first)
     inputs = _tensors_in((args, kwargs))
     for each in inputs:
         edge_of(each)  # a stale view gets its new entry now, so that both runs start from it
@@ -151,7 +145,6 @@ def checkpoint_sequential(
     def run(part: list[Callable[[Any], Any]], value: Any) -> Any:
         return functools.reduce(lambda value, function: function(value), part, value)
 
-    options: Any = {"use_reentrant": use_reentrant, "preserve_rng_state": preserve_rng_state}
     for start in range(0, length * (segments - 1), length):
-        input = checkpoint(run, functions[start : start + length], input, **options)
+        input = checkpoint(run, functions[start : start + length], input, preserve_rng_state=preserve_rng_state)
     return run(functions[length * (segments - 1) :], input)
