@@ -67,6 +67,15 @@ def test_threads_write_disjoint_rows_and_run_their_own_backward(mode):
     assert weight.grad.tolist() == [400] * 5
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell has its background jobs ignore the signal."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 @pytest.mark.parametrize("moment", ["compiling", "running"])
 def test_ctrl_c_loses_nothing(moment, monkeypatch):
     compile_for_real, interrupts = program._compile, [2]
