@@ -197,9 +197,7 @@ def _walk(
                 _run_tensor_hooks(hooks, grads)
             if entry in wanted:
                 reached[entry] = grads
-            if runs and hooks is None and type(entry) is Accumulator:
-                _reach_leaf(entry, grads[0])
-            elif runs and hooks is None:
+            if runs and hooks is None:
                 _deposit(waiting, entry._edges, _run_entry(entry, grads, create_graph))
             elif runs and hooks is not None:
                 _deposit(waiting, entry._edges, _run_hooked_entry(entry, hooks, grads, create_graph))

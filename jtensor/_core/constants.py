@@ -49,7 +49,7 @@ def ready_full_node(spec: Spec, value: Any) -> Node:
     call = _fill_of(spec)
     if call.host is not None:
         return known(call.host(value))
-    node = record_aside(call, (value,))
+    node = waiting_full_node(spec, value)
     evaluate([node])
     return node
 

@@ -9,8 +9,9 @@ import weakref
 from collections.abc import Sequence
 
 from jtensor._core.base import Storage
+from jtensor._core.saved import save
 from jtensor._core.tape import Accumulator, Edge, Entry
-from jtensor._core.tracking import CallEntry, save
+from jtensor._core.tracking import CallEntry
 
 left_behind: weakref.WeakSet[Storage] = weakref.WeakSet()  # storages that a leaf has left, while anything holds them
 

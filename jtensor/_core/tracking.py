@@ -5,30 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from jtensor._core.access import host_array, load, read
-from jtensor._core.base import Counter, Storage, Tensor, alias, wrap
+from jtensor._core.access import read
+from jtensor._core.base import Tensor, alias, wrap
 from jtensor._core.call import Call, Gradient
 from jtensor._core.kernel import INPUTS, OPERANDS, RESULT
+from jtensor._core.outcomes import computed, computed_on_host, recorded
+from jtensor._core.saved import Saved, check_unchanged, freed_error, read_again, restored, save
 from jtensor._core.sharing import home_of
 from jtensor._core.tape import DEAD_END, Edge, Entry, Grads, RuleEntry, entry_class, next_sequence
 from jtensor._core.window import flat_spec, window_of
-from jtensor._engine.evaluation import cut, record, record_several, upload
-from jtensor._engine.node import HOST_TYPES, Node, known
-from jtensor._engine.state import ThreadState, counters, local, quiet, settings
+from jtensor._engine.evaluation import cut
+from jtensor._engine.node import HOST_TYPES, Node
+from jtensor._engine.state import ThreadState, local, settings
 from jtensor._types import layout
-from jtensor._types.device import CPU
 from jtensor._types.spec import Spec
 
 LARGE_SHARED = 2**17  # elements from which an op runs on a user's NumPy memory at its call, and does not copy it
-
-Saved = tuple[Storage, Spec, int, Counter, int]  # the last is the version that backward must find
-
-
-def save(tensor: Tensor) -> Saved:
-    counter = tensor._counter
-    return tensor._storage, tensor._spec, tensor._offset, counter, counter.version
 
 
 def frozen(tensor: Tensor) -> Tensor:
@@ -36,38 +28,6 @@ def frozen(tensor: Tensor) -> Tensor:
     copy = wrap(read(tensor), tensor._spec.packed)
     copy._edge = edge_of(tensor)
     return copy
-
-
-def check_unchanged(saved: Saved, entry: Entry) -> None:
-    _, spec, _, counter, version = saved
-    if counter.version != version:
-        raise RuntimeError(
-            "one of the variables needed for gradient computation has been modified by an inplace operation: "
-            f"[torch.{spec.dtype._label}Tensor {list(spec.shape)}], which {entry.name()} saved, is at version "
-            f"{counter.version}; expected version {version} instead"
-        )
-
-
-def restored(saved: Saved, entry: Entry, edge: Edge | None) -> Tensor:
-    check_unchanged(saved, entry)
-    tensor = alias(*saved[:4])
-    tensor._edge = edge
-    return tensor
-
-
-def freed_error() -> RuntimeError:
-    return RuntimeError(
-        "Trying to backward through the graph a second time (or directly access saved tensors after they have already "
-        "been freed). Pass retain_graph=True to the first backward() to keep them."
-    )
-
-
-def _read_again(saved: Saved, state: ThreadState) -> Node:
-    """Return a node for a saved view: the forward pass's own, if that is still pending and reads the same values."""
-    storage, spec, offset = saved[:3]
-    _, node = state.views_read.get(id(saved), (None, None))
-    is_current = node is not None and node.value is None and node.inputs and node.inputs[0] is storage.node
-    return node if node is not None and is_current else load(storage, spec, offset, False)
 
 
 class CallEntry(Entry):
@@ -102,8 +62,8 @@ class CallEntry(Entry):
             nodes = list(map(read, cotangents))  # type: ignore[arg-type]
             for each in saved:
                 storage, spec = each[:2]
-                nodes.append(storage.node if storage.spec is spec else _read_again(each, state))
-            outcome = _recorded(step, nodes, self._scalars, state)
+                nodes.append(storage.node if storage.spec is spec else read_again(each, state))
+            outcome = recorded(step, nodes, self._scalars, state)
         found: list[Tensor | None] = [None] * len(self._edges)
         for position, grad in zip(gradient.wanted, outcome if step.picks else (outcome,)):
             found[position] = grad.cpu() if position in call.foreign else grad
@@ -162,7 +122,7 @@ def new_entry(call: Call, edges: Sequence[Edge | None], scalars: Sequence[Any], 
     return entry
 
 
-after_saving: list[Callable[..., None]] = []  # empty until a program first uses `saved_tensors_hooks`
+after_saving: Callable[..., None] | None = None  # until a program first uses `saved_tensors_hooks`
 
 
 def _link(
@@ -185,29 +145,8 @@ def _link(
         saved.append(save(results[0]))
     for index in call.differentiable:
         results[index]._edge = (entry, index)
-    if after_saving:
-        after_saving[0](entry, tensors, results[0])
-
-
-def _recorded(call: Call, nodes: list[Node], scalars: Sequence[Any], state: ThreadState) -> Any:
-    if call.picks is None:
-        return wrap(record(call, nodes, scalars, state), call.spec)
-    return tuple(map(wrap, record_several(call, nodes, scalars, state), call.specs))
-
-
-def _computed(call: Call, values: list[Any], scalars: Sequence[Any]) -> Any:
-    counters.ops_at_call += 1
-    value = quiet().run(call.host, *values, *scalars)  # type: ignore[arg-type]
-    return wrap(known(value), call.spec) if call.picks is None else tuple(map(wrap, map(known, value), call.specs))
-
-
-def _computed_on_host(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], alone: bool) -> Any:
-    outcome = _computed(call, [host_array(tensor, alone) for tensor in tensors], scalars)
-    for result in outcome if call.picks else (outcome,):
-        value = result._storage.node.value
-        if any(each._storage.shared and np.may_share_memory(value, each._storage.shared.flat) for each in tensors):
-            result._storage.node = upload(value.copy(), CPU)
-    return outcome
+    if after_saving is not None:
+        after_saving(entry, tensors, results[0])
 
 
 def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state: ThreadState) -> Any:
@@ -225,20 +164,20 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
             edges = None
     nodes: list[Node] = []
     if state.scope is not None:
-        outcome = _recorded(call, state.scope.operands(tensors), scalars, state)
+        outcome = recorded(call, state.scope.operands(tensors), scalars, state)
     elif call.prefers_host and settings.shortcuts:
-        outcome = _computed_on_host(call, tensors, scalars, alone=False)
+        outcome = computed_on_host(call, tensors, scalars, alone=False)
     elif borrows:
-        outcome = _computed_on_host(call, tensors, scalars, alone=True)
+        outcome = computed_on_host(call, tensors, scalars, alone=True)
     else:
         nodes = [each._storage.node if each._storage.spec is each._spec else read(each) for each in tensors]
         # An update is always recorded, so that its graph does not depend on where its inputs were computed.
         if call.tiny and edges is None and settings.shortcuts and not state.after_backward:
             values = [node.value for node in nodes]
             if HOST_TYPES.issuperset(map(type, values)):
-                return _computed(call, values, scalars)
+                return computed(call, values, scalars)
             del values
-        outcome = _recorded(call, nodes, scalars, state)
+        outcome = recorded(call, nodes, scalars, state)
     if edges is not None:
         _link(call, tensors, nodes, edges, scalars, outcome)
         if call.cost.convolutions:

@@ -6,7 +6,7 @@ Times are in nanoseconds on a two-core x86-64 machine. Only their ratios matter.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 WORK_BUDGET = 1e8  # element operations
 NODE_BUDGET = 600
@@ -56,7 +56,15 @@ class Cost:
 
     def repeated(self, turns: int) -> Cost:
         """Return the cost of a loop with this body."""
-        return Cost(self.primitives + LOOP_PRIMITIVES, *(turns * each for each in astuple(self)[1:-1]))
+        return Cost(
+            self.primitives + LOOP_PRIMITIVES,
+            self.calls * turns,
+            self.elements * turns,
+            self.host_elements * turns,
+            self.flops * turns,
+            self.xla_delay * turns,
+            self.convolutions * turns,
+        )
 
     def scaled(self, count: int) -> Cost:
         """Return the cost of an elementwise step, traced on scalars, over `count` elements."""

@@ -61,7 +61,7 @@ def record_several(step: Step, inputs: Sequence[Node], scalars: Sequence[Any], s
     if source[0].value is not None:
         return [record(pick, source, (), state) for pick in step.picks or ()]
     nodes = []
-    for pick in step.picks or ():  # as `record` does, at a third of its cost
+    for pick in step.picks or ():  # a pick adds no load, and its source has passed the tests in `record`
         node = Node()
         node.value, node.step, node.inputs, node.scalars = None, pick, source, ()
         nodes.append(node)

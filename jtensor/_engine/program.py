@@ -24,6 +24,7 @@ from jtensor._engine.rewrites.cpu import ForCpu
 from jtensor._engine.rewrites.narrowing import WithoutFloat64
 from jtensor._engine.scalars import Packing
 from jtensor._engine.state import counters, quiet
+from jtensor._engine.tracing import jaxpr_of
 from jtensor._types.device import CPU, device
 
 ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and copies any other
@@ -33,13 +34,20 @@ log = logging.getLogger("jtensor.compile")
 _REWRITES: dict[str, type[Rewrite]] = {"cpu": ForCpu, "mps": WithoutFloat64}
 
 
-def _jaxpr_of(step: Step) -> Any:
-    types = *step.inputs, *(((), each) for each in step.scalar_types)
-    return jax.make_jaxpr(step.function)(*itertools.starmap(jax.ShapeDtypeStruct, types))
+class _Body:
+    """Puts the steps of one program into the function that JAX is tracing, rewritten for their device."""
 
+    def __init__(self, place: device) -> None:
+        self._rewrite = _REWRITES.get(place.type, Rewrite)()
+        # Layers repeat, and going through a jaxpr is quicker than tracing.
+        self._jaxpr_of = functools.cache(lambda step: jaxpr_of(step.function, step.inputs, step.scalar_types))
 
-def _finished(rewrite: Rewrite, step: Step, results: list[Any]) -> Any:
-    return rewrite.finish(results[0]) if step.picks is None else tuple(map(rewrite.finish, results))
+    def add(self, step: Step, *arguments: Any) -> list[Any]:
+        return self._rewrite.evaluate(self._jaxpr_of(step), *arguments)
+
+    def output(self, step: Step, results: list[Any]) -> Any:
+        finish = self._rewrite.finish
+        return finish(results[0]) if step.picks is None else tuple(map(finish, results))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
@@ -155,8 +163,7 @@ class Program:
         leaves = self._donated + self._kept
 
         def program(*arguments: Any) -> list[Any]:
-            rewrite = _REWRITES.get(self._place.type, Rewrite)()
-            traced = functools.cache(_jaxpr_of)  # layers repeat, and going through a jaxpr is quicker than tracing
+            body = _Body(self._place)
             values = {slot: [value] for slot, value in zip(leaves, arguments)}  # each step's results
             scalars = self._packing.unpack(arguments[len(leaves) :])
             for slot in plan.order:
@@ -165,8 +172,8 @@ class Program:
                     values[slot] = [values[sources[0]][step.index]]
                 else:
                     numbers = itertools.islice(scalars, len(step.scalar_types))
-                    values[slot] = rewrite.evaluate(traced(step), *(values[each][0] for each in sources), *numbers)
-            return [_finished(rewrite, plan.steps[slot], values[slot]) for slot in self._outputs]
+                    values[slot] = body.add(step, *(values[each][0] for each in sources), *numbers)
+            return [body.output(plan.steps[slot], values[slot]) for slot in self._outputs]
 
         return program
 
@@ -210,8 +217,8 @@ def run_alone(node: Node, donate: bool) -> None:
     if donate not in step.programs:
 
         def alone(*arguments: Any) -> list[Any]:
-            rewrite = _REWRITES.get(step.device.type, Rewrite)()
-            return [_finished(rewrite, step, rewrite.evaluate(_jaxpr_of(step), *arguments))]
+            body = _Body(step.device)
+            return [body.output(step, body.add(step, *arguments))]
 
         step.programs[donate] = _compile(alone, arguments, step.device, donate, "one op", [step])
     _execute(step.programs[donate], arguments, step.device, [node], donate)

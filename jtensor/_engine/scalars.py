@@ -34,7 +34,6 @@ class Packing:
         for position, (_, _, dtype) in enumerate(uses):
             positions[dtype].append(position)
         self._packs = list(positions.items())
-        self._getters = [(dtype, operator.itemgetter(*own, -1)) for dtype, own in self._packs]
         self._sources = [np.arange(len(each)) for each in positions.values()]
         for sources, pack, own in zip(self._sources, self.pack(nodes), positions.values()) if share else ():
             equal = defaultdict(list)
@@ -47,9 +46,8 @@ class Packing:
 
     def pack(self, nodes: list[Node]) -> list[np.ndarray]:
         scalars = list(itertools.chain.from_iterable(map(_scalars_of, map(nodes.__getitem__, self._slots))))
-        scalars.append(0)  # so that a getter of one number still gives a tuple
         run = quiet().run
-        return [run(np.array, getter(scalars)[:-1], dtype) for dtype, getter in self._getters]
+        return [run(np.array, [scalars[position] for position in own], dtype) for dtype, own in self._packs]
 
     def holds_for(self, packs: Sequence[np.ndarray]) -> bool:
         """Return whether the numbers that share a place are still equal."""

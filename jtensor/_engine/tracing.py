@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -115,6 +115,12 @@ def _type_of(var: Any) -> ArrayType:
     return ArrayType(var.aval.shape, var.aval.dtype)
 
 
+def jaxpr_of(function: Callable[..., Any], inputs: Iterable[Any], scalar_types: Sequence[np.dtype[Any]] = ()) -> Any:
+    """`inputs` are pairs of a shape and a dtype."""
+    types = itertools.chain(inputs, (((), each) for each in scalar_types))
+    return jax.make_jaxpr(function)(*itertools.starmap(jax.ShapeDtypeStruct, types))
+
+
 def trace(
     function: Callable[..., Any], inputs: Sequence[ArrayType], scalar_types: Sequence[np.dtype[Any]] = ()
 ) -> tuple[Trace, bool]:
@@ -133,9 +139,8 @@ def trace(
         several = isinstance(result, (tuple, list))
         return result
 
-    types = itertools.chain(inputs, (((), each) for each in scalar_types))
     with compat.enable_x64():
-        closed = jax.make_jaxpr(noting_structure)(*itertools.starmap(jax.ShapeDtypeStruct, types))
+        closed = jaxpr_of(noting_structure, inputs, scalar_types)
     if errors:
         raise errors.pop()
     return Trace(closed), several

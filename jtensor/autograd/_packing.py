@@ -10,8 +10,9 @@ from typing import Any
 from jtensor._core import tracking
 from jtensor._core.grad_mode import no_grad
 from jtensor._core.kernel import INPUTS, OPERANDS, RESULT
+from jtensor._core.saved import Saved, save
 from jtensor._core.tape import Grads, entry_class
-from jtensor._core.tracking import CallEntry, save
+from jtensor._core.tracking import CallEntry
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 
@@ -31,7 +32,7 @@ class saved_tensors_hooks:
         self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
 
     def __enter__(self) -> None:
-        tracking.after_saving[:] = [_pack_entry]
+        tracking.after_saving = _pack_entry
         _entered.hooks.append(self)
 
     def __exit__(self, *exception: object) -> None:
@@ -65,7 +66,7 @@ class Packed:
             raise TypeError(f"an unpack_hook must return a Tensor, not {type(tensor).__name__}")
         return tensor
 
-    def saved(self) -> tracking.Saved:
+    def saved(self) -> Saved:
         tensor, spec = self.unpacked(), self.spec
         if (tensor.shape, tensor.dtype, tensor.device) != (spec.shape, spec.dtype, spec.device):
             raise RuntimeError(

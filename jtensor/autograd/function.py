@@ -9,9 +9,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from jtensor._core import viewing
 from jtensor._core.grad_mode import no_grad
+from jtensor._core.saved import Saved, check_unchanged, freed_error, restored, save
 from jtensor._core.staging import is_traced
 from jtensor._core.tape import Edge, Entry, Grads
-from jtensor._core.tracking import Saved, check_unchanged, edge_of, freed_error, restored, save
+from jtensor._core.tracking import edge_of
 from jtensor._core.writing import note_overwritten
 from jtensor._engine.state import local
 from jtensor._ops.creation import filled

@@ -11,8 +11,9 @@ from jtensor._core import trees
 from jtensor._core.backward import run_backward
 from jtensor._core.generator import default_for
 from jtensor._core.grad_mode import enable_grad
+from jtensor._core.saved import check_unchanged, save
 from jtensor._core.tape import Accumulator, Edge, Entry, Grads, next_sequence
-from jtensor._core.tracking import check_unchanged, edge_of, save
+from jtensor._core.tracking import edge_of
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 from jtensor._types.device import CPU

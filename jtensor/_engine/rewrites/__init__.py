@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from jtensor._engine import compat
-from jtensor._engine.tracing import inner_jaxpr
+from jtensor._engine.tracing import inner_jaxpr, jaxpr_of
 
 
 def _needed(jaxpr: Any) -> list[Any]:
@@ -55,5 +54,5 @@ class Rewrite:
 
     def substitute(self, function: Callable[..., Any], inputs: list[Any]) -> Any:
         """Return `function(*inputs)`, with its own primitives rewritten too; None if it returns None."""
-        closed = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(np.shape(each), each.dtype) for each in inputs))
+        closed = jaxpr_of(function, [(np.shape(each), each.dtype) for each in inputs])
         return next(iter(self.evaluate(closed, *inputs)), None)
