@@ -50,10 +50,10 @@ def write(target: Tensor, value: Tensor, name: str | None = None) -> None:
     if tracked:
         check_writable(target)
         new_edge = _edge_after_write(base, target, edge, name)
-    if state.scope is None:
-        store(target._storage, target._spec, target._offset, read(value))
-    else:
+    if state.scope is not None:
         state.scope.write(base, target, value, tracked)
+    elif value._storage is not target._storage or (value._spec, value._offset) != (target._spec, target._offset):
+        store(target._storage, target._spec, target._offset, read(value))  # `x[i] += y` ends by writing x[i] to itself
     target._counter.version += 1
     if tracked:
         move_edge(base, new_edge)

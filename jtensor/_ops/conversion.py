@@ -113,8 +113,11 @@ def to(
     tensor: Tensor | None = None,
 ) -> Tensor:
     """Return the tensor on a device, in a dtype, or with those of another tensor; itself if nothing changes."""
-    if len(args) == 1 and type(args[0]) is dtypes.dtype and device is None and not copy and memory_format is None:
-        return _as_dtype(input, args[0])
+    if len(args) == 1 and device is dtype is memory_format is tensor is None and not copy:
+        if type(args[0]) is dtypes.dtype:
+            return _as_dtype(input, args[0])
+        if args[0] is input._spec.device:
+            return input
     rest: list[Any] = [*args, tensor] if tensor is not None else list(args)
     if rest and isinstance(rest[0], Tensor):
         like = rest.pop(0)._spec

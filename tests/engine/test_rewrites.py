@@ -17,6 +17,7 @@ LAYERS = {
     "few outputs": lambda nn: nn.Conv2d(4, 3, (3, 4), (2, 1), (1, 2), (1, 2)),
     "wide transposed": lambda nn: nn.Sequential(nn.Conv2d(4, 20, 1), nn.ConvTranspose2d(20, 12, (4, 3), (2, 3), 1, 1)),
     "dilated transposed": lambda nn: nn.ConvTranspose2d(4, 5, (2, 5), 2, (0, 3), (1, 0), dilation=(3, 2)),
+    "few rows by a large weight": lambda nn: nn.Sequential(nn.Flatten(1), nn.Linear(288, 300), nn.Linear(300, 260)),
     "doubling": lambda nn: nn.Conv2d(4, 8, 3, groups=4),
     "normalised": lambda nn: nn.Sequential(nn.Conv2d(4, 6, 3), nn.BatchNorm2d(6), nn.GELU(), nn.AvgPool2d(3, 2, 1)),
     "pooled": lambda nn: nn.Sequential(nn.Conv2d(4, 3, 3), nn.MaxPool2d(3, 2, 1, ceil_mode=True), nn.Softmax(2)),

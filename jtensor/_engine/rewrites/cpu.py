@@ -33,7 +33,7 @@ def _running_sum(x: Array, *, axis: int, reverse: bool) -> Array | None:
 _REPLACEMENTS: dict[str, Any] = {
     "conv_general_dilated": convolutions.quicker,
     "cumsum": _running_sum,
-    "dot_general": products.over_rows,
+    "dot_general": products.quicker,
 }
 
 

@@ -47,10 +47,13 @@ class Fences(Rewrite):
         # A gradient repeats part of its op. Once a barrier stands in one copy, XLA cannot merge the two.
         key = primitive, *map(_identity, inputs), *params.items()
         if key not in self._made:
+            writes_in_place = name == "dynamic_update_slice" and self._distinct(inputs[0]) >= WORTH_FENCING
+            if writes_in_place:
+                self._keep_apart(*inputs[:2])
             operands = [self._operand(name, each) for each in inputs]
             result = _quotient(*operands) if name == "div" else primitive.bind(*operands, **params)
             self._made[key], self._origins[id(result)] = (result, inputs), (name, inputs)
-            if name == "dynamic_update_slice" and self._distinct(inputs[0]) >= WORTH_FENCING:
+            if writes_in_place:
                 self._fence(result)  # in place it touches a few elements, and fused it would test every one
             for each in inputs if name == "dot_general" else ():
                 if self._maker(each) is None and each.size >= WORTH_FENCING:
@@ -64,6 +67,13 @@ class Fences(Rewrite):
         if id(value) not in self._fenced:
             self._fenced[id(value)] = lax.optimization_barrier(value)
         return self._fenced[id(value)]
+
+    def _keep_apart(self, array: Any, part: Any) -> None:
+        """XLA copies the whole array for a write that is fused with a reshape of it, or with a read from it."""
+        if self._maker(array) == "reshape":
+            self._fence(array)
+        if self._maker(part) is not None and self._distinct(part) == part.size:
+            self._fence(part)
 
     def _operand(self, reader: str, value: Any) -> Any:
         if TABLE[reader].elementwise and (products := self._products.pop(id(value), None)):

@@ -1,27 +1,46 @@
-"""Matrix products that sum over the rows of both operands, as the gradient of a weight does.
-
-Left alone, XLA transposes the left operand if it has over two axes, however large, and is slow if it is the wider.
-"""
+"""Matrix products in which XLA would transpose a large operand, where moving small ones is enough."""
 
 from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from jax import Array, lax
 
 from jtensor._engine.tracing import in_memory, transposed_in_memory
 
+LARGE_WEIGHT = 2**16  # elements
 THIN = 32  # columns up to which transposing an operand costs less than reading it across its rows
 
 
-def over_rows(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Array | None:
+def quicker(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Array | None:
     (left, right), (batch, _) = dimension_numbers
-    count = len(left)
-    if batch or not 0 < count < min(x.ndim, y.ndim) or not tuple(left) == tuple(right) == tuple(range(count)):
+    count, product = len(left), functools.partial(lax.dot_general_p.bind, **params)
+    if batch or not 0 < count < min(x.ndim, y.ndim):
         return None
-    product = functools.partial(lax.dot_general_p.bind, **params)
+    if tuple(left) == tuple(right) == tuple(range(count)):
+        return _over_rows(product, x, y, count)
+    if (*left, *right, y.ndim) == (x.ndim - 1, 1, 2):
+        return _by_large_weight(product, x, y)
+    return None
+
+
+def _by_large_weight(product: Callable[..., Array], x: Array, weight: Array) -> Array | None:
+    """`x @ weight.T`, for which XLA transposes the right operand: so with few rows in `x`, the two change places."""
+    rows = math.prod(x.shape[:-1])
+    if rows < 2 or 2 * rows * sum(weight.shape) >= weight.size or weight.size < LARGE_WEIGHT:
+        return None
+    result = product(weight, x.reshape(rows, x.shape[-1]), dimension_numbers=(((1,), (1,)), ((), ())))
+    return transposed_in_memory(in_memory(result)).reshape(*x.shape[:-1], len(weight))
+
+
+def _over_rows(product: Callable[..., Array], x: Array, y: Array, count: int) -> Array | None:
+    """Sum over the first `count` axes of both operands, as the gradient of a weight does.
+
+    Left alone, XLA transposes the left operand if it has over two axes, however large, and is slow if it is the wider.
+    """
     rows, left, right = math.prod(x.shape[:count]), x.shape[count:], y.shape[count:]
     x, y = x.reshape(rows, math.prod(left)), y.reshape(rows, math.prod(right))
     swapped = x.shape[1] >= 2 * y.shape[1] and rows >= 4 * y.shape[1]
