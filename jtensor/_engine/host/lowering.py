@@ -160,8 +160,7 @@ def _build(name: str, signature: tuple[Any, Any], params: dict[str, Any]) -> tup
     if rule is None:
         return None, Cost(UNKNOWN_PRIMITIVES, 1, largest(*signature), largest(*signature))
     elements = rule.elements(*signature, **params)
-    cost = Cost(
-        1, rule.calls, elements, elements * rule.slowness, rule.flops(*signature, **params), elements * rule.xla_delay
-    )
+    host_elements = elements * rule.slowness + rule.scratch(*signature, **params)
+    cost = Cost(1, rule.calls, elements, host_elements, rule.flops(*signature, **params), elements * rule.xla_delay)
     cost.convolutions = name == "conv_general_dilated"
     return rule.build(*signature, **params), cost

@@ -12,6 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from jtensor._engine.host.movement import padded
 from jtensor._engine.host.rule import Function, Rule, Types, in_single_precision, produced, size
 
+WINDOW_SLOWNESS = 3  # copying an element of a convolution's window, against an addition
+
 
 def _dot(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> Function | None:
     if inputs[0].dtype != inputs[1].dtype:
@@ -86,6 +88,12 @@ def _convolution_flops(inputs: Types, outputs: Types, *, dimension_numbers: Any,
     return 2 * size(outputs[0]) * _window_size(inputs, dimension_numbers)
 
 
+def _windows_copied(inputs: Types, outputs: Types, *, dimension_numbers: Any, **params: Any) -> int:
+    channels, groups = outputs[0].shape[dimension_numbers.out_spec[1]], params["feature_group_count"]
+    places = size(outputs[0]) // max(channels, 1) * params["batch_group_count"]
+    return WINDOW_SLOWNESS * places * groups * _window_size(inputs, dimension_numbers)
+
+
 def _fft(inputs: Types, outputs: Types, *, fft_type: Any, fft_lengths: Sequence[int], **_: Any) -> Function:
     transform = getattr(np.fft, f"{fft_type.name.lower()}n")
     axes = tuple(range(-len(fft_lengths), 0))
@@ -96,6 +104,6 @@ def _fft(inputs: Types, outputs: Types, *, fft_type: Any, fft_lengths: Sequence[
 
 RULES = {
     "dot_general": Rule(_dot, 0, produced, _dot_flops, calls=3),
-    "conv_general_dilated": Rule(_convolution, 30, flops=_convolution_flops, calls=100),
+    "conv_general_dilated": Rule(_convolution, 30, flops=_convolution_flops, calls=100, scratch=_windows_copied),
     "fft": Rule(_fft, 1, lambda inputs, *_, **__: 20 * size(inputs[0]), calls=30),
 }

@@ -31,7 +31,7 @@ def nothing(inputs: Types, outputs: Types, **_: Any) -> int:
 
 
 class Rule(NamedTuple):
-    """`build`, `elements` and `flops` each take an equation's input types, output types and parameters."""
+    """`build`, `elements`, `flops` and `scratch` each take an equation's input types, output types and parameters."""
 
     build: Callable[..., Function | None]  # the NumPy function, or None to leave this case to XLA
     slowness: float = 1  # NumPy's time for an element, against an addition's
@@ -40,6 +40,7 @@ class Rule(NamedTuple):
     calls: int = 1  # NumPy's fixed time, against an addition's
     elementwise: bool = False  # whether the function broadcasts, and so serves every shape
     overwrites: bool = False  # whether `build` takes `in_place=True`, to update the first operand's memory
+    scratch: Callable[..., int] = nothing  # elements that only NumPy makes on the way, weighted as by `slowness`
     xla_delay: float = 0  # nanoseconds for an element in XLA's CPU code, where fusing does not hide them
 
 

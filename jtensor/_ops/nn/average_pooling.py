@@ -16,19 +16,19 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, divide, only_where
 from jtensor._ops.nn import max_pooling
-from jtensor._ops.nn.arrays import along, take, total
-from jtensor._ops.nn.windows import MOST_TAPS, per_axis, pooling_slides, stride_of
+from jtensor._ops.nn.arrays import along, total
+from jtensor._ops.nn.windows import MOST_TAPS, per_axis, pooling_slides, stride_of, windows_at
 from jtensor._types import dtypes
 
 __all__ = ["avg_pool1d"]
 
+MOST_OVERLAPPING_TAPS = 64  # gathering the windows of a moving average would copy each element many times
+
 
 def window_sums(x: Array, positions: np.ndarray, inside: np.ndarray, axis: int) -> Array:
     """Sum along an axis, for each row of `positions`, those that are `inside`."""
-    if inside.all() and np.array_equal(positions.ravel(), np.arange(x.shape[axis])):
-        return total(x.reshape(*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :]), (axis + 1,))
-    windows = take(x, positions, axis)
-    return total(only_where(along(inside, axis, windows.ndim), windows), (axis + 1,))
+    windows = windows_at(x, positions, axis)
+    return total(windows if inside.all() else only_where(along(inside, axis, windows.ndim), windows), (axis + 1,))
 
 
 def box_means(sums: Array, counts: Sequence[Any]) -> Array:
@@ -46,7 +46,7 @@ def _avg_pool(x: Array, *, count_padding: bool, divisor: int | None, **geometry:
         positions = slide.positions()
         inside = (positions >= 0) & (positions < slide.length)
         counts.append((positions < slide.length + slide.padding if count_padding else inside).sum(1))
-        if slide.size > MOST_TAPS:
+        if slide.size > (MOST_OVERLAPPING_TAPS if 2 * slide.stride < slide.size else MOST_TAPS):
             x = window_sums(x, positions, inside, axis)
         else:
             x = functools.reduce(lax.add, slide.taps(x, axis, 0))

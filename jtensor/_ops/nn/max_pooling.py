@@ -16,9 +16,9 @@ from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, position_of
-from jtensor._ops.nn.arrays import channels_first, channels_last, take
+from jtensor._ops.nn.arrays import channels_first, channels_last
 from jtensor._ops.nn.box_maxima import box_maxima
-from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides, stride_of
+from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides, stride_of, windows_at
 from jtensor._types import dtypes
 
 __all__ = ["max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d"]
@@ -37,7 +37,7 @@ def _winners(windows: Array, axis: int) -> Array:
 
 def _windows(x: Array, positions: Any, axis: int) -> Array:
     if positions.ndim == 2:
-        return take(x, positions, axis)
+        return windows_at(x, positions, axis)
     *planes, steps, size = positions.shape
     shape = (*planes, *(1,) * (axis - len(planes)), steps * size, *(1,) * (x.ndim - axis - 1))
     flat = jnp.take_along_axis(x, positions.reshape(shape), axis, mode="clip")

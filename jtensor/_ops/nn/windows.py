@@ -10,7 +10,7 @@ from jax import lax
 
 from jtensor._core.arguments import Sizes
 from jtensor._core.kernel import Array
-from jtensor._ops.nn.arrays import constant
+from jtensor._ops.nn.arrays import constant, take
 from jtensor._types.layout import Shape
 
 MOST_TAPS = 8  # a longer window is gathered, since a slice for each of its places would make a long program
@@ -41,6 +41,13 @@ def check_spatial(x: Array, rank: int, name: str) -> None:
             f"{name}: Expected {rank + 1}D or {rank + 2}D (batch mode) tensor with optional 0 dim batch size for "
             f"input, but got: {list(x.shape)}"
         )
+
+
+def windows_at(x: Array, positions: np.ndarray, axis: int) -> Array:
+    """Replace an axis by two, with the elements at each row of `positions`."""
+    if np.array_equal(positions.ravel(), np.arange(x.shape[axis])):
+        return x.reshape(*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :])
+    return take(x, positions, axis)
 
 
 class Slide(NamedTuple):
