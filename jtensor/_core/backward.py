@@ -190,6 +190,8 @@ def _walk(
     _deposit(waiting, roots, seeds)
     for entry in order:
         grads = waiting.pop(entry, None)
+        if grads is None and entry._runs_without_grads:
+            grads = [None] * len(entry._specs)
         runs = needed is None or entry in needed
         if grads is not None and (runs or entry in wanted):
             hooks = entry._hooks

@@ -60,6 +60,7 @@ class Entry:
     """One differentiable op. Later entries have higher sequence numbers, so that order is a valid one for backward."""
 
     __slots__ = ("__weakref__", "_edges", "_hooks", "_sequence", "_specs")
+    _runs_without_grads = False  # a user's backward may have effects, or make a gradient out of zeros
 
     def __init__(self, edges: Sequence[Edge | None], specs: Sequence[Spec]) -> None:
         self._edges = edges  # one for each input; None where no gradient is wanted

@@ -40,6 +40,7 @@ class FunctionCtx(Entry):
     """
 
     _function: ClassVar[type[Function]]
+    _runs_without_grads = True
 
     def __init__(self, args: tuple[Any, ...]) -> None:
         tensors = [each if isinstance(each, Tensor) else None for each in args]
@@ -120,7 +121,9 @@ class FunctionCtx(Entry):
         if _among(output, self.__dirty):
             note_overwritten(output, (self, index))
             return output
-        if _among(output, args) or (output._edge is not None and output._origin is None):
+        # A result that is returned twice stays one tensor, whose gradient all goes to its last place.
+        has_own_history = output._edge is not None and output._edge[0] is not self and output._origin is None
+        if _among(output, args) or has_own_history:
             output = viewing.bare_view(output, output._spec, output._offset)
         if output._origin is not None:
             base = output._origin[0]

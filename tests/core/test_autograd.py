@@ -1,7 +1,7 @@
 import importlib
 
 import pytest
-from oracle import agree, outcome
+from oracle import agree, matches_pytorch, outcome
 
 import jtensor
 
@@ -179,3 +179,23 @@ def test_the_graph_can_be_inspected():
         return inputs, saved, [each.requires_grad for each in views], str(type(x)), str(type(x.shape))
 
     agree(program)
+
+
+def doubling(torch, forward, backward):
+    return type("Doubling", (torch.autograd.Function,), {"forward": forward, "backward": backward}).apply
+
+
+@matches_pytorch
+def test_a_result_that_a_function_returns_twice_is_one_tensor(torch):
+    x = torch.ones(2, requires_grad=True)
+    first, second = doubling(torch, lambda ctx, x: (x * 2,) * 2, lambda ctx, a, b: 10 * a + b)(x)
+    (first + 3 * second).sum().backward()
+    return first is second, x.grad
+
+
+@matches_pytorch
+def test_a_function_that_no_gradient_reaches_runs_on_zeros(torch):
+    x = torch.ones(2, requires_grad=True)
+    inner = doubling(torch, lambda ctx, x: x * 2, lambda ctx, grad: grad + 1)(x)
+    doubling(torch, lambda ctx, x: x * 2, lambda ctx, grad: None)(inner).sum().backward()
+    return x.grad
