@@ -32,9 +32,19 @@ def large_enough_to_rewrite(torch):
     return [each.grad.norm().item() for module in (images, *readers) for each in module.parameters()]
 
 
+def shifted_in_place(torch):
+    """XLA would fuse these reads into the write that overwrites them."""
+    torch.manual_seed(0)
+    column = torch.rand(2500, 2)[:, :1] * 2
+    line = column.view(-1) + 1
+    line[1:-1] = 0.5 * (line[2:] + line[:-2])
+    return line.tolist()
+
+
 def answers(torch):
     tutorials = runpy.run_path(str(Path(__file__).parent / "cases" / "tutorials.py"))
     return {name: case(torch) for name, case in tutorials.items() if name.startswith("case_")} | {
+        "shifted": shifted_in_place(torch),
         "losses": losses(torch),
         "rewritten": large_enough_to_rewrite(torch),
     }

@@ -71,7 +71,7 @@ def store(storage: Storage, spec: Spec, offset: int, value: Node) -> None:
         ):
             storage.node.value = window_of(storage.spec, spec).write(storage.node.value, value.value, offset)
         else:
-            call, starts = window_of(storage.spec, spec).writer(offset)
+            call, starts = window_of(storage.spec, spec).writer(offset, local.state.scope is not None)
             storage.node = record(call, [storage.node, value], starts, local.state)
 
 

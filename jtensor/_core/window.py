@@ -16,6 +16,7 @@ from jax import lax
 from jtensor._core.call import Call, array_type
 from jtensor._core.kernel import Array
 from jtensor._engine.cost import Cost
+from jtensor._engine.overwriting import out_of_place
 from jtensor._types import layout
 from jtensor._types.cache import Interned
 from jtensor._types.spec import Spec, contiguous_spec
@@ -216,11 +217,15 @@ def _reader(lowering: _Lowering) -> Call:
     return _linear(function, host, [memory.home], contiguous_spec(view.shape, view.dtype, view.device), lowering, cost)
 
 
-def _writer(lowering: _Lowering) -> Call:
+def _writer(lowering: _Lowering, in_place: bool = True) -> Call:
     memory, strides = lowering.memory, lowering.scalar_strides
 
     def function(x: Array, value: Array, *starts: Array) -> Array:
-        return memory.restore(lowering.put(memory.flatten(x), value, *starts))
+        def put(flat: Array, part: Array) -> Array:
+            return lowering.put(flat, part, *starts)
+
+        flat = memory.flatten(x)
+        return memory.restore(put(flat, value) if in_place or value.size == 1 else out_of_place(put, flat, value))
 
     def host(x: Any, value: Any, *starts: int, copy: bool | None = True) -> Any:
         return memory.write(x, value, sum(map(operator.mul, starts, strides), lowering.fixed_offset), copy)
@@ -229,6 +234,9 @@ def _writer(lowering: _Lowering) -> Call:
     call = _linear(function, host, [memory.home, memory.view], memory.home, lowering, cost)
     call.host_in_place = functools.partial(host, copy=None)
     return call
+
+
+_staged_writer = functools.partial(_writer, in_place=False)  # it may end up in a user's `jit`
 
 
 def _linear(function: Any, host: Any, inputs: list[Spec], result: Spec, lowering: _Lowering, cost: Cost) -> Call:
@@ -253,9 +261,9 @@ class Window(Memory):
         """Return the step from the storage's node to the view, and its scalars."""
         return self._step(_reader, offset)
 
-    def writer(self, offset: int) -> tuple[Call, list[int]]:
+    def writer(self, offset: int, staged: bool = False) -> tuple[Call, list[int]]:
         """Return the step from the storage's node and a value for the view to the next node, and its scalars."""
-        return self._step(_writer, offset)
+        return self._step(_staged_writer if staged else _writer, offset)
 
     def _step(self, build: Any, offset: int) -> tuple[Call, list[int]]:
         box = self._box

@@ -17,6 +17,7 @@ _enable_x64: Any = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experim
 _single_device: Any = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
 xla: Any = xla_client._xla  # has the coordinator, its client and Gloo, which `jax.distributed` puts together
 make_cpu_client: Any = xla_client.make_cpu_client
+KEEPS_BARRIERS = jax.__version_info__ >= (0, 10)  # until fusion, on the CPU; 0.10 needs `cpu_options` for it
 
 
 def enable_x64(enabled: bool = True) -> AbstractContextManager[None]:
@@ -45,7 +46,7 @@ def apply_linear(function: Callable[..., Any], *tangents: Any) -> Any:
 
 
 def cpu_options(large_products: bool) -> dict[str, Any]:
-    """Return compiler options that change only speed. Their names vary, so each is given where it was tried."""
+    """Return the options for the CPU's compiler. Their names vary, so each is given where it was tried."""
     # `xla_cpu_prefer_vector_width=512` is tempting, and makes `atan` return garbage.
     version, options = jax.__version_info__[:2], {}
     if (0, 10) <= version <= (0, 12):

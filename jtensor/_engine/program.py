@@ -164,7 +164,8 @@ class Program:
 
         def program(*arguments: Any) -> list[Any]:
             body = _Body(self._place)
-            values = {slot: [value] for slot, value in zip(leaves, arguments)}  # each step's results
+            # Each step's results. A leaf has several if some were picked out of it earlier.
+            values = {slot: jax.tree.leaves(value) for slot, value in zip(leaves, arguments)}
             scalars = self._packing.unpack(arguments[len(leaves) :])
             for slot in plan.order:
                 step, sources = plan.steps[slot], plan.sources[slot]

@@ -111,6 +111,8 @@ def _unit(x: Array) -> Array:
 @with_slopes(lambda t, result, x: (t * jnp.conj(_unit(x))).real)
 def magnitude(x: Array) -> Array:
     """Return the absolute value, whose slope at zero is zero."""
+    if jnp.issubdtype(x.dtype, jnp.signedinteger):
+        return lax.max(x, lax.neg(x))  # XLA drops the `abs` of a square, which may have wrapped round
     return x if jnp.issubdtype(x.dtype, jnp.unsignedinteger) else lax.abs(x)
 
 

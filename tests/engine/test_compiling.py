@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from oracle import compiling, in_mode
+from oracle import agree, compiling, in_mode
 
 import jtensor as torch
 
@@ -166,3 +166,13 @@ def test_backward_adds_to_a_gradient_that_numpy_shares():
     assert seen.tolist() == [2, 2, 2]
     weight.grad.zero_()
     assert seen.tolist() == [0, 0, 0]
+
+
+def test_a_program_may_pick_from_results_that_were_computed_earlier():
+    def program(torch):
+        x = (torch.rand(5, 5) + 3 * torch.eye(5)).requires_grad_()
+        solution = torch.linalg.solve(x, x.T)  # its check reads one result of several
+        return torch.autograd.grad(solution.square().mean(), x)
+
+    with in_mode("compile"):
+        agree(program, 1e-4, 1e-5)

@@ -14,6 +14,7 @@ from oracle import assert_same, in_mode, plain
 import jtensor
 
 SHAPES = [(70, 80), (6, 33, 40), (3, 4, 21, 20), (2, 24, 12, 11), (130, 33, 3), (5000,), (8, 300), (2, 1, 50, 48)]
+SHAPES += [(2499, 1), (30, 9), (2, 3, 9, 8)]  # too small for most barriers
 MOST_ELEMENTS = 200_000
 
 
@@ -99,11 +100,13 @@ class Program:
     def op_convolution(self, x):
         x, size = self.image(x), (self.one_of(1, 2, 3), self.one_of(1, 3, 4))
         inputs, outputs = x.shape[1], self.one_of(1, 3, 20)
+        groups = math.gcd(inputs, 6)
         options = {name: self.one_of(1, 1, 2, (1, 2)) for name in ("stride", "dilation")}
         options["padding"] = self.one_of(0, 1, (2, 0))
         return self.one_of(
             lambda: self.F.conv2d(x, self.leaf(outputs, inputs, *size), self.leaf(outputs), **options),
             lambda: self.F.conv2d(x, self.leaf(inputs, 1, *size), groups=inputs, **options),
+            lambda: self.F.conv2d(x, self.leaf(2 * groups, inputs // groups, *size), groups=groups, **options),
             lambda: self.F.conv_transpose2d(x, self.leaf(inputs, outputs, *size), **options),
         )().tanh()
 
@@ -131,6 +134,10 @@ class Program:
         lines = x.movedim(self.axis(x), 0)
         lines[1:-1] = 0.5 * (lines[2:] + lines[:-2])
         lines[0] = lines[1]
+
+    def write_shifted(self, x):
+        lines = x.movedim(self.axis(x), 0)
+        lines[1:] = self.one_of(lambda: lines[:-1].clone(), lambda: lines[:-1].flip(-1), lambda: lines[1] * 2)()
 
     def write_rows(self, x):
         x[[0, -1]] = x[[-1, 0]] * 0.5

@@ -52,6 +52,8 @@ class ForCpu(LateTransposes):
         name, result = primitive.name, None
         if name in _REPLACEMENTS and inputs[0].dtype in (np.float32, np.float64):
             result = self.substitute(functools.partial(_REPLACEMENTS[name], **params), inputs)
+        elif name == "dot_general" and inputs[0].dtype == jnp.bfloat16:
+            result = self.substitute(functools.partial(products.in_float32_if_batched, **params), inputs)
         elif name in functions.BY_PRIMITIVE and _is_worth_vectorising(inputs):
             result = self.substitute(functools.partial(_vectorised, name), inputs)
         return super().apply(primitive, inputs, params) if result is None else result

@@ -14,10 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jtensor._engine import compat
 from jtensor._engine.host.lowering import TABLE
+from jtensor._engine.overwriting import out_of_place
 from jtensor._engine.rewrites import Rewrite
 
 WORTH_FENCING = 2**12  # elements
+MOST_FUSED_AXES = 6  # with more, a sum of products can crash jaxlib 0.10.2 and 0.11.0
 _READ_MEMORY = frozenset({"conv_general_dilated", "dot_general", "dynamic_update_slice", "reduce_max", "reduce_sum"})
 
 
@@ -47,18 +50,28 @@ class Fences(Rewrite):
         # A gradient repeats part of its op. Once a barrier stands in one copy, XLA cannot merge the two.
         key = primitive, *map(_identity, inputs), *params.items()
         if key not in self._made:
-            writes_in_place = name == "dynamic_update_slice" and self._distinct(inputs[0]) >= WORTH_FENCING
-            if writes_in_place:
-                self._keep_apart(*inputs[:2])
-            operands = [self._operand(name, each) for each in inputs]
-            result = _quotient(*operands) if name == "div" else primitive.bind(*operands, **params)
+            result = self._bound(primitive, inputs, params)
             self._made[key], self._origins[id(result)] = (result, inputs), (name, inputs)
-            if writes_in_place:
+            if name == "dynamic_update_slice" and self._distinct(inputs[0]) >= WORTH_FENCING:
                 self._fence(result)  # in place it touches a few elements, and fused it would test every one
             for each in inputs if name == "dot_general" else ():
                 if self._maker(each) is None and each.size >= WORTH_FENCING:
                     self._products[id(each)].append(result)
         return self._made[key][0]
+
+    def _bound(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
+        name = primitive.name
+        if name == "dynamic_update_slice" and self._maker(inputs[0]) == "reshape" and inputs[0].size >= WORTH_FENCING:
+            self._fence(inputs[0])  # or XLA would copy the whole array
+        operands = [self._operand(name, each) for each in inputs]
+        # XLA turns a scatter to one place into a write of a slice. See `overwriting` for what can go wrong with those.
+        position = 1 if name == "dynamic_update_slice" else 2 if name.startswith("scatter") else None
+        if position is not None and np.size(inputs[position]) > 1:
+            if compat.KEEPS_BARRIERS:
+                operands[position] = self._fence(inputs[position])
+            elif name == "dynamic_update_slice":
+                return out_of_place(lambda *both: primitive.bind(*both, *operands[2:], **params), *operands[:2])
+        return _quotient(*operands) if name == "div" else primitive.bind(*operands, **params)
 
     def _maker(self, value: Any) -> str | None:
         return self._origins.get(id(value), (None,))[0]
@@ -68,20 +81,18 @@ class Fences(Rewrite):
             self._fenced[id(value)] = lax.optimization_barrier(value)
         return self._fenced[id(value)]
 
-    def _keep_apart(self, array: Any, part: Any) -> None:
-        """XLA copies the whole array for a write that is fused with a reshape of it, or with a read from it."""
-        if self._maker(array) == "reshape":
-            self._fence(array)
-        if self._maker(part) is not None and self._distinct(part) == part.size:
-            self._fence(part)
-
     def _operand(self, reader: str, value: Any) -> Any:
         if TABLE[reader].elementwise and (products := self._products.pop(id(value), None)):
             # XLA copies a weight before updating it in place, unless the update waits for all that read the weight.
             self._fenced[id(value)] = lax.optimization_barrier((value, *products))[0]
+        if (TABLE[reader].elementwise or reader.startswith("reduce_")) and self._is_large_product(value):
+            return self._fence(value)  # jaxlib 0.10.2 gets a long one wrong when it is fused into a reduction
         if reader in _READ_MEMORY and self._is_large_formula(value) and not self._is_inner_product(reader, value):
             return self._fence(value)
         return self._fenced.get(id(value), value)
+
+    def _is_large_product(self, value: Any) -> bool:
+        return self._maker(self._unmoved(value)) == "dot_general" and self._distinct(value) >= WORTH_FENCING
 
     def _is_large_formula(self, value: Any) -> bool:
         maker = self._maker(value)
@@ -90,13 +101,17 @@ class Fences(Rewrite):
     def _is_inner_product(self, reader: str, value: Any) -> bool:
         """XLA has one kernel for a sum of products. It is quick unless a factor repeats along some axes only."""
         maker, factors = self._origins[id(value)]
-        return (reader, maker) == ("reduce_sum", "mul") and {1, value.size}.issuperset(map(self._distinct, factors))
+        is_one = (reader, maker) == ("reduce_sum", "mul") and value.ndim <= MOST_FUSED_AXES
+        return is_one and {1, value.size}.issuperset(map(self._distinct, factors))
 
     def _distinct(self, value: Any) -> int:
         """Return how many elements a value had before it was broadcast."""
+        return np.size(self._unmoved(value))
+
+    def _unmoved(self, value: Any) -> Any:
         while self._maker(value) in ("broadcast_in_dim", "reshape", "transpose"):
             value = self._origins[id(value)][1][0]
-        return np.size(value)
+        return value
 
 
 def _quotient(x: Any, y: Any) -> Any:

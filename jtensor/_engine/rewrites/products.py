@@ -1,4 +1,4 @@
-"""Matrix products in which XLA would transpose a large operand, where moving small ones is enough."""
+"""Matrix products that XLA's CPU code fails at, or for which it would transpose a large operand."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from jax import Array, lax
 
 from jtensor._engine.tracing import in_memory, transposed_in_memory
@@ -25,6 +26,13 @@ def quicker(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Arr
     if (*left, *right, y.ndim) == (x.ndim - 1, 1, 2):
         return _by_large_weight(product, x, y)
     return None
+
+
+def in_float32_if_batched(x: Array, y: Array, **params: Any) -> Array | None:
+    """XLA picks a bfloat16 kernel, then folds a transpose into the product, and fails to run the two together."""
+    if not params["dimension_numbers"][1][0] or params["preferred_element_type"] != np.float32:
+        return None
+    return lax.dot_general_p.bind(x.astype(np.float32), y.astype(np.float32), **params)
 
 
 def _by_large_weight(product: Callable[..., Array], x: Array, weight: Array) -> Array | None:
