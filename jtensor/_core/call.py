@@ -99,6 +99,19 @@ def contiguous_specs(traced: Trace, place: device) -> list[Spec]:
     return [contiguous_spec(shape, dtypes.from_numpy(dtype), place) for shape, dtype in traced.output_types()]
 
 
+# The `grad_fn` that PyTorch shows for an op's gradient under `create_graph`, where it has no op just for that gradient.
+_GRADIENT_NAMES = {
+    **dict.fromkeys(("Abs", "Cos", "Exp", "LinalgVectorNorm", "Mul", "Pow", "Prod", "Sin"), "MulBackward0"),
+    **dict.fromkeys(("Div", "Log", "Sqrt"), "DivBackward0"),
+    "Mean": "DivBackward1",
+    "Mm": "MmBackward0",
+    "Neg": "NegBackward0",
+    "Relu": "ThresholdBackwardBackward0",
+    "Softmax": "SoftmaxBackwardDataBackward0",
+    "Sum": "ExpandBackward0",
+}
+
+
 def _conjugate(x: Any) -> Any:
     return jnp.conj(x) if jnp.iscomplexobj(x) else x
 
@@ -145,7 +158,8 @@ class Gradient:
     def _step(self, given: tuple[int, ...], traced: Trace, several: bool) -> Call:
         function, inputs = self._function(given, self.needs), self._types(given, self.needs)
         specs = contiguous_specs(traced, self._specs[0].device)
-        name = self._name.partition("Backward")[0] + "BackwardBackward0"
+        op = self._name.partition("Backward")[0]
+        name = _GRADIENT_NAMES.get(op, f"{op}BackwardBackward0")
         step = call_of_trace(function, traced, several, inputs, self._scalar_types, specs, name)
         step.foreign = tuple(len(given) + i for i, position in enumerate(self.needs) if position in self._foreign)
         return step

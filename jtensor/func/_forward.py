@@ -14,7 +14,7 @@ from jtensor._core.pure_calls import call_pure
 from jtensor._core.staging import Recording, stage
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
-from jtensor.func._reverse import split_aux, tensors_of
+from jtensor.func._reverse import as_users_see, split_aux, tensors_of
 
 
 def _pushed(recording: Recording, count: int, arrays: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
@@ -47,7 +47,8 @@ def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool =
         return tensors_of(returned, "outputs")
 
     recording, captured, scalars, specs = stage(flat, [each._spec for each in inputs])
-    tensors = [*inputs, *(tangent.type_as(primal) for primal, tangent in zip(inputs, directions)), *captured]
+    tensors = [*inputs, *(tangent.type_as(primal) for primal, tangent in zip(inputs, directions))]
+    tensors += as_users_see(captured)
     function, key = functools.partial(_pushed, recording, len(inputs)), ("jvp", recording, len(inputs))
     found = call_pure(function, key, "JvpBackward", tensors, scalars, recording.scalar_types())
     result, aux = trees.with_leaves(returned, found)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -47,18 +48,26 @@ def of_chosen(func: Callable[..., Any], args: Sequence[Any], argnums: Argnums) -
     return call, args[argnums] if isinstance(argnums, int) else tuple(args[each] for each in positions)
 
 
-def _reaches_outside(tensors: Sequence[Tensor], own: Sequence[Tensor]) -> bool:
+_own_leaves: weakref.WeakSet[Entry] = weakref.WeakSet()  # of calls to `vjp` whose function has returned
+
+
+def _reaches_outside(tensors: Sequence[Tensor]) -> bool:
     """Return whether the tape behind the tensors ends anywhere but in our own leaves."""
-    seen: set[Entry] = {each._edge[0] for each in own if each._edge and type(each._edge[0]) is Accumulator}
+    seen: set[Entry] = set()
     stack = list(map(edge_of, tensors))
     while stack:
         edge = stack.pop()
         if edge is not None and edge[0] not in seen:
-            if not edge[0]._edges:
+            if not edge[0]._edges and edge[0] not in _own_leaves:
                 return True
             seen.add(edge[0])
             stack += edge[0]._edges
     return False
+
+
+def as_users_see(captured: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Take off the tape what staged code captured, if it is there only because it was computed inside a `vjp`."""
+    return captured if _reaches_outside(captured) else [each.detach() for each in captured]
 
 
 def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
@@ -71,9 +80,8 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
         ]
         result, aux = split_aux(func(*trees.with_leaves(primals, inputs)), has_aux)
     outputs = tensors_of(result, "outputs")
-    nested = outer and _reaches_outside(
-        [each for each in trees.leaves((result, aux)) if isinstance(each, Tensor)], inputs
-    )
+    _own_leaves.update(each._edge[0] for each in inputs if each._edge and type(each._edge[0]) is Accumulator)
+    nested = outer and _reaches_outside([each for each in trees.leaves((result, aux)) if isinstance(each, Tensor)])
 
     def pull_back(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
         vectors = tensors_of(cotangents, "cotangents")

@@ -17,6 +17,7 @@ from jtensor._core.staging import Recording, stage
 from jtensor._ops.joining import cat
 from jtensor._ops.sampling import randint
 from jtensor._tensor import Tensor
+from jtensor.func._reverse import as_users_see
 
 
 def _batches(args: tuple[Any, ...], in_dims: Any) -> list[Tensor | None]:
@@ -65,7 +66,8 @@ def _run(func: Callable[..., Any], args: Any, batches: Sequence[Tensor | None], 
     specs = [each._spec.with_layout(each._spec.shape[1:], each._spec.strides[1:]) for each in inputs]
     recording, captured, scalars, _ = stage(one, specs, None if randomness == "same" else stream)
     function, key = functools.partial(_mapped, recording, len(inputs)), ("vmap", recording, len(inputs))
-    tensors = [each.clone() if index in written else each for index, each in enumerate(inputs)] + captured
+    tensors = [each.clone() if index in written else each for index, each in enumerate(inputs)]
+    tensors += as_users_see(captured)
     found = call_pure(function, key, "VmapBackward", tensors, scalars, recording.scalar_types())
     for index, value in zip(written, found[len(found) - len(written) :]):
         inputs[index].copy_(value)

@@ -199,3 +199,11 @@ def test_a_function_that_no_gradient_reaches_runs_on_zeros(torch):
     inner = doubling(torch, lambda ctx, x: x * 2, lambda ctx, grad: grad + 1)(x)
     doubling(torch, lambda ctx, x: x * 2, lambda ctx, grad: None)(inner).sum().backward()
     return x.grad
+
+
+@matches_pytorch
+def test_gradients_that_are_on_the_tape_print_as_in_pytorch(torch):
+    x = torch.tensor([0.5, 2.0], requires_grad=True)
+    results = x**3, x.exp(), x.sin(), x.log(), x.sqrt(), x.tanh(), x.relu(), x.mean(), x.softmax(0)
+    seeds = [torch.full_like(each, 0.5).cumsum(-1).requires_grad_() for each in results]
+    return [repr(torch.autograd.grad(y, x, seed, create_graph=True)) for y, seed in zip(results, seeds)]

@@ -150,3 +150,13 @@ def test_forward_mode_refuses_to_lose_a_tangent_to_no_grad():
         return torch.func.jvp(lambda x: (x * mask(x) + sine(x.detach()), sine(x)), (x,), (x,), has_aux=True)
 
     agree(harmless)
+
+
+def test_a_jacobian_requires_grad_only_if_its_input_does():
+    def program(torch):
+        x, jacrev = torch.rand(3), torch.func.jacrev
+        rows = torch.vmap(torch.func.vjp(torch.sin, x)[1])(torch.eye(3))[0]
+        found = jacrev(torch.sin)(x), jacrev(jacrev(torch.sin))(x), rows, jacrev(torch.sin)(x.clone().requires_grad_())
+        return found, [each.requires_grad for each in found]
+
+    agree(program)

@@ -153,3 +153,7 @@ def test_every_function_of_the_namespaces_is_there():
         assert {name for name, value in vars(theirs).items() if callable(value) and name[0] != "_"} - {"Tensor"} <= set(
             vars(ours)
         )
+
+
+def test_lstsq_gives_one_rank_for_a_matrix_that_is_broadcast():
+    agree(lambda torch: tuple(torch.linalg.lstsq(torch.rand(1, 4, 3), torch.rand(2, 4, 3), driver="gelsd")), 1e-3, 1e-4)

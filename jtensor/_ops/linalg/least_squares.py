@@ -130,7 +130,7 @@ def _least_squares(input: Tensor, b: Tensor, rcond: float | None, driver: str | 
         rcond = float(jnp.finfo(input.dtype._numpy).eps)  # as LAPACK reads it
     rcond = 0.0 if driver == "gels" else rcond
     solution = pinv(input, rcond) @ targets
-    values = svdvals(input.detach()).expand(*solution.shape[:-2], -1).contiguous()
+    values = svdvals(input.detach())
     rank = apply(_rank, values, None, rcond, longest=max(rows, columns))
     if driver == "gels":
         cause = "The least squares solution could not be computed because the input matrix does not have full rank."
