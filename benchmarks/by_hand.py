@@ -61,6 +61,24 @@ def matmul(scale):
     return lambda: float(peak(a, b))
 
 
+def descent(scale):
+    x, y = normal(256 * scale, 256), normal(256 * scale, 16)
+    weights = normal(256, 512, scale=1 / 16), normal(512, 16, scale=1 / 22)
+
+    def update(weights, x, y):
+        loss, grads = jax.value_and_grad(lambda w: ((jnp.tanh(x @ w[0]) @ w[1] - y) ** 2).mean())(weights)
+        return jax.tree.map(lambda weight, grad: weight - 0.01 * grad, weights, grads), loss
+
+    update = jax.jit(update, donate_argnums=0)
+
+    def step():
+        nonlocal weights
+        weights, loss = update(weights, x, y)
+        return float(loss)
+
+    return step
+
+
 def mlp_small(scale):
     return perceptron(64, 64, 32 * scale)
 
@@ -101,4 +119,4 @@ def gpt(scale):
     return training(parameters, model, jnp.asarray(RANDOM.integers(256, size=(12 * scale, 64))), 256, clip=True)
 
 
-WORKLOADS = {each.__name__: each for each in (elementwise, matmul, mlp_small, mlp, cnn, gpt)}
+WORKLOADS = {each.__name__: each for each in (elementwise, matmul, descent, mlp_small, mlp, cnn, gpt)}

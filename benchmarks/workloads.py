@@ -176,6 +176,15 @@ def depthwise(torch, scale, fuse):
 
 
 @workload
+def grouped(torch, scale, fuse):
+    """Training two convolutions with eight groups, one of them strided, on 16 images of 32 x 32."""
+    nn = torch.nn
+    stages = [nn.Sequential(nn.Conv2d(64, 64, 3, stride, 1, groups=8), nn.ReLU()) for stride in (1, 2)]
+    model = nn.Sequential(nn.Conv2d(3, 64, 3, 2, 1), *stages, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
+    return classifying(torch, model, 16 * scale, (3, 32, 32), fuse)
+
+
+@workload
 def lstm(torch, scale, fuse):
     """Training an LSTM of 128 units on 32 sequences of 50."""
 

@@ -1,7 +1,7 @@
 """Telling XLA's CPU compiler where not to fuse, with barriers that `compat.cpu_options` has it keep.
 
 XLA copies a cheap formula into each of its readers, even when one of them needs it in memory anyway. Along a residual
-stream every layer then adds up all earlier ones again.
+stream every layer then adds up all earlier ones again. And a few fusions give wrong answers.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from jtensor._engine.rewrites import Rewrite
 
 WORTH_FENCING = 2**12  # elements
 MOST_FUSED_AXES = 6  # with more, a sum of products can crash jaxlib 0.10.2 and 0.11.0
+_MOVES = ("broadcast_in_dim", "reshape", "transpose")
 _READ_MEMORY = frozenset({"conv_general_dilated", "dot_general", "dynamic_update_slice", "reduce_max", "reduce_sum"})
 
 
@@ -85,7 +86,7 @@ class Fences(Rewrite):
         if TABLE[reader].elementwise and (products := self._products.pop(id(value), None)):
             # XLA copies a weight before updating it in place, unless the update waits for all that read the weight.
             self._fenced[id(value)] = lax.optimization_barrier((value, *products))[0]
-        if (TABLE[reader].elementwise or reader.startswith("reduce_")) and self._is_large_product(value):
+        if reader not in (*_MOVES, "dot_general") and self._is_large_product(value):
             return self._fence(value)  # jaxlib 0.10.2 gets a long one wrong when it is fused into a reduction
         if reader in _READ_MEMORY and self._is_large_formula(value) and not self._is_inner_product(reader, value):
             return self._fence(value)
@@ -109,7 +110,7 @@ class Fences(Rewrite):
         return np.size(self._unmoved(value))
 
     def _unmoved(self, value: Any) -> Any:
-        while self._maker(value) in ("broadcast_in_dim", "reshape", "transpose"):
+        while self._maker(value) in _MOVES:
             value = self._origins[id(value)][1][0]
         return value
 
