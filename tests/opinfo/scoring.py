@@ -15,6 +15,7 @@ import re
 import numpy as np
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.common_utils import SEED
 
 OUT_OF_SCOPE = re.compile(
     r"_[a-z]|torch\.|native_|jiterator|masked\.|sparse\.|to_sparse|chalf|hash_tensor|grid_sampler|.*_backward$"
@@ -115,7 +116,7 @@ def into_out(lib, name, args, kwargs):
 def run(lib, action, name, sample, seed=0):
     carry = functools.partial(carried, lib, grad=action is gradients)
     args, kwargs = mapped(carry, [sample.input, *sample.args]), mapped(carry, dict(sample.kwargs))
-    lib.manual_seed(seed)
+    lib.default_generator.manual_seed(seed)
     results = [plain(lib, x) for x in flat(action(lib, name, args, kwargs))]
     if TIES_FREE.match(name) and action is not gradients and len(results) == 2:
         results[1] = results[1][0], pointed_at(name, sample, results[1][1])
@@ -188,19 +189,30 @@ def refusal(lib, name, sample):
     return f"wanted {wanted.__name__}, got a result"
 
 
+def seeded(samples):
+    """Draw samples as `op.sample_inputs` does, without its search of the stack, which takes longer than the tests."""
+    samples = iter(samples)
+    while True:
+        for seed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
+            seed(SEED)
+        if (sample := next(samples, None)) is None:
+            return
+        yield sample
+
+
 def verdicts(lib, op, count, seed):
     """Each check's first disagreement ("" for none), for the checks that apply to this entry."""
 
     def some(make):
         try:
-            samples = list(make())
+            samples = list(seeded(make()))
         except Exception:
             return []
         return random.Random(seed).sample(samples, count) if 0 < count < len(samples) else samples
 
-    def inputs(dtype, **options):
+    def inputs(dtype, requires_grad=False):
         supported = op.supports_dtype(dtype, "cpu")
-        return some(lambda: op.sample_inputs("cpu", dtype, **options)) if supported else []
+        return some(lambda: op.sample_inputs_func(op, "cpu", dtype, requires_grad)) if supported else []
 
     name = op.name
     checks = {
@@ -213,7 +225,7 @@ def verdicts(lib, op, count, seed):
             trial(lib, form, name, s) for s in inputs(torch.float32)[:2] for form in (as_method, in_place, into_out)
         ),
         "rare": (trial(lib, values, name, s) for dtype in (torch.complex64, torch.bfloat16) for s in inputs(dtype)),
-        "errors": (refusal(lib, name, e.sample_input) for e in some(lambda: op.error_inputs("cpu"))),
+        "errors": (refusal(lib, name, e.sample_input) for e in some(lambda: op.error_inputs_func(op, "cpu"))),
     }
     found = {}
     for check, results in checks.items():
