@@ -15,7 +15,7 @@ import time
 from workloads import WORKLOADS, unfused
 
 SIDES = ("PyTorch", "jtensor", "torch.compile", "jax.jit")
-WITH_RIVALS = ("elementwise", "matmul", "mlp_small", "mlp", "cnn", "gpt")
+WITH_RIVALS = ("elementwise", "matmul", "descent", "mlp_small", "mlp", "cnn", "gpt")
 
 
 def set_up(side, name, scale, device):
