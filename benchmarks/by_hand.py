@@ -20,6 +20,18 @@ def apply(layer, x):
     return x @ layer[0] + layer[1]
 
 
+def stepping(update, state, x, y):
+    """`update(state, x, y)` returns the next state and the loss."""
+    update = jax.jit(update, donate_argnums=0)
+
+    def step():
+        nonlocal state
+        state, loss = update(state, x, y)
+        return float(loss)
+
+    return step
+
+
 def training(parameters, model, x, classes=10, clip=False):
     y = jnp.asarray(RANDOM.integers(classes, size=jax.eval_shape(model, parameters, x).shape[:-1]))
     optimizer = optax.chain(*[optax.clip_by_global_norm(1.0)] * clip, optax.adamw(1e-3))
@@ -33,14 +45,7 @@ def training(parameters, model, x, classes=10, clip=False):
         updates, moments = optimizer.update(grads, state[1], state[0])
         return (optax.apply_updates(state[0], updates), moments), loss
 
-    update = jax.jit(update, donate_argnums=0)
-
-    def step():
-        nonlocal state
-        state, loss = update(state, x, y)
-        return float(loss)
-
-    return step
+    return stepping(update, state, x, y)
 
 
 def perceptron(features, hidden, batch):
@@ -69,14 +74,7 @@ def descent(scale):
         loss, grads = jax.value_and_grad(lambda w: ((jnp.tanh(x @ w[0]) @ w[1] - y) ** 2).mean())(weights)
         return jax.tree.map(lambda weight, grad: weight - 0.01 * grad, weights, grads), loss
 
-    update = jax.jit(update, donate_argnums=0)
-
-    def step():
-        nonlocal weights
-        weights, loss = update(weights, x, y)
-        return float(loss)
-
-    return step
+    return stepping(update, weights, x, y)
 
 
 def mlp_small(scale):
