@@ -26,6 +26,7 @@ from jtensor._engine.node import (
     placeholder,
     value_of,
 )
+from jtensor._engine.signals import HeldSignals
 from jtensor._engine.state import ThreadState, counters, local, quiet, settings
 from jtensor._types.device import CPU, META, device
 
@@ -119,7 +120,7 @@ def run_pending(state: ThreadState) -> None:
     nodes, state.pending, state.load, state.convolving = state.pending, [], 0.0, False
     state.views_read.clear()
     if nodes:
-        with _running:
+        with HeldSignals(), _running:
             _run(nodes)
 
 
@@ -133,7 +134,7 @@ def flush() -> None:
 def evaluate(wanted: Iterable[Node]) -> None:
     """Compute these nodes and what they need, and nothing else. They may have been recorded by any thread."""
     state = local.state
-    with _running:
+    with HeldSignals(), _running:
         nodes = _ancestors(wanted)
         if len(nodes) > 1:  # a node that stayed on the list would count as still needed, and could not be fused away
             state.views_read.clear()

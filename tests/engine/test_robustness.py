@@ -75,6 +75,28 @@ def ctrl_c_raises():
     signal.signal(signal.SIGINT, inherited)
 
 
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+def test_a_signal_handler_that_reads_finds_no_donated_buffer(name, monkeypatch):
+    number, compile_for_real, seen = getattr(signal, name), program._compile, []
+
+    def compile_and_signal(*arguments):
+        executable = compile_for_real(*arguments)
+        return lambda *inputs: (executable(*inputs), signal.raise_signal(number))[0]
+
+    inherited = signal.signal(number, lambda *_: seen.append(x.tolist()[0]))
+    try:
+        with in_mode("compile"):
+            x = torch.ones(800 + number)
+            x.tolist()
+            monkeypatch.setattr(program, "_compile", compile_and_signal)
+            for _ in range(3):
+                x.mul_(2)
+                torch.runtime.flush()
+    finally:
+        signal.signal(number, inherited)
+    assert seen == [2, 4, 8]
+
+
 @pytest.mark.usefixtures("ctrl_c_raises")
 @pytest.mark.parametrize("moment", ["compiling", "running"])
 def test_ctrl_c_loses_nothing(moment, monkeypatch):

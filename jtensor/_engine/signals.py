@@ -1,0 +1,52 @@
+"""Holding back Python's signal handlers while work runs.
+
+A handler may run between any two bytecodes of the main thread, and may read tensors: that is how a job saves itself on
+SIGTERM. In the middle of a run it would find buffers that are donated or overwritten, and nothing yet in their place.
+Blocking the signals would not do, since another thread would get them and Python still call the handler.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enum conversions that take ten times as long
+import itertools
+import threading
+from types import FrameType
+
+_SIGNALS = tuple(_signal.valid_signals())
+
+
+class HeldSignals:
+    """The handlers of signals that arrive inside this block are called when it ends."""
+
+    __slots__ = ("_arrived", "_handlers", "_holding")
+
+    def __enter__(self) -> None:
+        self._arrived: dict[int, FrameType | None] = {}
+        self._handlers = {}
+        self._holding = False
+        if threading.current_thread() is threading.main_thread():
+            handlers = list(map(_signal.getsignal, _SIGNALS))
+            self._handlers = dict(itertools.compress(zip(_SIGNALS, handlers), map(callable, handlers)))
+            for number in self._handlers:
+                _signal.signal(number, self._receive)
+        self._holding = True
+
+    def _receive(self, number: int, frame: FrameType | None) -> None:
+        if self._holding:
+            self._arrived[number] = frame
+        else:  # another handler raised while these were being swapped, and left this one in place
+            self._handlers[number](number, frame)
+
+    def __exit__(self, *exception: object) -> None:
+        self._holding = False
+        for number, handler in self._handlers.items():
+            _signal.signal(number, handler)
+        self._deliver()
+
+    def _deliver(self) -> None:
+        if self._arrived:
+            number = next(iter(self._arrived))
+            try:
+                self._handlers[number](number, self._arrived.pop(number))
+            finally:
+                self._deliver()
