@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import functools
 import itertools
 import logging
 import math
-import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -22,6 +20,7 @@ from jtensor._engine.node import HOST_TYPES, Node, Pick, Step, own_values, value
 from jtensor._engine.rewrites import Rewrite
 from jtensor._engine.rewrites.cpu import ForCpu
 from jtensor._engine.rewrites.narrowing import WithoutFloat64
+from jtensor._engine.rewrites.remedies import CpuRemedies, Remedies
 from jtensor._engine.scalars import Packing
 from jtensor._engine.state import counters, quiet
 from jtensor._engine.tracing import jaxpr_of
@@ -31,14 +30,22 @@ ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and cop
 WORTH_ALIGNING = 2**15  # bytes
 
 log = logging.getLogger("jtensor.compile")
-_REWRITES: dict[str, type[Rewrite]] = {"cpu": ForCpu, "mps": WithoutFloat64}
+
+
+def _passes(place: device) -> Rewrite:
+    remedies = CpuRemedies() if _runs_on_cpu(place) else Remedies()
+    return ForCpu(remedies) if place is CPU else WithoutFloat64(remedies) if place.type == "mps" else remedies
+
+
+def _runs_on_cpu(place: device) -> bool:
+    return place is CPU or platforms.is_emulated(place.type)
 
 
 class _Body:
     """Puts the steps of one program into the function that JAX is tracing, rewritten for their device."""
 
     def __init__(self, place: device) -> None:
-        self._rewrite = _REWRITES.get(place.type, Rewrite)()
+        self._rewrite = _passes(place)
         # Layers repeat, and going through a jaxpr is quicker than tracing.
         self._jaxpr_of = functools.cache(lambda step: jaxpr_of(step.function, step.inputs, step.scalar_types))
 
@@ -76,9 +83,8 @@ def _compile(
     with compat.enable_x64(), warnings.catch_warnings():
         # Plugins that cannot take donations, Metal's among them, would warn at every compilation.
         warnings.filterwarnings("ignore", "Some donated buffers were not usable")
-        executable = jitted.lower(*types).compile(
-            compat.cpu_options(cost.mostly_large_products([each.cost for each in steps])) if place is CPU else None
-        )
+        large_products = cost.mostly_large_products([each.cost for each in steps])
+        executable = jitted.lower(*types).compile(compat.cpu_options(large_products) if _runs_on_cpu(place) else None)
     seconds = time.perf_counter() - start
     counters.compilations += 1
     counters.compile_seconds += seconds
@@ -88,16 +94,9 @@ def _compile(
     return executable
 
 
-def _execute(executable: Any, arguments: list[Any], place: device, nodes: Sequence[Node], donates: bool) -> None:
+def _execute(executable: Any, arguments: list[Any], place: device, nodes: Sequence[Node]) -> None:
     """Run a program and give `nodes` its results."""
     platforms.refuse_if_forked()
-    # Between giving up buffers and publishing what replaces them, a KeyboardInterrupt would lose tensors.
-    # `signal.signal` wraps this function in enum conversions that take ten times as long.
-    guarded = donates and threading.current_thread() is threading.main_thread()
-    interrupts: list[Any] = []
-    handler = _signal.getsignal(_signal.SIGINT) if guarded else None
-    if callable(handler):
-        _signal.signal(_signal.SIGINT, lambda *details: interrupts.append(details))
     try:
         with compat.enable_x64():
             results = executable(*arguments)
@@ -112,11 +111,6 @@ def _execute(executable: Any, arguments: list[Any], place: device, nodes: Sequen
         if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
             raise OutOfMemoryError(f"can't allocate memory on {place}: {error}") from None
         raise
-    finally:
-        if callable(handler):
-            _signal.signal(_signal.SIGINT, handler)
-            if interrupts:
-                handler(*interrupts[0])
 
 
 class OutOfMemoryError(RuntimeError):
@@ -201,7 +195,7 @@ class Program:
             arguments = [_donatable(each, not self._has_run) for each in donors]
         arguments += self._kept_arguments(nodes) + packs
         outputs = list(map(nodes.__getitem__, self._outputs))
-        _execute(self._executable, arguments, self._place, outputs, bool(self._donated))
+        _execute(self._executable, arguments, self._place, outputs)
         self._has_run = True
         return True
 
@@ -222,4 +216,4 @@ def run_alone(node: Node, donate: bool) -> None:
             return [body.output(step, body.add(step, *arguments))]
 
         step.programs[donate] = _compile(alone, arguments, step.device, donate, "one op", [step])
-    _execute(step.programs[donate], arguments, step.device, [node], donate)
+    _execute(step.programs[donate], arguments, step.device, [node])

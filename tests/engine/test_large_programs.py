@@ -1,12 +1,15 @@
 """Random programs on tensors large enough for the CPU rewrites and the budget to act, against PyTorch.
 
+They also run in half precision, with a NaN among the inputs, and on small integers.
 JTENSOR_EXAMPLES sets how many programs are run.
 """
 
+import functools
 import math
 import os
 import random
 
+import numpy as np
 import pytest
 import torch as pytorch
 from oracle import assert_same, in_mode, plain
@@ -21,14 +24,22 @@ MOST_ELEMENTS = 200_000
 class Program:
     """Each `op_` method makes a tensor from `x`, and each `write_` method changes `x`."""
 
-    def __init__(self, torch, seed):
+    steps = ("op_", "write_")
+
+    def __init__(self, torch, seed, dtype="float64", rounded_to=None):
+        self.dtype, self.rounded_to = getattr(torch, dtype), getattr(torch, rounded_to or dtype)
         self.torch, self.F, self.random = torch, torch.nn.functional, random.Random(seed)
         self.leaves, self.tensors = [], []
         torch.manual_seed(seed)
 
     def leaf(self, *shape):
-        self.leaves.append(self.torch.rand(shape, dtype=self.torch.float64).sub(0.5).requires_grad_())
+        order = self.random.sample(range(len(shape)), len(shape)) if self.one_of(0, 0, 1) else range(len(shape))
+        values = self.values([shape[axis] for axis in order]).permute(np.argsort(order).tolist())
+        self.leaves.append(values.requires_grad_(values.is_floating_point()))
         return self.leaves[-1]
+
+    def values(self, shape):
+        return self.torch.rand(shape, dtype=self.torch.float64).sub(0.5).to(self.rounded_to).to(self.dtype)
 
     def one_of(self, *options):
         return self.random.choice(options)
@@ -143,7 +154,7 @@ class Program:
         x[[0, -1]] = x[[-1, 0]] * 0.5
 
     def step(self):
-        name = self.random.choice([each for each in dir(self) if each.startswith(("op_", "write_"))])
+        name = self.random.choice([each for each in dir(self) if each.startswith(self.steps)])
         x = self.random.choice(self.tensors[-3:])
         try:
             if name.startswith("write_"):
@@ -158,18 +169,111 @@ class Program:
             result.sum().item()
         return f"{name} {list(result.shape)}"
 
-    def run(self, length=14):
+    def forward(self, length):
         self.tensors.append(self.leaf(*self.random.choice(SHAPES)))
-        steps = [self.step() for _ in range(length)]
+        return [self.step() for _ in range(length)]
+
+    def run(self, length=14):
+        steps = self.forward(length)
         kept = [self.tensors[-1], self.random.choice(self.tensors)]
-        loss = sum(each.cos().sum() / math.sqrt(each.numel()) for each in self.tensors[-3:])
+        loss = sum(each.double().cos().sum() / math.sqrt(each.numel()) for each in self.tensors[-3:])
         self.tensors.clear()  # or every step would be a result of the program
         loss.backward()
         return plain([steps, kept, [each.grad for each in self.leaves]])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("JTENSOR_EXAMPLES", 6))))
+class Smooth(Program):
+    """Leaves out the ops whose gradients jump when a value is rounded, and adds those that sum in their gradients."""
+
+    steps = "op_arithmetic", "op_permute", "op_reshape", "op_slice", "op_move", "op_linear", "op_convolution", "sums_"
+
+    def sums_expanded(self, x):
+        return x + self.leaf(x.shape[-1]).expand(x.shape)
+
+    def sums_gathered(self, x):
+        return x + self.leaf(5)[self.torch.randint(5, x.shape[-1:])]
+
+    def sums_selected(self, x):
+        return self.torch.where(self.torch.rand(x.shape) < 0.5, x, self.leaf(1))
+
+    def sums_repeated(self, x):
+        return x.flatten(0, -2) + self.leaf(1, x.shape[-1]).repeat(x[..., 0].numel(), 1)
+
+
+class WithNan(Program):
+    """Leaves out the ops for which PyTorch's own kernels disagree about where a NaN goes."""
+
+    steps = "op_function", "op_arithmetic", "op_where", "op_permute", "op_reshape", "op_slice", "op_pad", "op_move"
+    steps += "op_center", "op_reduce", "op_convolution", "op_pool", "masked_", "write_"
+
+    def values(self, shape):
+        values = super().values(shape)
+        if not self.leaves:
+            values.view(-1)[self.random.randrange(values.numel())] = math.nan
+        return values
+
+    def masked_product(self, x):
+        return self.one_of(lambda: x * (x > 0), lambda: x * (self.like(x) > 0).to(x.dtype), lambda: x * 0)()
+
+    def run(self):
+        steps = self.forward(8)
+        return [steps, plain([each.isnan() for each in self.tensors[-2:]])]
+
+
+class Wrapping(Program):
+    steps = "op_permute", "op_reshape", "op_slice", "write_rows", "wrapping_"
+
+    def values(self, shape):
+        return self.torch.randint(-(2**15), 2**15, shape).to(self.dtype)
+
+    def wrapping_arithmetic(self, x):
+        y = self.like(x)
+        return self.one_of(lambda: x + y, lambda: x * y, lambda: y - x, lambda: (x * x).abs(), lambda: -x)()
+
+    def wrapping_cast(self, x):
+        return x.to(self.one_of(self.torch.int8, self.torch.uint8, self.torch.int16))
+
+    def wrapping_reduction(self, x):
+        axis = self.axis(x)
+        return x + self.one_of(x.amin, x.amax, functools.partial(x.sum, dtype=x.dtype))(axis, keepdim=True)
+
+    def run(self):
+        return plain([self.forward(10), self.tensors[-1]])
+
+
+every_seed = pytest.mark.parametrize("seed", range(int(os.environ.get("JTENSOR_EXAMPLES", 6))))
+
+
+@every_seed
 def test_values_and_gradients_are_pytorchs(seed):
     expected = Program(pytorch, seed).run()
     with in_mode("compile"):
         assert_same(expected, Program(jtensor, seed).run(), 1e-7, 1e-9)
+
+
+@every_seed
+@pytest.mark.parametrize("mode", ["compile", "eager"], indirect=True)
+def test_half_precision_is_as_close_to_the_truth_as_pytorchs(seed, mode):
+    def errors(torch):
+        _, values, gradients = Smooth(torch, seed, dtype).run(8)
+        return [np.linalg.norm(each[1] - true[1]) for each, true in zip(values + gradients, truth) if true]
+
+    dtype = ("bfloat16", "float16")[seed % 2]
+    _, values, gradients = Smooth(pytorch, seed, "float64", rounded_to=dtype).run(8)
+    truth, epsilon = values + gradients, pytorch.finfo(getattr(pytorch, dtype)).eps
+    for ours, theirs, true in zip(errors(jtensor), errors(pytorch), filter(None, truth), strict=True):
+        # The last term is for a sum that mostly cancels, whose error is a matter of luck.
+        assert ours <= 3 * theirs + epsilon * (2 * np.linalg.norm(true[1]) + 1)
+
+
+@every_seed
+def test_nan_goes_where_it_does_in_pytorch(seed):
+    with in_mode("compile"):
+        assert_same(WithNan(pytorch, seed, "float32").run(), WithNan(jtensor, seed, "float32").run())
+
+
+@every_seed
+def test_small_integers_wrap(seed):
+    dtype = ("uint8", "int8", "int16")[seed % 3]
+    with in_mode("compile"):
+        assert_same(Wrapping(pytorch, seed, dtype).run(), Wrapping(jtensor, seed, dtype).run())

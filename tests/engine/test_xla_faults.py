@@ -70,3 +70,31 @@ def test_a_batch_of_transposed_bfloat16_matrices():
         return left.mT @ right
 
     agree(program)
+
+
+@pytest.mark.any_device
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "logsumexp", "by hand"])
+def test_a_scaled_row_less_its_maximum_is_zero_there(name):
+    def program(torch):
+        x = torch.linspace(-1, 1, 1000).view(20, 50)
+        x.tolist()
+        x = x.masked_fill(x < 0, -1e30) * 0.1234
+        return (x - x.amax(1, keepdim=True)).exp() if name == "by hand" else getattr(x, name)(1)
+
+    agree(program)
+
+
+@pytest.mark.any_device
+def test_nan_survives_a_product_with_a_mask():
+    def program(torch):
+        x = torch.tensor([1.0, torch.nan, -torch.inf])
+        return x * (x > 0), (x > 0).double() * x, x * (x > 0)[:, None], x.half() * (x > 0)
+
+    agree(program)
+
+
+def test_the_gradient_of_a_broadcast_half_is_summed_in_float32_under_jax_grad():
+    def total(bias):
+        return bias.expand(5000, 3).float().sum()
+
+    assert jax.grad(as_jax_function(total))(np.zeros(3, np.float16)).tolist() == [5000] * 3

@@ -17,6 +17,7 @@ from jtensor._engine.tracing import Equation, Trace
 
 FOLD_LIMIT = 256  # elements of the largest constant that is computed once and kept
 UNKNOWN_PRIMITIVES = 20  # how many ordinary primitives one from outside the table takes as long to compile as
+OPERANDS_PER_PRIMITIVE = 8  # operands or results, as of a long `cat`, that take as long to compile as a primitive
 
 TABLE: dict[str, Rule] = (
     elementwise.RULES | movement.RULES | indexing.RULES | reductions.RULES | sorting.RULES | products.RULES
@@ -162,5 +163,6 @@ def _build(name: str, signature: tuple[Any, Any], params: dict[str, Any]) -> tup
     elements = rule.elements(*signature, **params)
     host_elements = elements * rule.slowness + rule.scratch(*signature, **params)
     cost = Cost(1, rule.calls, elements, host_elements, rule.flops(*signature, **params), elements * rule.xla_delay)
+    cost.primitives += sum(map(len, signature)) // OPERANDS_PER_PRIMITIVE
     cost.convolutions = name == "conv_general_dilated"
     return rule.build(*signature, **params), cost

@@ -1,10 +1,11 @@
-"""Changes to a program before XLA gets it. Each runs the primitives of the program's steps in its own way."""
+"""Changes to a program before XLA gets it. Each pass takes the program's primitives in turn, and emits others."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from jtensor._engine import compat
@@ -22,13 +23,21 @@ def _needed(jaxpr: Any) -> list[Any]:
 
 
 class Rewrite:
-    """Changes nothing. One instance serves one program."""
+    """Changes nothing. What a pass emits goes to the pass `then`, or else to JAX. One instance serves one program."""
+
+    def __init__(self, then: Rewrite | None = None) -> None:
+        self._then = then
 
     def constant(self, var: Any, value: Any) -> Any:
-        return value
+        return value if self._then is None else self._then.constant(var, value)
 
     def apply(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
-        return primitive.bind(*inputs, **params)
+        return self.emit(primitive, inputs, params)
+
+    def emit(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
+        if self._then is None:
+            return primitive.bind(*inputs, **params)
+        return self._then.apply(primitive, inputs, params)
 
     def finish(self, value: Any) -> Any:
         """Return a value as an array."""
@@ -56,3 +65,13 @@ class Rewrite:
         """Return `function(*inputs)`, with its own primitives rewritten too; None if it returns None."""
         closed = jaxpr_of(function, [(np.shape(each), each.dtype) for each in inputs])
         return next(iter(self.evaluate(closed, *inputs)), None)
+
+    def rewritten_body(self, value: Any, retype: Callable[[Any], Any] = lambda dtype: dtype) -> Any:
+        """Rewrite a parameter that is the body of a loop or the branches of a `cond`. Return any other as it is."""
+        if type(value) is tuple:
+            return tuple(self.rewritten_body(each, retype) for each in value)
+        if not (hasattr(value, "in_avals") and hasattr(value, "jaxpr")):
+            return value
+        types = (jax.ShapeDtypeStruct(each.shape, retype(each.dtype)) for each in value.in_avals)
+        inner = type(self)()
+        return jax.make_jaxpr(lambda *arguments: list(map(inner.finish, inner.evaluate(value, *arguments))))(*types)

@@ -172,9 +172,22 @@ def _interleaved(c: _Convolution) -> Array:
     filters = lax.rev(filters, phases).transpose(*taps, 2 * rank, *phases, 2 * rank + 1)
     skipped, starts = np.divmod(sizes - 1 - np.array(c.padding)[:, 0], gaps)
     blocks = -(-(starts + c.steps) // gaps)
-    padding = list(zip((reach - 1 - skipped).tolist(), (blocks + skipped - c.x.shape[1:-1]).tolist()))
-    dense = c._replace(filters=filters.reshape(*filters.shape[: rank + 1], -1), padding=padding, spacing=(1,) * rank)
-    result = in_memory(dense.plain()).reshape(len(c.x), *blocks.tolist(), *c.spacing, -1)
+    low, high = reach - 1 - skipped, blocks + skipped - c.x.shape[1:-1]
+
+    def dense(filters: Array, low: np.ndarray) -> Array:
+        padding = list(zip(low.tolist(), high.tolist()))
+        return in_memory(c._replace(filters=filters, padding=padding, spacing=(1,) * rank).plain())
+
+    def one_phase(phase: tuple[int, ...]) -> Array:
+        padded = (gaps - 1 - phase < reach * gaps - sizes).astype(int)  # whether its first tap is one of the zeros
+        own = filters[(*(slice(each, None) for each in padded.tolist()), slice(None), *phase)]
+        return dense(own, low - padded) if own.size else jnp.zeros((len(c.x), *blocks, own.shape[-1]), own.dtype)
+
+    if np.any(sizes % gaps):  # a zero that was added to the filters would spread a NaN or an infinity that it meets
+        result = jnp.concatenate(list(map(one_phase, np.ndindex(*c.spacing))), -1)
+    else:
+        result = dense(filters.reshape(*filters.shape[: rank + 1], -1), low)
+    result = result.reshape(len(c.x), *blocks.tolist(), *c.spacing, -1)
     result = result.transpose(0, *(axis + each for axis in range(1, rank + 1) for each in (0, rank)), 2 * rank + 1)
     result = result.reshape(len(c.x), *(blocks * gaps).tolist(), -1)
     return in_memory(result[:, *map(slice, starts.tolist(), (starts + c.steps).tolist())])

@@ -15,6 +15,7 @@ from jtensor._engine.rewrites.transposes import LONG_AXIS, LateTransposes
 from jtensor._engine.tracing import in_memory
 
 WORTH_VECTORISING = 2**12  # elements
+LARGE_BODY = 2**20  # elements of an array in a loop, from which its body is rewritten too
 
 
 def _running_sum(x: Array, *, axis: int, reverse: bool) -> Array | None:
@@ -29,12 +30,23 @@ def _running_sum(x: Array, *, axis: int, reverse: bool) -> Array | None:
     return jnp.moveaxis(lax.scan(add, jnp.zeros(rows.shape[1:], np.float64), rows, reverse=reverse)[1], 0, axis)
 
 
+def _convolution_in_float32(x: Array, filters: Array, **params: Any) -> Array:
+    """XLA has no quick convolution of halves, and the replacements below are for float32."""
+    wide = x.astype(np.float32), filters.astype(np.float32)
+    result = lax.conv_general_dilated_p.bind(*wide, **params | {"preferred_element_type": None})
+    return result.astype(params["preferred_element_type"] or x.dtype)
+
+
 # Each takes its primitive's operands and parameters, and returns None where the primitive is better.
 _REPLACEMENTS: dict[str, Any] = {
     "conv_general_dilated": convolutions.quicker,
     "cumsum": _running_sum,
     "dot_general": products.quicker,
 }
+
+
+def _has_large_arrays(body: Any) -> bool:
+    return any(var.aval.size >= LARGE_BODY for equation in body.eqns for var in (*equation.invars, *equation.outvars))
 
 
 def _is_worth_vectorising(inputs: list[Any]) -> bool:
@@ -50,10 +62,12 @@ def _vectorised(name: str, *operands: Array) -> Array:
 class ForCpu(LateTransposes):
     def apply(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
         name, result = primitive.name, None
+        if name == "scan" and _has_large_arrays(params["jaxpr"].jaxpr):
+            params = params | {"jaxpr": self.rewritten_body(params["jaxpr"])}
         if name in _REPLACEMENTS and inputs[0].dtype in (np.float32, np.float64):
             result = self.substitute(functools.partial(_REPLACEMENTS[name], **params), inputs)
-        elif name == "dot_general" and inputs[0].dtype == jnp.bfloat16:
-            result = self.substitute(functools.partial(products.in_float32_if_batched, **params), inputs)
+        elif name == "conv_general_dilated" and inputs[0].dtype in (np.float16, jnp.bfloat16):
+            result = self.substitute(functools.partial(_convolution_in_float32, **params), inputs)
         elif name in functions.BY_PRIMITIVE and _is_worth_vectorising(inputs):
             result = self.substitute(functools.partial(_vectorised, name), inputs)
         return super().apply(primitive, inputs, params) if result is None else result

@@ -6,10 +6,8 @@ float64 on their way to float32. No tensor on `mps` has that type, so every floa
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
-import jax
 import numpy as np
 
 from jtensor._engine.rewrites import Rewrite
@@ -25,12 +23,13 @@ class WithoutFloat64(Rewrite):
         return np.asarray(value, _NARROW[var.aval.dtype]) if var.aval.dtype in _NARROW else value
 
     def apply(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
-        return primitive.bind(*inputs, **{name: self._parameter(each) for name, each in params.items()})
+        return self.emit(primitive, inputs, {name: self._parameter(each) for name, each in params.items()})
 
     def _parameter(self, value: Any) -> Any:
-        if isinstance(value, np.dtype):
-            return _NARROW.get(value, value)
-        if hasattr(value, "in_avals") and hasattr(value, "jaxpr"):  # the body of a loop or a branch
-            types = (jax.ShapeDtypeStruct(each.shape, _NARROW.get(each.dtype, each.dtype)) for each in value.in_avals)
-            return jax.make_jaxpr(functools.partial(self.evaluate, value))(*types)
-        return tuple(map(self._parameter, value)) if type(value) is tuple else value
+        if type(value) is tuple:
+            return tuple(map(self._parameter, value))
+        return _narrowed(value) if isinstance(value, np.dtype) else self.rewritten_body(value, _narrowed)
+
+
+def _narrowed(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return _NARROW.get(dtype, dtype)

@@ -1,4 +1,4 @@
-"""Matrix products that XLA's CPU code fails at, or for which it would transpose a large operand."""
+"""Matrix products for which XLA's CPU code would transpose a large operand."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from jax import Array, lax
 
 from jtensor._engine.tracing import in_memory, transposed_in_memory
@@ -17,8 +16,12 @@ THIN = 32  # columns up to which transposing an operand costs less than reading 
 
 
 def quicker(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Array | None:
-    (left, right), (batch, _) = dimension_numbers
+    (left, right), (batch, other_batch) = dimension_numbers
     count, product = len(left), functools.partial(lax.dot_general_p.bind, **params)
+    if batch and tuple(batch) == tuple(other_batch) == tuple(range(len(batch))) and max(x.shape[: len(batch)]) == 1:
+        summed = tuple(tuple(axis - len(batch) for axis in each) for each in (left, right))
+        one = product(lax.squeeze(x, batch), lax.squeeze(y, batch), dimension_numbers=(summed, ((), ())))
+        return lax.expand_dims(one, batch)
     if batch or not 0 < count < min(x.ndim, y.ndim):
         return None
     if tuple(left) == tuple(right) == tuple(range(count)):
@@ -26,13 +29,6 @@ def quicker(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Arr
     if (*left, *right, y.ndim) == (x.ndim - 1, 1, 2):
         return _by_large_weight(product, x, y)
     return None
-
-
-def in_float32_if_batched(x: Array, y: Array, **params: Any) -> Array | None:
-    """XLA picks a bfloat16 kernel, then folds a transpose into the product, and fails to run the two together."""
-    if not params["dimension_numbers"][1][0] or params["preferred_element_type"] != np.float32:
-        return None
-    return lax.dot_general_p.bind(x.astype(np.float32), y.astype(np.float32), **params)
 
 
 def _by_large_weight(product: Callable[..., Array], x: Array, weight: Array) -> Array | None:
