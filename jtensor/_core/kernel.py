@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection
+import functools
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,6 +97,20 @@ def convert(x: Array, target: Any) -> Array:
         elif jnp.issubdtype(target, jnp.integer) and jnp.dtype(target).itemsize < 4:
             x = lax.convert_element_type(x, jnp.int32)  # so that values out of range wrap, where XLA would saturate
     return lax.convert_element_type(x, target)
+
+
+def broadcast(x: Array, shape: Sequence[int], axes: Sequence[int] | None = None) -> Array:
+    """Broadcast to a shape, in which `axes` are those of `x`: by default the last.
+
+    The gradient is a sum, which for halves is made in float32 even under a user's own `jax.grad`.
+    """
+    if x.shape == tuple(shape):
+        return x
+    places = range(len(shape) - x.ndim, len(shape)) if axes is None else axes
+    repeat = functools.partial(lax.broadcast_in_dim, shape=shape, broadcast_dimensions=places)
+    if x.dtype not in (jnp.float16, jnp.bfloat16):
+        return repeat(x)
+    return with_slopes(lambda tangent, *_: repeat(tangent.astype(jnp.float32)).astype(tangent.dtype))(repeat)(x)
 
 
 def divide(x: Array, y: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.call import Call, array_type, call_of_trace, contiguous_specs, converters
-from jtensor._core.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel, convert
+from jtensor._core.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel, broadcast, convert
 from jtensor._engine.cost import Cost
 from jtensor._engine.host import lowering
 from jtensor._engine.node import ArrayType
@@ -125,7 +125,7 @@ def _with_slope(function: Function, slope: Function) -> Function:
     return sloped
 
 
-def _adapted(function: Function, slots: Sequence[_Slot | None], narrow: Any, broadcast: bool) -> Function:
+def _adapted(function: Function, slots: Sequence[_Slot | None], narrow: Any, elementwise: bool) -> Function:
     tensor_count = sum(1 for slot in slots if slot and slot.is_tensor)
 
     def finish(result: Any) -> Any:
@@ -142,9 +142,9 @@ def _adapted(function: Function, slots: Sequence[_Slot | None], narrow: Any, bro
             slot and functools.reduce(convert, slot.casts, next(arrays if slot.is_tensor else scalars))
             for slot in slots
         ]
-        if broadcast:
+        if elementwise:
             shape = layout.broadcast_shapes(each.shape for each in values if each is not None)
-            values = [each if each is None or each.shape == shape else jnp.broadcast_to(each, shape) for each in values]
+            values = [None if each is None else broadcast(each, shape) for each in values]
         result = function(*values)
         return tuple(map(finish, result)) if isinstance(result, (tuple, list)) else finish(result)
 

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.call import Call, array_type
-from jtensor._core.kernel import Array
+from jtensor._core.kernel import Array, broadcast
 from jtensor._engine.cost import Cost
 from jtensor._engine.overwriting import out_of_place
 from jtensor._types import layout
@@ -174,7 +174,7 @@ class _Box(_Lowering):
         if self._moving:
             flat = lax.dynamic_slice(flat.reshape(self._grid), self._corner(starts), self._sizes)
         box = flat.reshape([shape[axis] for axis in self._axes]).transpose(np.argsort(self._axes).tolist())
-        return jnp.broadcast_to(box.reshape(self._thin), shape)
+        return broadcast(box.reshape(self._thin), shape)
 
     def put(self, flat: Array, value: Array, *starts: Array) -> Array:
         order = self._axes + [axis for axis in range(value.ndim) if axis not in self._axes]

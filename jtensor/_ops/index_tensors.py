@@ -14,7 +14,7 @@ from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require_range
 from jtensor._core.declare import op
-from jtensor._core.kernel import AS_GIVEN, Array, kernel
+from jtensor._core.kernel import AS_GIVEN, Array, broadcast, kernel
 from jtensor._ops.masks import nonzero
 from jtensor._types import dtypes, layout
 from jtensor._types.device import CPU
@@ -94,7 +94,7 @@ def _put(x: Array, values: Array, *indices: Array, axes: Shape, accumulate: bool
         )
     if 0 in chosen.shape:
         return x
-    values, numbers = jnp.broadcast_to(values, chosen.shape), lax.ScatterDimensionNumbers(chosen.window, axes, axes)
+    values, numbers = broadcast(values, chosen.shape), lax.ScatterDimensionNumbers(chosen.window, axes, axes)
     if not accumulate:
         return overwrite(x, chosen.starts, values, numbers)
     return (lax.scatter_max if x.dtype == bool else lax.scatter_add)(x, chosen.starts, values, numbers, mode="drop")

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import math
 
-import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jtensor._core import precision
 from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, convert
+from jtensor._core.kernel import Array, Kernel, broadcast, convert, with_slopes
+from jtensor._ops.blocks import with_rank
 from jtensor._types import dtypes, layout
 
 __all__ = ["bmm", "dot", "matmul", "mm", "mv"]
@@ -24,7 +27,13 @@ def contract(x: Array, y: Array, x_axis: int, y_axis: int, batch: int = 0, narro
     """
     wide = dtypes.widened(dtypes.from_numpy(x.dtype))._numpy
     numbers = ((x_axis % x.ndim,), (y_axis % y.ndim,)), (tuple(range(batch)),) * 2
-    result = lax.dot_general(x, y, numbers, precision.of("matmul"), wide)
+    dot = functools.partial(lax.dot_general, dimension_numbers=numbers, precision=precision.of("matmul"))
+    if wide == x.dtype:
+        return dot(x, y, preferred_element_type=wide)
+    # JAX's own gradient would multiply a float32 cotangent, at a sixteenth of the speed of halves on a GPU.
+    result = with_slopes(
+        lambda tangent, _, x, y: dot(tangent, y).astype(wide), lambda tangent, _, x, y: dot(x, tangent).astype(wide)
+    )(functools.partial(dot, preferred_element_type=wide))(x, y)
     return convert(result, x.dtype) if narrow else result
 
 
@@ -38,9 +47,26 @@ def product(x: Array, y: Array, narrow: bool = True) -> Array:
         raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({shapes})")
     if y.ndim <= 2 or x.ndim == 1:
         return contract(x, y, -1, inner, narrow=narrow)
+    rank = max(x.ndim, y.ndim)
+    return batched_product(with_rank(x, rank), with_rank(y, rank), -2, narrow)
+
+
+def batched_product(x: Array, y: Array, y_axis: int, narrow: bool = True) -> Array:
+    """Sum products over the last axis of `x` and one of the last two of `y`. The other axes broadcast."""
     batch = layout.broadcast_shapes((x.shape[:-2], y.shape[:-2]))
-    x, y = (each if each.shape[:-2] == batch else jnp.broadcast_to(each, (*batch, *each.shape[-2:])) for each in (x, y))
-    return contract(x, y, -1, -2, len(batch), narrow)
+    repeated = [[axis for axis, size in enumerate(batch) if each.shape[axis] != size] for each in (x, y)]
+    copies = sum(math.prod((*batch, *each.shape[-2:])) for each, axes in zip((x, y), repeated) if axes)
+    if copies <= 2 * math.prod((*batch, x.shape[-2], y.shape[-3 - y_axis])):
+        x, y = (broadcast(each, (*batch, *each.shape[-2:])) for each in (x, y))
+        return contract(x, y, -1, y_axis, len(batch), narrow)
+    # An axis along which one operand repeats becomes more rows, or more columns, of the other.
+    columns, rows = repeated
+    paired = [axis for axis in range(len(batch)) if axis not in rows + columns]
+    last = [len(batch), len(batch) + 1]
+    x = lax.squeeze(x.transpose(columns + paired + rows + last), range(len(columns)))
+    y = lax.squeeze(y.transpose(rows + paired + columns + last), range(len(rows)))
+    result = contract(x, y, -1, y_axis, len(paired), narrow)
+    return result.transpose(np.argsort(paired + rows + last[:1] + columns + last[1:]).tolist())
 
 
 _DOT, _MV, _MM, _BMM, _VECTOR_MATRIX, _BATCHED = (

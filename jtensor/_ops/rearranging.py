@@ -27,6 +27,7 @@ from jtensor._core.kernel import (
     NOTHING,
     Array,
     Kernel,
+    broadcast,
     kernel,
 )
 from jtensor._core.tape import named
@@ -103,7 +104,7 @@ def _repeat(x: Array, *, times: Shape) -> Array:
         raise RuntimeError("Number of dimensions of repeat dims can not be smaller than number of dimensions of tensor")
     pairs = list(zip(times, (1,) * (len(times) - x.ndim) + x.shape))
     spread = [size for pair in pairs for size in pair]
-    copies = lax.broadcast_in_dim(x, spread, range(len(spread) - 2 * x.ndim + 1, len(spread), 2))
+    copies = broadcast(x, spread, range(len(spread) - 2 * x.ndim + 1, len(spread), 2))
     return lax.reshape(copies, [count * size for count, size in pairs])
 
 
@@ -124,7 +125,7 @@ def tile(input: Tensor, *sizes: Sizes, dims: Sizes | None = None) -> Tensor:
 def _repeat_each(x: Array, *, times: int, axis: int) -> Array:
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     kept = [each for each in range(x.ndim + 1) if each != axis + 1]
-    return lax.reshape(lax.broadcast_in_dim(x, (*before, size, times, *after), kept), (*before, size * times, *after))
+    return lax.reshape(broadcast(x, (*before, size, times, *after), kept), (*before, size * times, *after))
 
 
 @kernel("RepeatInterleave", AS_GIVEN)

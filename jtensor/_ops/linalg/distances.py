@@ -9,6 +9,7 @@ from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel, only_where, with_slopes
+from jtensor._ops.blocks import block_size, in_blocks, with_rank
 from jtensor._ops.linalg.matrices import or_one
 from jtensor._ops.linalg.vector_norms import norm_of, split_order
 from jtensor._ops.products import product
@@ -25,9 +26,13 @@ _PRODUCT_ABOVE = {
 
 
 @kernel("Cdist", accepts=dtypes.FLOATS, keep=(2,), autocast="float32")
-def _by_differences(x: Array, y: Array, p: Array | None, *, order: float | None) -> Array:
-    differences = x[..., :, None, :] - y[..., None, :, :]
-    return norm_of(differences, p, order, (differences.ndim - 1,))
+def _by_differences(x: Array, y: Array, p: Array | None, *, order: float | None, block: int) -> Array:
+    def distances(x: Array, y: Array) -> Array:
+        differences = x[..., :, None, :] - y[..., None, :, :]
+        return norm_of(differences, p, order, (differences.ndim - 1,))
+
+    rank = max(x.ndim, y.ndim)
+    return in_blocks(distances, [with_rank(x, rank)], [with_rank(y, rank)], y.shape[-2] * y.shape[-1], block)
 
 
 @with_slopes(lambda tangent, root, square: only_where(root != 0, tangent / (2 * or_one(root))))
@@ -58,4 +63,4 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
     if p == 2 and max(x1.shape[-2], x2.shape[-2]) > _PRODUCT_ABOVE[compute_mode]:
         return apply(_by_product, x1, x2)
     operand, order = split_order(p)
-    return apply(_by_differences, x1, x2, operand, order=order)
+    return apply(_by_differences, x1, x2, operand, order=order, block=block_size(x1.device))

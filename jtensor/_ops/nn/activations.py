@@ -18,6 +18,7 @@ from jtensor._core.kernel import (
     Array,
     Function,
     Kernel,
+    broadcast,
     divide,
     elementwise,
     kernel,
@@ -27,7 +28,7 @@ from jtensor._core.kernel import (
 )
 from jtensor._core.writing import inplace as in_place_form
 from jtensor._ops.bounds import refusing_wrapped
-from jtensor._ops.nn.arrays import along, constant, log_sigmoid, spread
+from jtensor._ops.nn.arrays import along, constant, log_sigmoid
 from jtensor._ops.rounding import magnitude
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
@@ -160,11 +161,11 @@ def _prelu(x: Array, weight: Array) -> Array:
     if weight.ndim > 1:
         raise RuntimeError(f"prelu: Expected `weight` to be a scalar or 1D tensor, but got: ndim = {weight.ndim}")
     if weight.size == 1:
-        return _leak(x, spread(weight.reshape(()), x.shape))
+        return _leak(x, broadcast(weight.reshape(()), x.shape))
     channels = x.shape[1] if x.ndim > 1 else 1
     if weight.size != channels:
         raise RuntimeError(f"prelu got {weight.size} slopes for an input with {channels} channels")
-    return _leak(x, spread(along(weight, 1, x.ndim), x.shape))
+    return _leak(x, broadcast(along(weight, 1, x.ndim), x.shape))
 
 
 @op

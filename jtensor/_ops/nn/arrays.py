@@ -48,13 +48,6 @@ def along(values: Any, axis: int, rank: int) -> Array:
     return lax.reshape(values, (1,) * axis + values.shape + (1,) * (rank - axis - values.ndim))
 
 
-def spread(x: Array, shape: Sequence[int]) -> Array:
-    """Broadcast to a shape."""
-    if x.shape == tuple(shape):
-        return x
-    return lax.broadcast_in_dim(x, shape, range(len(shape) - x.ndim, len(shape)))
-
-
 def take(x: Array, positions: Any, axis: int) -> Array:
     """Replace an axis by the axes of `positions`, giving NaN for one that is negative or too large."""
     return take_at(x, [positions], (axis,), from_end=False)

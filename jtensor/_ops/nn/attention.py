@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core import precision
 from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, convert
-from jtensor._ops.nn.arrays import constant, kept_peak, kept_total, label, spread
+from jtensor._core.kernel import Array, Kernel, broadcast, convert
+from jtensor._ops.blocks import block_size, in_blocks, with_rank
+from jtensor._ops.nn.arrays import constant, kept_peak, kept_total, label
 from jtensor._ops.nn.dropout import thinned
 from jtensor._ops.nn.softmax import softmax_slope
-from jtensor._ops.products import contract
+from jtensor._ops.products import batched_product
 from jtensor._ops.sampling import bernoulli_mask
 from jtensor._types import dtypes, layout
 from jtensor._types.layout import Shape
@@ -46,15 +46,24 @@ def _shared_out(x: Array, heads: int) -> Array:
 
 
 def _masked(scores: Array, mask: Array) -> Array:
-    if layout.broadcast_shapes((scores.shape, mask.shape)) != scores.shape:
-        raise RuntimeError(f"a mask of shape {list(mask.shape)} does not fit scores of shape {list(scores.shape)}")
     if mask.dtype == bool:
         mask = lax.select(mask, *(lax.full(mask.shape, each, scores.dtype) for each in (0, -math.inf)))
-    return lax.add(scores, spread(convert(mask, scores.dtype), scores.shape))
+    return lax.add(scores, broadcast(convert(mask, scores.dtype), scores.shape))
 
 
 def _attend(
-    query: Array, key: Array, value: Array, mask: Any, scale: Any, kept: Any, gain: Any, *, causal: bool, grouped: bool
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    scale: Array | None,
+    kept: Array | None,
+    gain: Any,
+    *,
+    causal: bool,
+    grouped: bool,
+    fused: bool,
+    block: int,
 ) -> Array:
     if min(query.ndim, key.ndim, value.ndim) < 2 or (query.shape[-1], value.shape[-2]) != (
         key.shape[-1],
@@ -66,18 +75,27 @@ def _attend(
     if grouped and query.ndim > 2:
         key, value = _shared_out(key, query.shape[-3]), _shared_out(value, query.shape[-3])
     batch = layout.broadcast_shapes(each.shape[:-2] for each in (query, key, value))
-    query, key, value = (spread(each, (*batch, *each.shape[-2:])) for each in (query, key, value))
-    rank, wide = len(batch), dtypes.widened(dtypes.from_numpy(query.dtype))._numpy
-    numbers: Any = ((rank + 1,), (rank + 1,)), (tuple(range(rank)),) * 2
-    scores = lax.dot_general(query, key, numbers, precision.of("matmul"), wide)
-    scores = lax.mul(scores, constant(scores, max(query.shape[-1], 1) ** -0.5) if scale is None else scale)
-    if causal:
-        rows, columns = (lax.broadcasted_iota(np.int32, scores.shape[-2:], axis) for axis in range(2))
-        scores = _masked(scores, lax.ge(rows, columns))
-    weights = _weights(scores if mask is None else _masked(scores, mask))
-    if kept is not None:
-        weights = thinned(weights, spread(kept, weights.shape), gain)
-    return contract(convert(weights, value.dtype), value, -1, -2, rank)
+    rank, shape = len(batch), (*batch, query.shape[-2], key.shape[-2])
+    if mask is not None and layout.broadcast_shapes((shape, mask.shape)) != shape:
+        raise RuntimeError(f"a mask of shape {list(mask.shape)} does not fit scores of shape {list(shape)}")
+
+    def attend(query: Array, positions: Any, mask: Any, kept: Any, key: Array, value: Array) -> Array:
+        scores = batched_product(query, key, -1, narrow=False)
+        scores = lax.mul(scores, constant(scores, max(query.shape[-1], 1) ** -0.5) if scale is None else scale)
+        if causal:
+            seen = lax.ge(positions, with_rank(lax.iota(np.int32, shape[-1]), rank + 2))
+            # PyTorch's fused kernel replaces the hidden scores, and its other one adds to them. A NaN tells them apart.
+            hidden = lax.full_like(scores, -math.inf)
+            scores = lax.select(broadcast(seen, scores.shape), scores, hidden) if fused else _masked(scores, seen)
+        weights = _weights(scores if mask is None else _masked(scores, mask))
+        if kept is not None:
+            weights = thinned(weights, broadcast(kept, weights.shape), gain)
+        return batched_product(convert(weights, value.dtype), value, -2)
+
+    positions = lax.broadcasted_iota(np.int32, (shape[-2], 1), 0) if causal else None
+    operands = broadcast(query, (*batch, *query.shape[-2:])), positions, mask, kept, key, value
+    ranked = [None if each is None else with_rank(each, rank + 2) for each in operands]
+    return in_blocks(attend, ranked[:4], ranked[4:], shape[-1], block)
 
 
 def _attention(name: str, like_input: bool) -> Kernel:
@@ -121,4 +139,5 @@ def scaled_dot_product_attention(
         kept = bernoulli_mask(_weights_shape(spec.shape, key._spec.shape, enable_gqa), 1 - dropout_p, spec.device)
         gain = 1 / (1 - dropout_p) if dropout_p < 1 else 0.0
     operands = query, key, value, attn_mask, None if scale is None else float(scale), kept, gain
-    return apply(_FUSED if fused else _GENERAL, *operands, causal=bool(is_causal), grouped=enable_gqa)
+    options = {"causal": bool(is_causal), "grouped": enable_gqa, "fused": fused, "block": block_size(spec.device)}
+    return apply(_FUSED if fused else _GENERAL, *operands, **options)

@@ -17,12 +17,11 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, divide, only_where
 from jtensor._ops.nn import max_pooling
 from jtensor._ops.nn.arrays import along, total
+from jtensor._ops.nn.long_windows import is_long, long_sums
 from jtensor._ops.nn.windows import MOST_TAPS, per_axis, pooling_slides, stride_of, windows_at
 from jtensor._types import dtypes
 
 __all__ = ["avg_pool1d"]
-
-MOST_OVERLAPPING_TAPS = 64  # gathering the windows of a moving average would copy each element many times
 
 
 def window_sums(x: Array, positions: np.ndarray, inside: np.ndarray, axis: int) -> Array:
@@ -43,11 +42,14 @@ def _avg_pool(x: Array, *, count_padding: bool, divisor: int | None, **geometry:
     if len(slides) == 3 and any(slide.length < slide.size for slide in slides):
         raise RuntimeError(f"input image {x.shape[-3:]} smaller than kernel size {geometry['size']}")
     for axis, slide in enumerate(slides, x.ndim - len(slides)):
-        positions = slide.positions()
-        inside = (positions >= 0) & (positions < slide.length)
-        counts.append((positions < slide.length + slide.padding if count_padding else inside).sum(1))
-        if slide.size > (MOST_OVERLAPPING_TAPS if 2 * slide.stride < slide.size else MOST_TAPS):
-            x = window_sums(x, positions, inside, axis)
+        starts = np.arange(slide.steps) * slide.stride - slide.padding
+        margin = slide.padding if count_padding else 0
+        counts.append(np.minimum(starts + slide.size, slide.length + margin) - np.maximum(starts, -margin))
+        if is_long(slide):
+            x = long_sums(x, slide, axis)
+        elif slide.size > MOST_TAPS:
+            positions = slide.positions()
+            x = window_sums(x, positions, (positions >= 0) & (positions < slide.length), axis)
         else:
             x = functools.reduce(lax.add, slide.taps(x, axis, 0))
     if divisor is None and all(each.min() == each.max() for each in counts):

@@ -10,8 +10,7 @@ from jtensor._core import precision
 from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel
-from jtensor._ops.nn.arrays import spread
+from jtensor._core.kernel import Array, Kernel, broadcast
 from jtensor._ops.nn.windows import Sizes, per_axis
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
@@ -77,7 +76,7 @@ def _correlate(
         precision=precision.of("convolution"),
     )
     if bias is not None:
-        result = lax.add(result, spread(bias, result.shape))
+        result = lax.add(result, broadcast(bias, result.shape))
     result = lax.transpose(result, last)
     return result if batch is x else lax.squeeze(result, (0,))
 

@@ -11,6 +11,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import NOTHING, elementwise
 from jtensor._core.tape import named
+from jtensor._ops.linalg.distances import cdist
 from jtensor._ops.nn.arrays import floored_unseen
 from jtensor._ops.views import broadcast_tensors
 from jtensor._types import promotion
@@ -50,7 +51,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     """Return the distance between each row and each later one."""
     if input.dim() != 2 or not input.is_floating_point() or p < 0:
         raise RuntimeError("pdist only supports 2D floating-point tensors and non-negative p values")
-    pairs = np.triu_indices(len(input), 1)
-    first, second = (input.index_select(0, from_host(each.astype(np.int64), input.device)) for each in pairs)
-    gaps = first - second
-    return named(gaps.norm(p, 1) if gaps.numel() else gaps.sum(1), "PdistBackward0")
+    count = len(input)
+    later = np.flatnonzero(~np.tri(count, dtype=bool)).astype(np.int64)
+    square = cdist(input, input, p, "donot_use_mm_for_euclid_dist")
+    return named(square.flatten().index_select(0, from_host(later, input.device)), "PdistBackward0")

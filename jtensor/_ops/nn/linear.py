@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 from jax import lax
 
 from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, convert, kernel
-from jtensor._ops.nn.arrays import spread, total
+from jtensor._core.kernel import Array, Kernel, broadcast, convert, kernel
+from jtensor._ops.blocks import block_size, in_blocks
+from jtensor._ops.nn.arrays import total
 from jtensor._ops.products import contract
 from jtensor._types import dtypes
 
@@ -24,7 +27,7 @@ def affine(x: Array, weight: Array, bias: Array | None) -> Array:
         raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({rows}x{x.shape[-1]} and {columns})")
     result = contract(x, weight, -1, -1, narrow=False)  # halves are rounded once, after the addition
     if bias is not None:
-        result = lax.add(result, spread(convert(bias, result.dtype), result.shape))
+        result = lax.add(result, broadcast(convert(bias, result.dtype), result.shape))
     return convert(result, x.dtype)
 
 
@@ -46,16 +49,21 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, out: Te
 
 
 @kernel("Add", accepts=dtypes.NUMBERS)
-def _bilinear(x: Array, y: Array, weight: Array, bias: Array | None) -> Array:
+def _bilinear(x: Array, y: Array, weight: Array, bias: Array | None, *, block: int) -> Array:
     if weight.ndim != 3 or (x.shape[:-1], x.shape[-1:] + y.shape[-1:]) != (y.shape[:-1], weight.shape[1:]):
         raise RuntimeError(f"bilinear(): inputs {x.shape} and {y.shape} do not fit a weight of shape {weight.shape}")
     if bias is not None and bias.shape != weight.shape[:1]:
         raise RuntimeError(f"bilinear(): a bias of shape {bias.shape} does not fit {len(weight)} outputs")
-    result = total(contract(x, weight, -1, 1) * y[..., None, :], (x.ndim,))
+
+    def forms(x: Array, y: Array) -> Array:
+        return total(contract(x, weight, -1, 1) * y[:, None, :], (2,))
+
+    rows = [each.reshape(math.prod(each.shape[:-1]), each.shape[-1]) for each in (x, y)]
+    result = in_blocks(forms, rows, (), len(weight) * y.shape[-1], block).reshape(*x.shape[:-1], len(weight))
     return result if bias is None else result + bias
 
 
 @op
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""
-    return apply(_bilinear, input1, input2, weight, bias)
+    return apply(_bilinear, input1, input2, weight, bias, block=block_size(weight.device))

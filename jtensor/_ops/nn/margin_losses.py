@@ -12,8 +12,9 @@ from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require_range
 from jtensor._core.declare import op
-from jtensor._core.kernel import SAME, TO_FLOAT, Array, convert, only_where
-from jtensor._ops.nn.arrays import hinge, label, log_sigmoid, spread, take, widened
+from jtensor._core.kernel import SAME, TO_FLOAT, Array, broadcast, convert, only_where
+from jtensor._ops.blocks import block_size, in_blocks
+from jtensor._ops.nn.arrays import hinge, label, log_sigmoid, take, widened
 from jtensor._ops.nn.distances import pairwise_distance
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduction_of
 
@@ -91,7 +92,7 @@ def cosine_embedding_loss(
 
 
 _SOFT_MARGIN = loss("SoftMarginLoss", keep=(1,))(
-    lambda x, sign: -log_sigmoid(x * spread(convert(sign, x.dtype), x.shape))
+    lambda x, sign: -log_sigmoid(x * broadcast(convert(sign, x.dtype), x.shape))
 )
 
 
@@ -179,14 +180,19 @@ def multi_margin_loss(
 
 
 @loss("MultilabelMarginLoss", SAME, keep=(1,))
-def _multilabel_margin(x: Array, target: Array) -> Array:
+def _multilabel_margin(x: Array, target: Array, *, block: int) -> Array:
     scores, labels = _score_rows(x, target), jnp.atleast_2d(target)
     if labels.shape != scores.shape or (target.ndim == 2) != (x.ndim == 2):
         raise RuntimeError(f"inconsistent target size: {list(target.shape)} for input of size: {list(x.shape)}")
-    listed = (jnp.cumsum(labels < 0, 1) == 0)[..., None]
-    wanted = (listed & (labels[..., None] == np.arange(scores.shape[1]))).any(1, keepdims=True)
-    excess = 1 - jnp.take_along_axis(scores, labels, 1, mode="clip")[..., None] + scores[:, None]
-    return (only_where(listed & ~wanted & (excess > 0), excess).sum((1, 2)) / scores.shape[1]).reshape(x.shape[:-1])
+    classes = scores.shape[1]
+
+    def shortfalls(scores: Array, labels: Array) -> Array:
+        listed = (jnp.cumsum(labels < 0, 1) == 0)[..., None]
+        wanted = (listed & (labels[..., None] == np.arange(classes))).any(1, keepdims=True)
+        excess = 1 - jnp.take_along_axis(scores, labels, 1, mode="clip")[..., None] + scores[:, None]
+        return only_where(listed & ~wanted & (excess > 0), excess).sum((1, 2))[:, None]
+
+    return (in_blocks(shortfalls, [scores, labels], (), classes**2, block) / classes).reshape(x.shape[:-1])
 
 
 @op
@@ -198,7 +204,8 @@ def multilabel_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Return how far the classes listed before the first -1 fall short of leading the others by one."""
-    result = apply(_multilabel_margin, input, target, reduction=reduction_of(reduction, size_average, reduce))
+    reduction = reduction_of(reduction, size_average, reduce)
+    result = apply(_multilabel_margin, input, target, reduction=reduction, block=block_size(input.device))
     _require_classes(input, target, -1)
     return result
 

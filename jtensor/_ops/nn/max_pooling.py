@@ -18,6 +18,7 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, position_of
 from jtensor._ops.nn.arrays import channels_first, channels_last
 from jtensor._ops.nn.box_maxima import box_maxima
+from jtensor._ops.nn.long_windows import is_long, long_argmax
 from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides, stride_of, windows_at
 from jtensor._types import dtypes
 
@@ -47,11 +48,16 @@ def _windows(x: Array, positions: Any, axis: int) -> Array:
 def located_maxima(x: Array, positions: Sequence[Any]) -> tuple[Array, Array]:
     """Return each box's maximum and its flat position in the plane.
 
-    For each spatial axis, `positions` has a row for each window, or a table of such rows for each plane.
+    For each spatial axis, `positions` has a `Slide`, a row for each window, or a table of such rows for each plane.
     """
     plane = x.shape[-len(positions) :]
     places = jnp.broadcast_to(lax.iota(np.int64, math.prod(plane)).reshape(plane), x.shape)
     for axis, rows in zip(reversed(range(x.ndim)), reversed(positions)):
+        if isinstance(rows, Slide) and is_long(rows):
+            winners = long_argmax(x, rows, axis)
+            x, places = (jnp.take_along_axis(each, winners, axis, mode="clip") for each in (x, places))
+            continue
+        rows = _inner_positions(rows) if isinstance(rows, Slide) else rows
         windows = _windows(x, rows, axis), _windows(places, rows, axis)
         winners = _winners(windows[0], axis + 1)
         x, places = (jnp.take_along_axis(each, winners, axis + 1, mode="clip").squeeze(axis + 1) for each in windows)
@@ -69,7 +75,7 @@ def _inner_positions(slide: Slide) -> np.ndarray:
 def _max_pool(x: Array, *, located: bool, **geometry: Any) -> Any:
     slides = pooling_slides(x, "max_pool", **geometry)
     if located or math.prod(slide.size for slide in slides) > MOST_TAPS**2:
-        found = located_maxima(x, list(map(_inner_positions, slides)))
+        found = located_maxima(x, slides)
         return found if located else found[0]
     return channels_first(box_maxima(channels_last(x, len(slides)), tuple(slides)), len(slides))
 

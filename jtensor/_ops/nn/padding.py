@@ -10,9 +10,8 @@ from jtensor._core.apply import apply
 from jtensor._core.arguments import Number, as_ints, fit
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, kernel
+from jtensor._core.kernel import Array, Kernel, broadcast, kernel
 from jtensor._core.tape import named
-from jtensor._ops.nn.arrays import spread
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 
@@ -46,7 +45,7 @@ def _margins(x: Array, axis: int, before: int, after: int, mode: str) -> tuple[A
         return lax.slice_in_dim(x, start, start + count, 1, axis)
 
     def repeated(place: int, count: int) -> Array:
-        return spread(part(place, 1), (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+        return broadcast(part(place, 1), (*x.shape[:axis], count, *x.shape[axis + 1 :]))
 
     length = x.shape[axis]
     if mode == "replicate":

@@ -14,8 +14,8 @@ from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
-from jtensor._core.kernel import PROMOTE, SAME, Array, Kernel, convert, only_where, with_slopes
-from jtensor._ops.nn.arrays import floored_unseen, log_sigmoid, spread
+from jtensor._core.kernel import PROMOTE, SAME, Array, Kernel, broadcast, convert, only_where, with_slopes
+from jtensor._ops.nn.arrays import floored_unseen, log_sigmoid
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduced, reduction_of
 from jtensor._ops.rounding import magnitude
 from jtensor._types import dtypes, layout
@@ -23,7 +23,7 @@ from jtensor._types import dtypes, layout
 
 def _difference(x: Array, y: Array) -> Array:
     shape = layout.broadcast_shapes((x.shape, y.shape))
-    return lax.sub(spread(x, shape), spread(y, shape))
+    return lax.sub(broadcast(x, shape), broadcast(y, shape))
 
 
 def _warn_of_broadcast(input: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
@@ -129,15 +129,15 @@ def _surprise(p: Array, y: Array) -> Array:
 
 @loss("BinaryCrossEntropy", SAME, keep=(2,))
 def _binary(p: Array, y: Array, weight: Array | None) -> Array:
-    return _surprise(p, y) if weight is None else _surprise(p, y) * spread(convert(weight, p.dtype), p.shape)
+    return _surprise(p, y) if weight is None else _surprise(p, y) * broadcast(convert(weight, p.dtype), p.shape)
 
 
 @loss("BinaryCrossEntropyWithLogits", keep=(2, 3))
 def _binary_of_logits(x: Array, y: Array, weight: Array | None, positive: Array | None) -> Array:
     weight, positive = (None if each is None else convert(each, x.dtype) for each in (weight, positive))
     log_p = log_sigmoid(x)
-    terms = (1 - y) * x - (log_p if positive is None else log_p * ((spread(positive, x.shape) - 1) * y + 1))
-    return terms if weight is None else terms * spread(weight, x.shape)
+    terms = (1 - y) * x - (log_p if positive is None else log_p * ((broadcast(positive, x.shape) - 1) * y + 1))
+    return terms if weight is None else terms * broadcast(weight, x.shape)
 
 
 def _require_same_shape(input: Tensor, target: Tensor) -> None:
