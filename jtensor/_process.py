@@ -6,7 +6,7 @@ import os
 import types
 import warnings
 
-from jtensor._engine import compat, platforms
+from jtensor._engine import compat, forking, platforms
 
 DETERMINISM_FLAG = "--xla_gpu_deterministic_ops=true"
 
@@ -20,10 +20,13 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(threads: int, /) -> None:
-    """Size XLA's pool of CPU threads. Once JAX has started that is impossible, and this warns. NumPy keeps its own."""
+    """Size XLA's pool of CPU threads. Once JAX has started that is impossible, and this warns.
+
+    NumPy keeps its own pool. A process that computes on NumPy alone only notes the number.
+    """
     if not isinstance(threads, int) or threads < 1:
         raise RuntimeError(f"set_num_threads expects a positive integer, not {threads!r}")
-    if not compat.backends_started():
+    if not compat.backends_started() or not forking.process.compiles:
         os.environ["PJRT_NPROC"] = os.environ["NPROC"] = str(threads)  # older versions read only the second
     elif threads != get_num_threads():
         message = f"JAX has started, so its {get_num_threads()} threads stay; call set_num_threads before anything else"

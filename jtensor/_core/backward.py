@@ -12,10 +12,12 @@ from jtensor._core.base import Tensor, wrap
 from jtensor._core.constants import resumed
 from jtensor._core.sharing import write_lock
 from jtensor._core.tape import Accumulator, Edge, Entry, Grads, Hooks
+from jtensor._engine import forking
 from jtensor._engine.evaluation import cut, run_pending
 from jtensor._engine.state import local, settings
 
 _accumulating = threading.RLock()
+forking.hold_across_fork(_accumulating)
 
 
 class _Passes(threading.local):

@@ -13,11 +13,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jtensor._core.overriding import DisableTorchFunctionSubclass, Function, dispatch, in_mode, overriders
+from jtensor._engine import forking
 
 # Takes the function's former self, the arguments that override it, and the call's arguments.
 Policy = Callable[[Function, list[Any], tuple[Any, ...], dict[str, Any]], Any]
 
-_lock = threading.Lock()
+_lock = threading.RLock()
+forking.hold_across_fork(_lock)
 _waiting: list[tuple[types.FunctionType, Policy]] = []
 _known: set[types.FunctionType] = set()
 _started = threading.Event()

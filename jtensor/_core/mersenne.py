@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from jtensor._engine import forking
+
 # Seed, words left, seeded, next word, the 624 words, three doubles of which the second is the kept normal, whether
 # it is valid, and the same for a float that is no longer used: the bytes of `torch.get_rng_state()`.
 _STATE = struct.Struct("<QiiQ624Q3di4xf?3x")
@@ -22,6 +24,7 @@ class Mersenne:
         self._bits = np.random.MT19937(0)
         self._source = np.random.Generator(self._bits)
         self._lock = threading.Lock()
+        forking.free_in_child(self._lock, self._bits.lock)
         self.reseed(seed)
 
     def reseed(self, seed: int) -> None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
+import ctypes
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
-from jax._src import xla_bridge
+from jax._src import api, compiler, xla_bridge
+from jax._src.interpreters import pxla
 from jax._src.lib import xla_client
 from jax.extend.core import Literal, jaxpr_as_fun
 
@@ -31,6 +34,19 @@ def sharding_on(device: Any) -> jax.sharding.Sharding:
 
 def backends_started() -> bool:
     return xla_bridge.backends_are_initialized()
+
+
+def abandon_backends() -> None:
+    """Keep JAX's clients from ever being destroyed, which in a forked child joins threads that are not there."""
+    atexit.unregister(api.clean_up)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(xla_bridge._backends.values())))
+
+
+def divert_xla(instead: Callable[..., Any]) -> None:
+    """From now on, have JAX call `instead` where it would compile a program, run one, or copy an array to a device."""
+    compiler.compile_or_get_cached = pxla.batched_device_put = instead
+    pxla.ExecuteReplicated.__call__ = instead  # type: ignore[method-assign]
+    xla.PjitFunctionCache.clear_all()  # these run programs without passing through Python
 
 
 def fenced(arrays: Any) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import operator
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jtensor._engine import compat, cost, platforms, program
+from jtensor._engine import compat, cost, forking, platforms, program
 from jtensor._engine.graph import Plan, graph_of
 from jtensor._engine.node import (
     HOST_TYPES,
@@ -36,8 +35,9 @@ MOST_NODES = 4 * cost.NODE_BUDGET
 CHECK_LIMIT = 256
 
 _running = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_running.acquire, after_in_parent=_running.release, after_in_child=_running.release)
+forking.hold_across_fork(_running)
+# Once JAX has started, the child has only NumPy for whatever is left pending.
+forking.at_fork(before=lambda: flush() if forking.process.compiles and compat.backends_started() else None)
 
 
 def record(step: Step, inputs: Sequence[Node], scalars: Sequence[Any], state: ThreadState) -> Node:
@@ -161,6 +161,8 @@ def fetch_alone(node: Node) -> Any:
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
     if local.state.checks:
         verify_checks()
+    if not forking.process.compiles and isinstance(value, jax.Array):
+        platforms.require_readable(value)
     return np.asarray(value)
 
 
@@ -185,6 +187,7 @@ def synchronize(place: device) -> None:
     """Wait until all work sent to `place` is done."""
     flush()
     if place is not CPU:
+        forking.require_xla(place)
         jax.block_until_ready(platforms.live_arrays(place))
     verify_checks()
 
@@ -238,7 +241,7 @@ def _follow(plan: Plan, nodes: list[Node]) -> None:
     if not plan.outputs:
         return
     plan.runs += 1
-    mode = settings.mode
+    mode = settings.mode if forking.process.compiles else "eager"
     if mode == "compile" or (mode == "auto" and plan.runs >= plan.runs_to_pay):
         if plan.program is not None and plan.program.run(nodes):
             counters.graphs_reused += 1

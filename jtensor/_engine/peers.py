@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jtensor._engine import compat, platforms
+from jtensor._engine import compat, forking, platforms
 
 NEVER = 10**7  # seconds. XLA ends the process when one of its own timeouts passes, so ours must come first.
 
@@ -83,7 +83,7 @@ class Peers:
     """One process's connections to the others of its job."""
 
     def __init__(self, host: str, port: int, rank: int, size: int, timeout: float) -> None:
-        platforms.refuse_if_forked()
+        forking.require_xla()
         platforms.spare_gpu_memory()
         self.rank, self.size, self._timeout = rank, size, timeout
         self._in_step = True
@@ -131,7 +131,7 @@ class Peers:
     def _exchange(self, how: str, row: np.ndarray, call: str) -> np.ndarray:
         if self.size == 1:
             return row
-        platforms.refuse_if_forked()
+        forking.require_xla()
         with self._lock:
             if not self._in_step:
                 raise DistBackendError("An earlier collective did not finish, so this process group cannot be used")

@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from jtensor._engine import compat
+from jtensor._engine import compat, forking
 from jtensor._types.device import CPU, META, defaults, device
 
 _JAX_PLATFORMS = {"cpu": ("cpu",), "cuda": ("cuda",), "mps": ("mps", "mtl", "metal", "METAL", "mlx")}
@@ -27,24 +27,6 @@ class _Current(threading.local):
 current_cuda = _Current()
 _unique: dict[tuple[str, int], device] = {}
 _emulated: dict[str, range] = {}  # which of XLA's CPU devices stand in for each type of accelerator
-_forked = False
-
-
-def _note_fork() -> None:
-    global _forked
-    _forked = compat.backends_started()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
-
-
-def refuse_if_forked() -> None:
-    if _forked:
-        raise RuntimeError(
-            "jtensor cannot run in a process that was forked after JAX started, because JAX would hang; "
-            "use threads, or multiprocessing's 'spawn' start method"
-        )
 
 
 def emulate(devices: str) -> None:
@@ -80,7 +62,6 @@ def spare_gpu_memory() -> None:
 @functools.cache
 def jax_devices(device_type: str) -> tuple[Any, ...]:
     """Return this process's JAX devices of a type. The first call starts JAX's backends."""
-    refuse_if_forked()
     spare_gpu_memory()
     if device_type in _emulated:
         return tuple(jax_devices("cpu")[index] for index in _emulated[device_type])
@@ -131,6 +112,12 @@ def place_of(own: Any) -> device:
     return CPU
 
 
+def require_readable(array: jax.Array) -> None:
+    """Raise unless the array is on the CPU, where reading it needs no XLA, or this process may use its device."""
+    for place in set(map(place_of, array.devices())) - {CPU}:
+        forking.require_xla(place)
+
+
 def name_of(place: device) -> str:
     return f"{place} emulated on the CPU" if place.type in _emulated else jax_device(place).device_kind
 
@@ -140,8 +127,14 @@ def live_arrays(place: device) -> list[jax.Array]:
     return [array for array in jax.live_arrays(own.platform) if own in array.devices()]
 
 
-@functools.cache
 def sharding(place: device) -> jax.sharding.Sharding:
+    """Return where XLA is to put an array on `place`. Raise if this process may not put one there."""
+    forking.require_xla(place)
+    return _sharding(place)
+
+
+@functools.cache
+def _sharding(place: device) -> jax.sharding.Sharding:
     return compat.sharding_on(jax_device(place))
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jtensor._engine import compat, cost, platforms
+from jtensor._engine import compat, cost, forking, platforms
 from jtensor._engine.graph import Plan
 from jtensor._engine.node import HOST_TYPES, Node, Pick, Step, own_values, value_of
 from jtensor._engine.rewrites import Rewrite
@@ -75,7 +75,6 @@ def _compile(
     function: Callable[..., Any], arguments: list[Any], place: device, donated: int, what: str, steps: Sequence[Step]
 ) -> Any:
     """Compile `function` for `place`; its first `donated` arguments give up their buffers."""
-    platforms.refuse_if_forked()
     sharding = platforms.sharding(place)
     types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
     start = time.perf_counter()
@@ -96,7 +95,7 @@ def _compile(
 
 def _execute(executable: Any, arguments: list[Any], place: device, nodes: Sequence[Node]) -> None:
     """Run a program and give `nodes` its results."""
-    platforms.refuse_if_forked()
+    forking.require_xla(place)
     try:
         with compat.enable_x64():
             results = executable(*arguments)
@@ -123,6 +122,7 @@ def _donatable(node: Node, keep: bool) -> Any:
     """Return the node's array, or a copy of it if the original must survive."""
     if type(node.value) in HOST_TYPES or (not keep and own_values([node])):
         return node.value
+    forking.require_xla()
     with compat.enable_x64(), jax.ensure_compile_time_eval():
         return jax.device_put(node.value, may_alias=False)
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
-from jtensor._engine import compat, platforms
+from jtensor._engine import compat, forking, platforms
 from jtensor._engine.node import ArrayType
 
 # Primitives that only wrap a jaxpr, and the parameter that holds it.
@@ -139,7 +139,7 @@ def trace(
         several = isinstance(result, (tuple, list))
         return result
 
-    with compat.enable_x64():
+    with compat.enable_x64(), forking.tracing():
         closed = jaxpr_of(noting_structure, inputs, scalar_types)
     if errors:
         raise errors.pop()

@@ -1,11 +1,9 @@
 """Long runs, depth, threads and failures."""
 
 import gc
-import os
 import signal
 import subprocess
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -153,22 +151,6 @@ def test_impossible_sizes_are_refused():
         torch.ones(1).expand(10**6, 10**6).contiguous()
     with pytest.raises(ValueError, match="too many dimensions"):
         torch.tensor(nested)
-
-
-def test_a_forked_child_gets_an_error_and_no_hang():
-    with in_mode("compile"):
-        (torch.ones(2) + 1).tolist()
-        with warnings.catch_warnings(action="ignore"):
-            child = os.fork()
-        if not child:
-            signal.alarm(20)
-            try:
-                (torch.ones(300, 300) @ torch.ones(300, 300)).tolist()
-            except RuntimeError as error:
-                os._exit(0 if "forked" in str(error) else 1)
-            finally:
-                os._exit(2)
-    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_importing_starts_no_backend_and_changes_no_setting():
