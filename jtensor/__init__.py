@@ -44,6 +44,7 @@ from jtensor._process import (
     set_num_threads,
     use_deterministic_algorithms,
 )
+from jtensor._reductions import register_reductions as _register_reductions
 from jtensor._tensor import Tensor
 from jtensor._types.device import device
 from jtensor._types.dtypes import (
@@ -130,6 +131,7 @@ globals().update(_make_foreach_functions())
 _publish(globals())
 _explain_missing_names()
 _register_einops_backend()
+_register_reductions()
 
 _SUBMODULES = frozenset(module.name for module in _pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
 

@@ -235,11 +235,9 @@ class Methods(TensorBase):
     half = _conversion.half_method
     int = _conversion.int_method
     is_pinned = _conversion.is_pinned
-    is_shared = _conversion.is_shared
     long = _conversion.long_method
     pin_memory = _conversion.pin_memory
     record_stream = _conversion.record_stream
-    share_memory_ = _conversion.share_memory_
     short = _conversion.short_method
     to = _conversion.to
     type = _conversion.type_method
@@ -622,6 +620,8 @@ class Methods(TensorBase):
     std = _spread.std
     var = _spread.var
 
+    is_shared = _storages.is_shared
+    share_memory_ = _storages.share_memory_
     storage = _storages.storage_method
     untyped_storage = _storages.untyped_storage
 

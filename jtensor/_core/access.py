@@ -48,8 +48,17 @@ def read(tensor: Tensor) -> Node:
     return load(storage, tensor._spec, tensor._offset, tensor._edge is None)
 
 
-def store(storage: Storage, spec: Spec, offset: int, value: Node) -> None:
-    """Replace what a view shows by `value`, which has the view's shape, dtype and device."""
+def _bits(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    return array.view(f"u{array.itemsize}" if array.itemsize <= 8 else f"V{array.itemsize}")
+
+
+def store(storage: Storage, spec: Spec, offset: int, value: Node, basis: Node | None = None) -> None:
+    """Replace what a view shows by `value`, which has the view's shape, dtype and device.
+
+    `basis` is the earlier read of the view that `value` was computed from. Elements that are the same in both are not
+    written to shared memory, where another process may have changed them meanwhile.
+    """
     if not spec.numel:
         return
     with write_lock:
@@ -59,6 +68,9 @@ def store(storage: Storage, spec: Spec, offset: int, value: Node) -> None:
             seen = shared_view(storage, spec, offset)
             if seen is None:
                 store(storage, spec, offset, value)
+            elif basis is not None:
+                new = fetch_alone(value)
+                np.copyto(seen, new, where=_bits(new) != _bits(fetch_alone(basis)))
             elif seen.flags.writeable:
                 seen[...] = fetch_alone(value)
             else:

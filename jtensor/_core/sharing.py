@@ -1,4 +1,4 @@
-"""Storage whose memory is a NumPy array that the user can also reach."""
+"""Storage whose memory is a NumPy array that the user, or another process, can also reach."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from jtensor._core.base import Storage, Tensor, wrap
+from jtensor._core.segments import Segment, mapped
 from jtensor._core.window import window_of
+from jtensor._engine import forking
 from jtensor._engine.evaluation import fetch
 from jtensor._engine.node import alone_on_memory, known, owns_host_buffer, owns_node
 from jtensor._types import dtypes, layout
@@ -16,17 +18,19 @@ from jtensor._types.device import CPU
 from jtensor._types.spec import Spec, contiguous_spec, strided_spec
 
 write_lock = threading.RLock()  # makes a storage's read-modify-write atomic
+forking.hold_across_fork(write_lock)
 
 
 class SharedMemory:
     """`flat` is the storage's elements in memory order. `home` is the storage's spec, for when the sharing ends."""
 
-    __slots__ = ("flat", "home", "resizable")
+    __slots__ = ("flat", "home", "resizable", "segment")
 
     def __init__(self, flat: np.ndarray, home: Spec) -> None:
         self.flat = flat
         self.home = home
         self.resizable = False  # True while only addresses were given out, which a resize may leave behind
+        self.segment: Segment | None = None  # the file that `flat` maps, if processes share it
 
 
 class Address(int):
@@ -120,3 +124,44 @@ def address_of(tensor: Tensor) -> Address:
     address = Address(memory.ctypes.data)
     address.memory = memory
     return address
+
+
+def segment_of(storage: Storage) -> Segment | None:
+    """Return the memory through which other processes share a storage, if they do."""
+    return None if storage.shared is None else storage.shared.segment
+
+
+def _attach(storage: Storage, segment: Segment) -> None:
+    home = home_of(storage)
+    flat = mapped(segment.descriptor, shared=True)[: home.numel * home.dtype.itemsize].view(home.dtype._numpy)
+    if storage.shared is None:
+        _share(storage, flat)
+    shared = storage.shared
+    assert shared is not None
+    shared.flat, shared.segment, shared.resizable = flat, segment, not segment.requested
+
+
+def move_to_segment(storage: Storage, requested: bool) -> Segment:
+    """Move a CPU storage to memory that processes can share. NumPy arrays that were on it keep the old memory."""
+    if storage.shared is None:
+        fetch(storage.node)
+    with write_lock:
+        segment = segment_of(storage)
+        if segment is None:
+            if storage.shared is None:
+                window = window_of(storage.spec, storage.spec)
+                elements = window.in_order(np.asarray(fetch(storage.node)))
+            else:
+                elements = storage.shared.flat
+            segment = Segment.holding(np.ascontiguousarray(elements).reshape(-1).view(np.uint8))
+            _attach(storage, segment)
+        if requested and storage.shared is not None:
+            segment.requested, storage.shared.resizable = True, False
+        return segment
+
+
+def storage_on(segment: Segment, dtype: dtypes.dtype, length: int) -> Storage:
+    """Return a storage on memory that another process has shared."""
+    storage = wrap(known(None), contiguous_spec((length,), dtype, CPU))._storage
+    _attach(storage, segment)
+    return storage

@@ -11,7 +11,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.kernel import SAME, Function, Kernel, elementwise
 from jtensor._core.sharing import write_lock
 from jtensor._core.signature import calls
-from jtensor._core.writing import write
+from jtensor._core.writing import snapshot_if_shared, write
 from jtensor._engine.evaluation import cut, record_several
 from jtensor._engine.state import ThreadState, local, settings
 
@@ -62,12 +62,14 @@ class Update:
         outer = state.grad, state.holding
         state.grad, state.holding = False, True
         try:
-            results = apply_many(self._kernel, *targets, source, *self._numbers, **self._options)
-            for target, result in zip(targets, results, strict=True):
+            bases = list(map(snapshot_if_shared, targets))
+            operands = [target if basis is None else basis for target, basis in zip(targets, bases)]
+            results = apply_many(self._kernel, *operands, source, *self._numbers, **self._options)
+            for target, result, basis in zip(targets, results, bases, strict=True):
                 if result._spec.shape != target._spec.shape:
                     raise RuntimeError(
                         f"an update of shape {list(result.shape)} does not fit a tensor of shape {list(target.shape)}"
                     )
-                write(target, result)
+                write(target, result, basis=basis)
         finally:
             state.grad, state.holding = outer

@@ -12,7 +12,7 @@ from jtensor._core.autocast import autocast_suspended
 from jtensor._core.base import Tensor, wrap
 from jtensor._core.call import check_allocation
 from jtensor._core.constants import full_node
-from jtensor._core.sharing import home_of, shared_view, write_lock
+from jtensor._core.sharing import home_of, segment_of, shared_view, write_lock
 from jtensor._core.signature import mixed_devices
 from jtensor._core.tape import Accumulator, Edge
 from jtensor._core.tracking import (
@@ -37,10 +37,11 @@ from jtensor._types.spec import Spec
 Arguments = ParamSpec("Arguments")
 
 
-def write(target: Tensor, value: Tensor, name: str | None = None) -> None:
+def write(target: Tensor, value: Tensor, name: str | None = None, basis: Tensor | None = None) -> None:
     """Give `target` the values of `value`, which has its shape, dtype and device.
 
     `name` is for the `grad_fn` of a write that ignores the old values. Without it, `value` was computed from them.
+    `basis` is what `snapshot_if_shared` gave before that computation.
     """
     state = local.state
     edge = edge_of(value) if state.grad and (value._edge is not None or value._origin is not None) else None
@@ -53,7 +54,8 @@ def write(target: Tensor, value: Tensor, name: str | None = None) -> None:
     if state.scope is not None:
         state.scope.write(base, target, value, tracked)
     elif value._storage is not target._storage or (value._spec, value._offset) != (target._spec, target._offset):
-        store(target._storage, target._spec, target._offset, read(value))  # `x[i] += y` ends by writing x[i] to itself
+        # `x[i] += y` ends by writing x[i] to itself.
+        store(target._storage, target._spec, target._offset, read(value), None if basis is None else read(basis))
     target._counter.version += 1
     if tracked:
         move_edge(base, new_edge)
@@ -61,6 +63,11 @@ def write(target: Tensor, value: Tensor, name: str | None = None) -> None:
             edge[0]._follow_result(target)
     if state.load >= settings.budget:
         cut(state)
+
+
+def snapshot_if_shared(target: Tensor) -> Tensor | None:
+    """Return the values to compute an update from, if other processes can write to the target; or else None."""
+    return frozen(target) if segment_of(target._storage) is not None and local.state.scope is None else None
 
 
 def note_overwritten(target: Tensor, edge: Edge) -> None:
@@ -156,7 +163,8 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
         # Until the write, the old value is still referred to: a cut now would compute both, and donate neither.
         holding, state.holding = state.holding, True
         try:
-            result = op(frozen(self) if state.grad else self, *args, **kwargs)
+            basis = None if self._storage.shared is None else snapshot_if_shared(self)
+            result = op(basis if basis is not None else frozen(self) if state.grad else self, *args, **kwargs)
             if result._spec is not self._spec:
                 if result._spec.shape != self._spec.shape:
                     raise RuntimeError(
@@ -165,7 +173,7 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
                 result = _cast_for(self, result)
         finally:
             state.holding = holding
-        write(self, result)
+        write(self, result, None, basis)
         return self
 
     method.__name__ = method.__qualname__ = f"{op.__name__}_"

@@ -27,7 +27,7 @@ from jtensor._types.spec import Spec, strided_spec
 __all__ = [
     "bfloat16_method", "bool_method", "byte", "cdouble_method", "cfloat_method", "char", "clone", "contiguous", "copy_",
     "cpu_method", "cuda_method", "double_method", "fill_", "float_method", "half_method", "int_method", "is_pinned",
-    "is_shared", "long_method", "pin_memory", "record_stream", "share_memory_",
+    "long_method", "pin_memory", "record_stream",
     "short_method", "to", "type_as", "type_method", "zero_",
 ]  # fmt: skip
 
@@ -207,18 +207,6 @@ def is_pinned(input: Tensor, device: Any = None) -> builtins.bool:
 
 def record_stream(input: Tensor, stream: Any) -> None:
     """Do nothing: memory is never reused while an op still needs it."""
-
-
-def share_memory_(input: Tensor) -> Tensor:
-    """Refuse on the CPU, where other processes would not see the writes; do nothing elsewhere, as PyTorch does."""
-    if input._spec.device is CPU:
-        raise NotImplementedError("jtensor cannot put tensors in memory shared between processes; use threads")
-    return input
-
-
-def is_shared(input: Tensor) -> builtins.bool:
-    """Return whether the tensor is on a CUDA device, which is when PyTorch says so without `share_memory_`."""
-    return input._spec.device.type == "cuda"
 
 
 @op

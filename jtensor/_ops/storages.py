@@ -10,17 +10,18 @@ import numpy as np
 
 from jtensor._core.access import from_host, host_array, load, read, store
 from jtensor._core.base import Counter, Storage, Tensor, alias, wrap
-from jtensor._core.sharing import home_of, tensor_on
+from jtensor._core.sharing import home_of, move_to_segment, segment_of, tensor_on
 from jtensor._core.window import window_of
 from jtensor._engine.evaluation import upload
 from jtensor._engine.node import known
 from jtensor._ops.creation import zeros
 from jtensor._ops.from_data import tensor
 from jtensor._types import dtypes
+from jtensor._types.device import CPU
 from jtensor._types.device import device as Device
 from jtensor._types.spec import contiguous_spec
 
-__all__ = ["is_storage", "storage_method", "untyped_storage"]
+__all__ = ["is_shared", "is_storage", "share_memory_", "storage_method", "untyped_storage"]
 
 
 def twin_of(storage: Storage, memo: dict[Any, Any]) -> Storage:
@@ -92,6 +93,19 @@ class StorageView:
         return self.nbytes() // self.dtype.itemsize
 
     __len__ = size
+
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes()
+
+    def share_memory_(self) -> Self:
+        """Move a storage on the CPU to memory that other processes can share; do nothing on other devices."""
+        if self.device is CPU:
+            move_to_segment(self._storage, requested=True)
+        return self
+
+    def is_shared(self) -> bool:
+        """Return whether the storage is in shared memory. As in PyTorch, any on a CUDA device counts."""
+        return self.is_cuda or segment_of(self._storage) is not None
 
     def data_ptr(self) -> int:
         """Return the first byte's address, as `Tensor.data_ptr` does."""
@@ -208,6 +222,17 @@ def untyped_storage(input: Tensor) -> UntypedStorage:
 def storage_method(input: Tensor) -> TypedStorage:
     """Return the memory that the tensor is a view of, as elements of its dtype."""
     return TypedStorage._on(input._storage, input._spec.dtype)
+
+
+def share_memory_(input: Tensor) -> Tensor:
+    """Move the tensor's storage to memory that other processes can share, if it is on the CPU."""
+    untyped_storage(input).share_memory_()
+    return input
+
+
+def is_shared(input: Tensor) -> bool:
+    """Return whether the tensor's storage is in shared memory, or on a CUDA device."""
+    return untyped_storage(input).is_shared()
 
 
 def is_storage(obj: Any) -> bool:

@@ -1,9 +1,10 @@
-"""Python's `multiprocessing`, and `spawn`. Tensors go to other processes by value."""
+"""Python's `multiprocessing`, and `spawn`. Tensors on the CPU go to other processes in shared memory."""
 
 # ruff: noqa: F401, F403
 from multiprocessing import *
 
 from jtensor._core.publishing import publish as _publish
+from jtensor._engine import forking as _forking
 from jtensor.multiprocessing._spawning import (
     ProcessContext,
     ProcessException,
@@ -13,5 +14,6 @@ from jtensor.multiprocessing._spawning import (
 )
 
 _publish(globals())
+_forking.ignore_jax_warning()
 
 start_processes = spawn
