@@ -16,6 +16,8 @@ CPU_ONLY = {
     "bad_index_raises_at_the_call", "gather_and_masks",
     # It expects float64 to get as far as a matrix product.
     "shape_and_dtype_errors_raise_at_the_call",
+    # They compute in another process, which has no accelerator.
+    "module_can_be_put_in_shared_memory", "forked_child_normalizes_large_images", "workers_transform_in_place",
 }  # fmt: skip
 
 

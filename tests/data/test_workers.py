@@ -1,25 +1,39 @@
-"""Worker threads behave like PyTorch's worker processes, and always end."""
+"""Worker processes behave like PyTorch's, and always end."""
 
+import collections
 import json
+import multiprocessing
+import os
+import signal
 import subprocess
 import sys
+import textwrap
 import threading
 import time
+import warnings
+from pathlib import Path
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jtensor
-from jtensor.utils.data import DataLoader, Subset, get_worker_info
+from jtensor.utils.data import DataLoader, IterableDataset, Subset, get_worker_info
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the tests fork, and look into /proc")
 
 # PyTorch forks its workers, which is unsafe once JAX runs, so it gets a process of its own.
 PROGRAM = """
+import random, numpy
+
 class Noisy(lib.utils.data.Dataset):
     def __len__(self):
         return 11
 
     def __getitem__(self, index):
         info = lib.utils.data.get_worker_info()
-        return index, info.id, info.num_workers, info.seed % 2**32, lib.rand(())
+        return index, info.id, info.num_workers, info.seed % 2**32, lib.rand(()), random.random(), numpy.random.rand()
 
 class Uneven(lib.utils.data.IterableDataset):
     def __iter__(self):
@@ -41,6 +55,8 @@ for dataset, settings in [
     results.append([epochs, lib.rand(()).item()])
 """
 
+Pair = collections.namedtuple("Pair", "left right")
+
 
 class Computed:
     def __init__(self, function, size=6):
@@ -53,11 +69,43 @@ class Computed:
         return self.function(index)
 
 
-def assert_workers_end():
+def forked(dataset, batch_size=None, num_workers=2, **settings):
+    return DataLoader(dataset, batch_size, num_workers=num_workers, multiprocessing_context="fork", **settings)
+
+
+def open_files():
+    return len(os.listdir("/proc/self/fd"))
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_left_behind():
+    (jtensor.ones(10**6) * 2).sum().item()
+    jax.devices()
+    before = open_files(), set(multiprocessing.active_children())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "This DataLoader")
+        yield
     for thread in threading.enumerate():
         if thread.name.startswith("DataLoader worker"):
             thread.join(5)
             assert not thread.is_alive()
+    assert open_files() <= before[0]
+    assert set(multiprocessing.active_children()) <= before[1]
+
+
+def start_script(tmp_path, source, *command, **options):
+    path = tmp_path / "script.py"
+    path.write_text(textwrap.dedent(source))
+    environment = os.environ | {"PYTHONPATH": str(Path(jtensor.__file__).parents[1])}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-m", "jtensor", *command, path], env=environment, **pipes, **options)
+
+
+def run_script(tmp_path, source, *command):
+    with start_script(tmp_path, source, *command) as script:
+        printed, errors = script.communicate(timeout=120)
+    assert script.returncode == 0, errors
+    return printed.splitlines(), errors
 
 
 def test_batches_and_seeds_are_pytorchs():
@@ -70,55 +118,271 @@ def test_batches_and_seeds_are_pytorchs():
 
 @pytest.mark.parametrize(("in_order", "first"), [(True, 0), (False, 1)])
 def test_slow_first_batch(in_order, first):
-    release = threading.Event()
+    release = multiprocessing.get_context("fork").Event()
     dataset = Computed(lambda index: (index or release.wait(0.2 if in_order else 5), index)[1])
-    batches = iter(DataLoader(dataset, None, num_workers=2, in_order=in_order))
+    batches = iter(forked(dataset, in_order=in_order))
     assert next(batches) == first
     release.set()
     assert sorted([first, *batches]) == list(range(6))
 
 
+@pytest.mark.parametrize("length", [0, 3, 20_000, 400_000])
+def test_batches_arrive_whole_by_every_route(length):
+    def sample(index):
+        row = jtensor.arange(2.0 * length) + index
+        return {
+            "views": Pair(row[1:], row[:-1]),
+            "permuted": row.view(2, length).t().bfloat16(),
+            "corner": row[:1].clone().requires_grad_(),
+            "part": row[: length // 2],
+            "array": np.arange(length),
+            "others": [jtensor.tensor(1j), jtensor.tensor([True]), jtensor.nn.Parameter(jtensor.ones(2)), "text"],
+        }
+
+    for index, batch in enumerate(forked(Computed(sample, 2), collate_fn=lambda each: each)):
+        expected = sample(index)
+        for name in ("permuted", "corner", "part"):
+            assert jtensor.equal(batch[name], expected[name])
+            assert batch[name].requires_grad == expected[name].requires_grad
+        assert batch["permuted"].stride() == expected["permuted"].stride()
+        assert repr(batch["others"]) == repr(expected["others"])
+        batch["array"] += 1
+        assert batch["array"].tolist() == list(range(1, length + 1))
+        assert jtensor.equal(batch["views"].right, expected["views"].right)
+        batch["views"].left.zero_()
+        assert not batch["views"].right[1:].any()
+
+
+def test_kept_batches_hold_no_files_open():
+    before = open_files()
+    batches = list(forked(Computed(lambda index: np.full(2**20, index, np.uint8), 20)))
+    assert open_files() <= before
+    assert [batch[-1].item() for batch in batches] == list(range(20))
+
+
+def test_loading_needs_no_shared_memory(monkeypatch):
+    monkeypatch.setattr(os, "memfd_create", lambda name: os.open("/dev/full", os.O_WRONLY))
+    assert [batch.sum().item() for batch in forked(Computed(lambda index: np.full(10**5, index), 3))] == [0, 1e5, 2e5]
+
+
+def test_long_requests_and_replies_do_not_wait_for_each_other():
+    loader = forked(range(300_000), 5000, num_workers=1, prefetch_factor=50, collate_fn=list, timeout=30)
+    assert sum(map(len, loader)) == 300_000
+
+
 def test_error_reaches_the_caller_and_loading_goes_on():
-    batches = iter(DataLoader(Computed(lambda index: 12 // (index - 1)), None, num_workers=2))
+    batches = iter(forked(Computed(lambda index: 12 // (index - 1))))
     assert next(batches) == -12
-    with pytest.raises(ZeroDivisionError, match="DataLoader worker 1"):
+    with pytest.raises(ZeroDivisionError, match=r"(?s)DataLoader worker process 1.*in <lambda>"):
         next(batches)
     assert list(batches) == [12, 6, 4, 3]
-    assert_workers_end()
 
 
-def test_failed_start_and_exit_are_errors():
+def test_errors_that_cannot_be_rebuilt_still_arrive():
+    class Local(LookupError):
+        pass
+
+    def fail(index):
+        raise Local("lost")
+
+    with pytest.raises(LookupError, match="Caught Local"):
+        list(forked(Computed(fail)))
+    with pytest.raises(RuntimeError, match="Caught UnicodeDecodeError"):
+        list(forked(Computed(lambda index: b"\xff".decode())))
+
+
+def test_failed_start_exit_and_death_are_errors():
     with pytest.raises(KeyError):
-        list(DataLoader(range(4), num_workers=2, worker_init_fn={}.__getitem__))
+        list(forked(range(4), worker_init_fn={}.__getitem__))
     with pytest.raises(RuntimeError, match="exited unexpectedly"):
-        list(DataLoader(Computed(sys.exit), num_workers=1))
-    assert_workers_end()
+        list(forked(Computed(sys.exit)))
+    with pytest.raises(RuntimeError, match="killed by signal: Killed"):
+        list(forked(Computed(lambda index: os.kill(os.getpid(), signal.SIGKILL) if index else time.sleep(30))))
+
+
+def test_persistent_workers_stay_and_are_restarted_after_a_death():
+    loader = forked(Computed(lambda index: os.getpid()), persistent_workers=True)
+    first = set(loader)
+    assert set(loader) == first
+    os.kill(min(first), signal.SIGTERM)
+    with pytest.raises(RuntimeError, match="exited unexpectedly"):
+        list(loader)
+    assert len(set(loader) - first) == 2
+    del loader
+
+
+def test_idle_workers_are_initialized_too():
+    started = jtensor.zeros(3).share_memory_()
+    assert list(forked([7], num_workers=3, worker_init_fn=lambda worker: started[worker].fill_(1))) == [7]
+    assert started.tolist() == [1, 1, 1]
 
 
 def test_timeout():
-    release = threading.Event()
+    release = multiprocessing.get_context("fork").Event()
+    batches = iter(forked(Computed(lambda index: release.wait(5)), num_workers=1, timeout=0.05))
     with pytest.raises(RuntimeError, match="timed out"):
-        list(DataLoader(Computed(lambda index: release.wait(5)), num_workers=1, timeout=0.05))
+        next(batches)
     release.set()
-    assert_workers_end()
+    del batches
 
 
 @pytest.mark.parametrize("persistent", [False, True])
-def test_dropping_the_iterator_ends_the_threads(persistent):
-    loader = DataLoader(
-        Computed(lambda index: time.sleep(0.01) or index, 1000), num_workers=2, persistent_workers=persistent
-    )
-    assert next(iter(loader)).tolist() == [0]
+def test_dropping_the_iterator_ends_the_workers(persistent):
+    loader = forked(Computed(lambda index: time.sleep(0.01) or os.getpid(), 1000), persistent_workers=persistent)
+    worker = next(iter(loader))
     del loader
-    assert_workers_end()
+    assert not Path("/proc", str(worker)).exists()
 
 
-def test_each_worker_has_its_own_dataset():
+def is_running(pid):
+    try:
+        return Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("ending", ["interrupt", "kill"])
+def test_workers_end_quietly_with_their_parent(tmp_path, ending):
+    source = """
+        import os, time, torch
+        (torch.ones(3000, 3000) * 2).sum().item()
+        loader = torch.utils.data.DataLoader(
+            range(99), num_workers=2, collate_fn=lambda _: os.getpid(), multiprocessing_context="fork"
+        )
+        batches = iter(loader)
+        print(next(batches), next(batches), flush=True)
+        time.sleep(60)
+    """
+    with start_script(tmp_path, source, start_new_session=True) as script:
+        workers = script.stdout.readline().split()
+        os.killpg(script.pid, signal.SIGINT) if ending == "interrupt" else script.kill()
+        errors = script.communicate(timeout=30)[1]
+    deadline = time.monotonic() + 10
+    while any(map(is_running, workers)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert len(workers) == 2 and not any(map(is_running, workers))
+    assert errors.count("Traceback") == (ending == "interrupt")
+    assert "fork" not in errors
+
+
+def test_spawned_workers_keep_the_alias_and_share_memory(tmp_path):
+    source = """
+        import os, torch
+
+        class Rows(torch.utils.data.Dataset):
+            def __init__(self):
+                self.rows, self.seen = torch.arange(8.0).view(4, 2), torch.zeros(4).share_memory_()
+                self.view, self.lock = self.seen[:], torch.multiprocessing.get_context("spawn").Lock()
+
+            def __len__(self):
+                return 4
+
+            def __getitem__(self, index):
+                with self.lock:
+                    self.view[index] = 1
+                return self.rows[index] * 2, os.getpid(), torch.__name__
+
+        if __name__ == "__main__":
+            rows = Rows()
+            torch.multiprocessing.set_start_method("spawn")
+            load = lambda **more: torch.utils.data.DataLoader(rows, 4, num_workers=1, **more)
+            ((batch, pids, names),) = load()
+            print(batch.sum().item(), os.getpid() in pids, names[0], rows.seen.tolist())
+            print(*load(collate_fn=lambda samples: samples[0][1] == os.getpid()))
+    """
+    printed, errors = run_script(tmp_path, source)
+    assert printed == ["56.0 False jtensor [1.0, 1.0, 1.0, 1.0]", "True"]
+    assert errors.count("cannot be pickled") == 1
+
+
+@pytest.mark.parametrize(("mention", "runs"), [("", 1), ("name = __name__", 2)])
+def test_a_script_without_a_guard_gets_threads(tmp_path, mention, runs):
+    source = f"""
+        import torch
+        {mention}
+        print("top", flush=True)
+        print(*torch.utils.data.DataLoader(range(3), None, num_workers=1, multiprocessing_context="spawn"))
+    """
+    printed, errors = run_script(tmp_path, source)
+    assert printed == ["top"] * runs + ["0 1 2"]
+    assert "if __name__ == '__main__'" in errors and "Traceback" not in errors
+
+
+def test_a_dataset_that_uses_an_accelerator_gets_threads(tmp_path):
+    source = """
+        import os, warnings, torch
+        from torch.utils.data import DataLoader, TensorDataset
+
+        def swallowing(samples):
+            try:
+                return torch.tensor(samples).cuda()
+            except RuntimeError:
+                return torch.zeros(1)
+
+        warnings.simplefilter("always", UserWarning)
+        rows = torch.arange(4).cuda()
+        for dataset, collate in [
+            (TensorDataset(rows), lambda samples: samples[0][0]),
+            (range(4), lambda samples: rows.cpu()[samples]),
+            (range(4), lambda samples: torch.tensor(samples, device="cuda")),
+            (range(4), swallowing),
+        ]:
+            loader = DataLoader(dataset, num_workers=2, collate_fn=collate, multiprocessing_context="fork")
+            print([int(batch) for _ in range(2) for batch in loader])
+        pending = rows * 2
+        collate = lambda _: (torch.ones(10**5).sum().item(), torch.cuda.is_available(), os.getppid())
+        print(*DataLoader([0], num_workers=1, collate_fn=collate, multiprocessing_context="fork"), os.getpid())
+    """
+    printed, errors = run_script(tmp_path, source, "--emulate", "cuda")
+    assert printed[:4] == ["[0, 1, 2, 3, 0, 1, 2, 3]"] * 4
+    pid = printed[4].split()[-1]
+    assert printed[4] == f"(100000.0, True, {pid}) {pid}"
+    assert errors.count("uses the device cuda") == 4
+
+
+def test_a_dataset_that_calls_jax_gets_threads():
+    square = jax.jit(lambda x: x @ x)
+    ones = jnp.ones((300, 300))
+    square(ones), square(ones)
+    for function in (lambda: square(ones), lambda: jnp.asarray(np.ones((300, 300), np.float32).T * 300)):
+        with pytest.warns(UserWarning, match="uses JAX"):
+            assert (
+                list(forked(Computed(lambda _, f=function: np.asarray(f())[0, 0].item(), 2), timeout=30)) == [300] * 2
+            )
+
+
+def test_threads_take_over_in_the_middle_of_an_epoch():
+    weight = jtensor.ones((), requires_grad=True)
+    with pytest.warns(UserWarning, match="autograd history"):
+        batches = list(forked(Computed(lambda index: weight * index if index > 2 else jtensor.tensor(index))))
+    sum(batches).backward()
+    assert [each.item() for each in batches] == list(range(6)) and weight.grad == 12
+
+
+def test_a_stream_is_never_restarted():
+    class Stream(IterableDataset):
+        def __iter__(self):
+            return iter([1, lambda: 2])
+
+    with pytest.raises(RuntimeError, match="middle of an IterableDataset"):
+        list(forked(Stream(), num_workers=1))
+
+
+def test_a_loader_inside_a_worker_gets_threads():
+    def inner(index):
+        with pytest.warns(UserWarning, match="daemonic"):
+            return sum(forked(range(index + 1)))
+
+    assert list(forked(Computed(inner, 3))) == [0, 1, 3]
+
+
+def test_each_thread_has_its_own_dataset():
     closed = []
 
     class Tagged(Computed):
         def __getitem__(self, index):
-            return self.tag
+            tag = self.tag
+            return lambda: tag
 
         def __getattr__(self, name):
             return getattr(self.function, name)
@@ -130,8 +394,9 @@ def test_each_worker_has_its_own_dataset():
         get_worker_info().dataset.dataset.tag = worker
 
     dataset = Tagged(None)
-    assert list(DataLoader(Subset(dataset, range(4)), None, num_workers=2, worker_init_fn=initialize)) == [0, 1, 0, 1]
-    assert_workers_end()
+    with pytest.warns(UserWarning, match="batches cannot be pickled"):
+        tags = [tag() for tag in forked(Subset(dataset, range(4)), worker_init_fn=initialize)]
+    assert tags == [0, 1, 0, 1]
     assert not hasattr(dataset, "tag")
     assert not closed
     assert get_worker_info() is None

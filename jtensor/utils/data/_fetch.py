@@ -1,4 +1,4 @@
-"""Reading one batch from a dataset, in the caller's thread or a worker's."""
+"""Reading one batch from a dataset, in the caller or in a worker."""
 
 from __future__ import annotations
 

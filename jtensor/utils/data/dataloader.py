@@ -43,16 +43,19 @@ def _check_worker_settings(
             raise ValueError(f"{name} option needs num_workers > 0")
     if isinstance(context, str) and context not in multiprocessing.get_all_start_methods():
         raise ValueError(f"multiprocessing_context should be one of {multiprocessing.get_all_start_methods()}")
+    if not isinstance(context, str | None) and not hasattr(context, "Process"):
+        raise TypeError(f"multiprocessing_context should be a context or the name of a start method, not {context!r}")
 
 
 class DataLoader(Generic[_T_co]):
-    """Iterates over a dataset in batches, which worker threads can prepare ahead of time.
+    """Iterates over a dataset in batches, which worker processes can prepare ahead of time.
 
-    Each worker has its own default generator and shallow copy of the dataset; `random` and `numpy.random` are shared.
-    `multiprocessing_context` and `pin_memory` are accepted, and change no batch.
+    Where processes cannot serve, as for a dataset on an accelerator, the workers are threads and a warning says so.
+    `pin_memory` is accepted, and changes no batch.
     """
 
     _is_initialized = False
+    _needs_threads = False
 
     def __init__(
         self,
@@ -132,7 +135,7 @@ class DataLoader(Generic[_T_co]):
             return InlineIterator(self)
         if not self.persistent_workers:
             return WorkerIterator(self)
-        if self._iterator is None:
+        if self._iterator is None or not self._iterator.has_workers:
             self._iterator = WorkerIterator(self)
         else:
             self._iterator.start_epoch()
