@@ -20,6 +20,7 @@ _enable_x64: Any = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experim
 _single_device: Any = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
 xla: Any = xla_client._xla  # has the coordinator, its client and Gloo, which `jax.distributed` puts together
 make_cpu_client: Any = xla_client.make_cpu_client
+backend_lock: Any = xla_bridge._backend_lock  # which `backends_started` takes
 KEEPS_BARRIERS = jax.__version_info__ >= (0, 10)  # until fusion, on the CPU; 0.10 needs `cpu_options` for it
 
 

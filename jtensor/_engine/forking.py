@@ -28,7 +28,7 @@ class _Process:
 
 
 process = _Process()
-_freed_in_child: weakref.WeakSet[Any] = weakref.WeakSet()
+_freed_in_child: weakref.WeakSet[Any] = weakref.WeakSet([compat.backend_lock])
 _tracing_threads: list[int] = []
 _tracing_gate = threading.RLock()
 

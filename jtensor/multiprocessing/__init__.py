@@ -12,6 +12,7 @@ from jtensor.multiprocessing._spawning import (
     ProcessRaisedException,
     spawn,
 )
+from jtensor.multiprocessing._strategies import get_all_sharing_strategies, get_sharing_strategy, set_sharing_strategy
 
 _publish(globals())
 _forking.ignore_jax_warning()

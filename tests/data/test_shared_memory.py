@@ -131,3 +131,22 @@ def test_sending_many_tensors_leaves_files_to_open():
         assert jtensor.cat(kept).tolist() == list(range(200))
 
     run_all(exchange, ())
+
+
+def test_the_file_system_strategy_lifts_the_limit_on_files():
+    def share():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 512))
+        jtensor.multiprocessing.set_sharing_strategy("file_system")
+        kept = [jtensor.ones(1).share_memory_() for _ in range(200)]
+        assert all(each.is_shared() for each in kept)
+
+    run_all(share, ())
+
+
+@matches_pytorch
+def test_a_module_shares_its_gradients_and_buffers(torch):
+    model = torch.nn.BatchNorm1d(2)
+    model(torch.randn(3, 2)).sum().backward()
+    return [each.is_shared() for each in (model.share_memory().weight, model.weight.grad, model.running_mean)]

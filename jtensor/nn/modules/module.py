@@ -378,8 +378,9 @@ class Module:
         return self._apply(lambda tensor: tensor.cuda(device))
 
     def share_memory(self) -> Self:
-        """Call `share_memory_` on all tensors."""
-        for tensor in (*self.parameters(), *self.buffers()):
+        """Call `share_memory_` on all tensors, gradients included."""
+        gradients = [each.grad for each in self.parameters() if each.grad is not None]
+        for tensor in (*self.parameters(), *gradients, *self.buffers()):
             tensor.share_memory_()
         return self
 
