@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import multiprocessing.connection
 import os
+import sys
 import time
+import traceback
 import warnings
 import weakref
 from collections import deque
@@ -109,10 +112,11 @@ class WorkerIterator(LoaderIterator):
 
     def _turn_to_threads(self, reason: NeedsThreads) -> None:
         if not self._needs_threads:
+            packages = (frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(sys._getframe()))
             warnings.warn(
                 f"This DataLoader's workers are threads and not processes, because {reason}. Threads share `random`, "
                 "`numpy.random`, open files and whatever else the dataset holds; if that is unsafe, use num_workers=0",
-                stacklevel=2,
+                stacklevel=1 + len(list(itertools.takewhile(lambda name: name == __package__, packages))),
             )
         self._needs_threads = True
         if (loader := self._loader()) is not None:
