@@ -11,7 +11,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.kernel import SAME, Function, Kernel, elementwise
 from jtensor._core.sharing import write_lock
 from jtensor._core.signature import calls
-from jtensor._core.writing import snapshot_if_shared, write
+from jtensor._core.writing import check_overlap, snapshot_if_shared, write
 from jtensor._engine.evaluation import cut, record_several
 from jtensor._engine.state import ThreadState, local, settings
 
@@ -36,13 +36,13 @@ class Update:
     def __call__(self, targets: Sequence[Tensor], source: Tensor) -> None:
         state = local.state
         with write_lock:
-            if state.scope is not None or not self._swap_nodes(targets, source, state):
-                self._write(targets, source, state)
+            if state.scope is not None or not self._write_nodes(targets, source, state):
+                self._write_tensors(targets, source, state)
         if state.load >= settings.budget:
             cut(state)
 
-    def _swap_nodes(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> bool:
-        """Do what `_write` comes to for whole storages and a known signature, with no tensors made. Or return False."""
+    def _write_nodes(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> bool:
+        """Update without making tensors, or return False. Whole storages with a known signature can fail no check."""
         specs, nodes = [], []
         for tensor in (*targets, source):
             storage = tensor._storage
@@ -54,11 +54,12 @@ class Update:
         if call is None or call.specs != specs[:-1]:
             return False
         for target, node in zip(targets, record_several(call, nodes, self._scalars, state)):
-            target._storage.node = node
-            target._counter.version += 1
+            write(target, node)
         return True
 
-    def _write(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> None:
+    def _write_tensors(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> None:
+        for target in targets:
+            check_overlap(target, [source])
         outer = state.grad, state.holding
         state.grad, state.holding = False, True
         try:

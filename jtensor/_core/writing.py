@@ -29,6 +29,7 @@ from jtensor._core.tracking import (
 from jtensor._core.viewing import MADE_WITHOUT_GRAD
 from jtensor._core.window import flat_spec
 from jtensor._engine.evaluation import cut
+from jtensor._engine.node import Node
 from jtensor._engine.state import local, settings
 from jtensor._types import dtypes, layout, promotion
 from jtensor._types.layout import Shape
@@ -37,12 +38,21 @@ from jtensor._types.spec import Spec
 Arguments = ParamSpec("Arguments")
 
 
-def write(target: Tensor, value: Tensor, name: str | None = None, basis: Tensor | None = None) -> None:
+def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: Tensor | None = None) -> None:
     """Give `target` the values of `value`, which has its shape, dtype and device.
 
     `name` is for the `grad_fn` of a write that ignores the old values. Without it, `value` was computed from them.
     `basis` is what `snapshot_if_shared` gave before that computation.
+    A bare node, as optimizers pass, is written off the tape.
     """
+    if isinstance(value, Node):
+        storage = target._storage
+        if storage.spec is target._spec:
+            storage.node = value
+        else:
+            store(storage, target._spec, target._offset, value)
+        target._counter.version += 1
+        return
     state = local.state
     edge = edge_of(value) if state.grad and (value._edge is not None or value._origin is not None) else None
     base = target if target._origin is None else target._origin[0]

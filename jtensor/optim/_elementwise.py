@@ -6,11 +6,9 @@ as an option, so that a schedule compiles nothing. Python floats are combined be
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
 from jax import Array
 
 import jtensor
@@ -19,6 +17,7 @@ from jtensor._core.arguments import fit
 from jtensor._core.base import wrap
 from jtensor._core.constants import ready_full_node
 from jtensor._core.updates import Update
+from jtensor.optim._scalar_state import count_step, scalar_state
 from jtensor.optim.optimizer import Optimizer, ParamsT
 
 Group: TypeAlias = dict[str, Any]
@@ -103,6 +102,9 @@ class ElementwiseOptimizer(Optimizer):
         for group in self.param_groups:
             for name, default in self.defaults.items():
                 group.setdefault(name, default)
+        for entries in map(self.state.get, self._all_params()):
+            if entries and "step" in entries and not isinstance(entries["step"], Tensor):
+                entries["step"] = scalar_state(entries["step"])
 
     def add_param_group(self, param_group: Group) -> None:
         if self.defaults["differentiable"] or (isinstance(param_group, dict) and param_group.get("differentiable")):
@@ -126,32 +128,11 @@ class ElementwiseOptimizer(Optimizer):
     def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
         raise NotImplementedError
 
-    @functools.cached_property
-    def _host_scalars(self) -> dict[tuple[int, str], tuple[Tensor, Any]]:
-        return {}
-
-    def _host_scalar(self, param: Tensor, state: State, name: str) -> Any:
-        """Return a one-element buffer that shares its memory with the 0-d tensor `state[name]`.
-
-        Checkpoints and users expect a tensor, but each step needs the number in Python. Through the buffer that
-        costs no op and no evaluation. A number or a tensor put into the state from outside is adopted here.
-        """
-        value = state[name]
-        entry = self._host_scalars.get((id(param), name))
-        if entry is None or entry[0] is not value:
-            is_double = jtensor.float64 in (jtensor.get_default_dtype(), getattr(value, "dtype", None))
-            array = np.array(float(value), np.float64 if is_double else np.float32)
-            state[name] = jtensor.from_numpy(array)
-            entry = self._host_scalars[id(param), name] = state[name], array.reshape(1).data
-        return entry[1]
-
     def _begin_update(self, param: Tensor, *moments: str) -> tuple[State, float]:
         """Count a step of `param`, and return its state, with `moments` at zero if it is new, and the count."""
         state = self.state[param]
         if not state:
-            state["step"] = 0.0
+            state["step"] = scalar_state(0)
             for name in moments:
                 state[name] = full_state(param)
-        count = self._host_scalar(param, state, "step")
-        count[0] += 1
-        return state, count[0]
+        return state, count_step(state)

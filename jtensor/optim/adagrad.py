@@ -14,6 +14,7 @@ from jtensor.optim._elementwise import (
     loss_gradient,
     penalty,
 )
+from jtensor.optim._scalar_state import scalar_state
 from jtensor.optim.optimizer import ParamsT
 
 
@@ -57,9 +58,7 @@ class Adagrad(ElementwiseOptimizer):
             },
         )
         for param in self._all_params():
-            state = self.state[param]
-            state.update(step=0.0, sum=full_state(param, initial_accumulator_value))
-            self._host_scalar(param, state, "step")
+            self.state[param].update(step=scalar_state(0), sum=full_state(param, initial_accumulator_value))
 
     def share_memory(self) -> None:
         """Call `share_memory_()` on every accumulator."""

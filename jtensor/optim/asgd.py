@@ -14,6 +14,7 @@ from jtensor.optim._elementwise import (
     loss_gradient,
     penalty,
 )
+from jtensor.optim._scalar_state import get_scalar, set_scalar
 from jtensor.optim.optimizer import ParamsT
 
 
@@ -68,8 +69,8 @@ class ASGD(ElementwiseOptimizer):
         lr, lambd = float(group["lr"]), float(group["lambd"])
         if "ax" not in state:
             state.update(eta=lr, mu=1.0, ax=full_state(param))
-        eta, mu = self._host_scalar(param, state, "eta"), self._host_scalar(param, state, "mu")
-        operands = (grad, penalty(group), 1 - lambd * eta[0], eta[0], mu[0])
+        eta, mu = get_scalar(state, "eta"), get_scalar(state, "mu")
+        operands = (grad, penalty(group), 1 - lambd * eta, eta, mu)
         apply_rule(_asgd_rule, (param, state["ax"]), operands, maximize=group["maximize"])
-        eta[0] = lr / (1 + lambd * lr * step) ** group["alpha"]
-        mu[0] = 1 / max(1, step - group["t0"])
+        set_scalar(state, "eta", lr / (1 + lambd * lr * step) ** group["alpha"])
+        set_scalar(state, "mu", 1 / max(1, step - group["t0"]))

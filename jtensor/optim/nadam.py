@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jtensor import Tensor
@@ -15,6 +14,7 @@ from jtensor.optim._elementwise import (
     apply_rule,
     full_state,
 )
+from jtensor.optim._scalar_state import get_scalar, set_scalar
 from jtensor.optim.adam import _advance_moments, _moment_operands
 from jtensor.optim.optimizer import ParamsT
 
@@ -67,9 +67,10 @@ class NAdam(ElementwiseOptimizer):
         lr, warmup = float(group["lr"]), float(group["momentum_decay"])
         mu = beta1 * (1 - 0.5 * 0.96 ** (step * warmup))
         next_mu = beta1 * (1 - 0.5 * 0.96 ** ((step + 1) * warmup))
-        product = self._host_scalar(param, state, "mu_product")
-        product[0] *= np.dtype(product.format).type(mu)  # PyTorch multiplies in the precision of the state.
-        grad_weight = lr * (1 - mu) / (1 - product[0])
-        mean_weight = lr * next_mu / (1 - product[0] * next_mu)
+        product = get_scalar(state, "mu_product")
+        product *= float(state["mu_product"].dtype._numpy.type(mu))  # PyTorch multiplies in the precision of the state.
+        product = set_scalar(state, "mu_product", product)
+        grad_weight = lr * (1 - mu) / (1 - product)
+        mean_weight = lr * next_mu / (1 - product * next_mu)
         operands = (grad, *shared, grad_weight, mean_weight, 1 - beta2**step, float(group["eps"]))
         apply_rule(_nadam_rule, (param, state["exp_avg"], state["exp_avg_sq"]), operands, maximize=group["maximize"])

@@ -1,0 +1,55 @@
+"""The numbers in an optimizer's state, such as `step`.
+
+Checkpoints and users expect tensors, but each step needs the numbers in Python. On the CPU, reading and writing them
+here records no op and leaves pending work pending.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jtensor._core.access import from_host, host_array
+from jtensor._core.base import Tensor
+from jtensor._core.writing import write
+from jtensor._engine.evaluation import upload
+from jtensor._engine.node import known
+from jtensor._types import dtypes
+from jtensor._types.device import CPU
+from jtensor._types.spec import contiguous_spec
+
+_USUAL = contiguous_spec((), dtypes.float32, CPU)
+_ONE = np.float32(1)
+
+
+def scalar_state(value: float) -> Tensor:
+    """Return a 0-d CPU tensor, which is float64 only if that is the default dtype."""
+    return from_host(np.array(value, np.float64 if dtypes.get_default() is dtypes.float64 else np.float32))
+
+
+def get_scalar(state: dict[str, Any], name: str) -> float:
+    """Return the number that `state[name]` holds now. A Python number there becomes a tensor."""
+    if not isinstance(state[name], Tensor):
+        state[name] = scalar_state(state[name])
+    return host_array(state[name], alone=True).item()
+
+
+def set_scalar(state: dict[str, Any], name: str, value: float) -> float:
+    """Write to the tensor `state[name]`, and return the value as its dtype rounded it."""
+    spec = state[name]._spec
+    array = np.array(value, spec.dtype._numpy).reshape(spec.shape)
+    write(state[name], upload(array[()], spec.device))
+    return array.item()
+
+
+def count_step(state: dict[str, Any]) -> float:
+    """Add one to `state["step"]`, and return the count."""
+    step = state["step"]
+    if isinstance(step, Tensor) and step._storage.spec is step._spec is _USUAL:
+        count = step._storage.node.value
+        if type(count) is np.float32:  # as the last step left it, which saves the general read and write
+            count = count + _ONE
+            write(step, known(count))
+            return float(count)
+    return set_scalar(state, "step", get_scalar(state, "step") + 1)
