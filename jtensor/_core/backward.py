@@ -29,6 +29,11 @@ _passes = _Passes()
 anomalies = types.SimpleNamespace(enabled=False, detect=False)
 
 
+def in_backward() -> bool:
+    """Return whether this thread is inside a backward pass."""
+    return bool(_passes.callbacks)
+
+
 def call_after_backward(callback: Callable[[], None]) -> None:
     """From inside a hook, have `callback` called when the outermost backward pass ends."""
     _passes.callbacks[0].append(callback)

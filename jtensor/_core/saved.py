@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from jtensor._core.access import load
 from jtensor._core.base import Counter, Storage, Tensor, alias
 from jtensor._core.tape import Edge, Entry
@@ -10,6 +12,12 @@ from jtensor._engine.state import ThreadState
 from jtensor._types.spec import Spec
 
 Saved = tuple[Storage, Spec, int, Counter, int]  # the last is the version that backward must find
+
+
+class AllRecomputed(BaseException):
+    """Ends a checkpoint's second run at its last saved tensor. A function's `except Exception` lets it pass."""
+
+    results: Sequence[Tensor] = ()  # of the op that saved it
 
 
 def save(tensor: Tensor) -> Saved:

@@ -146,7 +146,7 @@ def _link(
     for index in call.differentiable:
         results[index]._edge = (entry, index)
     if after_saving is not None:
-        after_saving(entry, tensors, results[0])
+        after_saving(entry, tensors, results)
 
 
 def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state: ThreadState) -> Any:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jtensor._core import tracking
+from jtensor._core.base import alias
 from jtensor._core.grad_mode import no_grad
 from jtensor._core.kernel import INPUTS, OPERANDS, RESULT
-from jtensor._core.saved import Saved, save
+from jtensor._core.saved import AllRecomputed, Saved, save
 from jtensor._core.tape import Grads, entry_class
 from jtensor._core.tracking import CallEntry
 from jtensor._engine.state import local
@@ -27,6 +28,8 @@ _entered = _Entered()
 
 class saved_tensors_hooks:
     """In this block the tape keeps `pack_hook(tensor)`, from which backward gets the tensor by `unpack_hook`."""
+
+    _packs_everything = False  # also what PyTorch would not show a hook; such hooks must give it back unchanged
 
     def __init__(self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]) -> None:
         self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
@@ -107,13 +110,19 @@ class PackedEntry(CallEntry):
         """The hooks have the result already."""
 
 
-def _pack_entry(entry: CallEntry, tensors: Sequence[Tensor], result: Tensor) -> None:
+def _pack_entry(entry: CallEntry, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
     """Pack what PyTorch would have saved. The rest is frozen, and no hook could keep it so."""
     saved: Any = entry._saved
     if not saved or not is_packing():
         return
-    if entry._call.saves is RESULT:
-        saved[-1] = Packed(result)
+    if _entered.hooks[-1]._packs_everything:
+        try:
+            saved[:] = [Packed(alias(*each[:4])) for each in saved]
+        except AllRecomputed as stop:
+            stop.results = results
+            raise
+    elif entry._call.saves is RESULT:
+        saved[-1] = Packed(results[0])
     elif entry._call.saves in (INPUTS, OPERANDS):
         saved[:] = [Packed(tensors[position]) for position in reversed(entry._gradient.needs)][::-1]  # PyTorch's order
     else:

@@ -17,8 +17,9 @@ from jtensor._core.tracking import edge_of
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 from jtensor._types.device import CPU
+from jtensor.autograd._recomputing import CheckpointError, Segment
 
-__all__ = ["checkpoint", "checkpoint_sequential"]
+__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
 
 Context = contextlib.AbstractContextManager[Any]
 
@@ -53,7 +54,7 @@ def _specs_at(edges: Sequence[Edge | None]) -> list[Any]:
 
 
 class CheckpointBackward(Entry):
-    """Stands for all the entries of a run, and makes them again when it is reached."""
+    """Stands for all the entries of a reentrant checkpoint, and makes them again when it is reached."""
 
     def __init__(self, edges: list[Edge], outputs: list[Tensor], run: Callable[[], Any], inputs: list[Tensor]) -> None:
         super().__init__(edges, [each._spec for each in outputs])
@@ -65,7 +66,7 @@ class CheckpointBackward(Entry):
         with enable_grad():
             _, outputs, boundary = _tracked_run(self._run)
         if [each._spec for each in outputs] != self._specs or _specs_at(boundary) != _specs_at(self._edges):
-            raise RuntimeError("a checkpointed function did something different when it was run again")
+            raise CheckpointError("a checkpointed function did something different when it was run again")
         roots, seeds = zip(*((output._edge, grad) for output, grad in zip(outputs, grads) if grad is not None))
         return run_backward(roots, seeds, create_graph, create_graph, boundary, into_leaves=False, stop=True)
 
@@ -107,28 +108,34 @@ def checkpoint(
 ) -> Any:
     """Return `function(*args, **kwargs)`, which backward runs again.
 
-    `context_fn` gives a context for the first run and one for the second. The second run is always whole, and its
-    shapes are always checked, so `use_reentrant`, `determinism_check`, `debug` and `early_stop` change no result.
+    With `use_reentrant=False` backward walks the first run's tape, so hooks and `retain_grad` inside it work; the
+    second run only supplies the saved tensors, and with `early_stop` ends at the last of them. Otherwise backward
+    walks the second run's tape. `context_fn` gives a context for each run. Shapes are always checked, so
+    `determinism_check` and `debug` change no result.
     """
     first, second = context_fn() if context_fn else (contextlib.nullcontext(), contextlib.nullcontext())
+    keeps_tape = use_reentrant is not None and not use_reentrant
 
-    def call(context: Context) -> Any:
+    def call(context: Context, args: Sequence[Any]) -> Any:
         with context:
             return function(*args, **kwargs)
 
-    if not local.state.grad:
-        return call(first)
+    if not local.state.grad or (keeps_tape and local.state.scope is not None):  # staged code saves nothing that lasts
+        return call(first, args)
     inputs = _tensors_in((args, kwargs))
     for each in inputs:
         edge_of(each)  # a stale view gets its new entry now, so that both runs start from it
     restored = _replay(inputs, preserve_rng_state)
 
-    def again() -> Any:
+    def again(*args: Any) -> Any:
         with restored():
-            return call(second)
+            return call(second, args)
 
-    result, outputs, boundary = _tracked_run(lambda: call(first))
-    entry = CheckpointBackward(boundary, outputs, again, inputs)
+    if keeps_tape:
+        nested = _tensors_in(([each for each in args if not isinstance(each, Tensor)], kwargs))
+        return Segment(again, args, early_stop).first_run(lambda: call(first, args), nested)
+    result, outputs, boundary = _tracked_run(lambda: call(first, args))
+    entry = CheckpointBackward(boundary, outputs, functools.partial(again, *args), inputs)
     for index, output in enumerate(outputs):
         output._edge = (entry, index)
         if output._origin is not None and not any(output._storage is each._storage for each in inputs):
@@ -147,5 +154,6 @@ def checkpoint_sequential(
         return functools.reduce(lambda value, function: function(value), part, value)
 
     for start in range(0, length * (segments - 1), length):
-        input = checkpoint(run, functions[start : start + length], input, preserve_rng_state=preserve_rng_state)
+        part = functools.partial(run, functions[start : start + length])
+        input = checkpoint(part, input, use_reentrant=use_reentrant, preserve_rng_state=preserve_rng_state)
     return run(functions[length * (segments - 1) :], input)

@@ -13,9 +13,11 @@ from jax import lax
 
 from jtensor._core.apply import apply, apply_many
 from jtensor._core.arguments import as_ints
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel
+from jtensor._core.saved import AllRecomputed
 from jtensor._core.tape import named
 from jtensor._core.writing import write
 from jtensor._ops.nn.arrays import along, constant, kept_mean, label, widened
@@ -199,12 +201,19 @@ def channel_norm(
         return apply(_by_running_statistics, input, weight, bias, mean, variance, float(eps))
     if (mean is None) != (variance is None):
         raise ValueError("running_mean and running_var must either both be None or neither be None")
-    result, *updates = apply_many(
-        _by_own_statistics, input, weight, bias, mean, variance, float(momentum), float(eps), across_batch=across_batch
-    )
-    for running, update in zip((mean, variance), updates):
-        write(running.data, update)  # type: ignore[union-attr]  # as in PyTorch, the version stays
+    operands = input, weight, bias, mean, variance, float(momentum), float(eps)
+    try:
+        result, *updates = apply_many(_by_own_statistics, *operands, across_batch=across_batch)
+    except AllRecomputed as stop:  # in PyTorch, a checkpoint's second run stops only after the statistics have moved
+        _update_statistics(mean, variance, stop.results[1:])
+        raise
+    _update_statistics(mean, variance, updates)
     return result
+
+
+def _update_statistics(mean: Any, variance: Any, updates: Sequence[Tensor]) -> None:
+    for running, update in zip((mean, variance), updates):
+        write(running.data, update)  # as in PyTorch, the version stays
 
 
 @op
@@ -260,6 +269,8 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: flo
         raise ValueError(f"Expected 3D or higher dimensionality input (got {input.dim()} dimensions)")
     if size < 1:
         raise RuntimeError(f"size must be greater than zero, but got {size}")
+    if input.dim() > 3:  # PyTorch then goes through `avg_pool3d`
+        (input,) = autocast_by("cpu_float32", input)
     return (
         apply(_local_response_norm, input, float(alpha), float(beta), float(k), size=size) if input.numel() else input
     )
