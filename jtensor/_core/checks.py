@@ -1,4 +1,7 @@
-"""Checks on values. On the CPU they raise at the call; on an accelerator, by the next read."""
+"""Checks on values. On the CPU they raise at the call; on an accelerator, by the next read.
+
+Inside `vmap` and `jvp` they are made on the whole batch, once the function has run.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import numpy as np
 
 from jtensor._core.access import host_array, read
 from jtensor._core.base import Tensor
-from jtensor._core.staging import is_traced
+from jtensor._core.staging import Check, is_traced
 from jtensor._engine.evaluation import defer_check
 from jtensor._engine.state import local
 from jtensor._types.device import CPU, META
@@ -18,12 +21,18 @@ def require(holds: Tensor, error: Callable[[], Exception]) -> None:
     """Raise `error()` unless every element of a boolean tensor is true."""
     place = holds._spec.device
     if is_traced(holds) and local.state.scope is not None:
-        local.state.scope.doubt(holds, holds)
+        failure = error()  # built now, since it may look at tensors that do not outlive the scope
+        local.state.scope.doubt(holds, holds, Check(holds.all(), lambda values: require(values, lambda: failure)))
     elif place is CPU:
         if not host_array(holds, alone=True).all():
             raise error()
     elif place is not META:
         defer_check(read(holds.all()), error)
+
+
+def index_error(index: Tensor) -> type[Exception]:
+    """Return the class of a bad index's error, for an op that PyTorch's `vmap` runs as a gather or a scatter."""
+    return RuntimeError if is_traced(index) else IndexError
 
 
 def require_range(
@@ -38,7 +47,8 @@ def require_range(
         fits = (index >= low) & (index < high)
         fits = fits if ignore is None else fits | (index == ignore)
         if is_traced(index) and local.state.scope is not None:
-            local.state.scope.doubt(fits, subject)
+            check = Check(index, lambda values: require_range(values, low, high, error, ignore))
+            local.state.scope.doubt(fits, subject, check)
         else:
             require(fits, lambda: error(int(host_array(index)[~host_array(fits)].flat[0])))
         return

@@ -72,6 +72,13 @@ def _nan_unless(x: Array, valid: Array) -> Array:
     return x * jnp.where(valid | jnp.isnan(x).any(), 1, jnp.nan).astype(x.dtype)
 
 
+class Check(NamedTuple):
+    """A check on values that staged code could not make. `run` makes it, given the values of `subject`."""
+
+    subject: Tensor
+    run: Callable[[Tensor], None]
+
+
 class Scope:
     """The notes on code that is being staged. The thread's state holds the innermost one."""
 
@@ -81,6 +88,7 @@ class Scope:
         self.scalars: list[Any] = []
         self.captured: list[Tensor] = []
         self.checks: list[Tensor] = []  # for each check on values, whether it holds
+        self.postponed: list[Check] = []  # the same checks, for a transformation that can raise once it has values
         self._slots: dict[tuple[Node, Any], Node] = {}
         self._doubts: dict[Node, list[Node]] = {}
         self._untaped: set[Node] = set()  # floats that `no_grad` has cut off from the inputs
@@ -153,9 +161,10 @@ class Scope:
             self._doubts[result] = doubts
         return result
 
-    def doubt(self, valid: Tensor, subject: Tensor) -> None:
+    def doubt(self, valid: Tensor, subject: Tensor, check: Check) -> None:
         """Where a check fails, put NaN in the first float that is computed from `subject`, or else in every output."""
         self.checks.append(valid.all())
+        self.postponed.append(check)
         self._doubts.setdefault(subject._storage.node, []).append(self.operand(self.checks[-1]))
 
     def _marked(self, node: Node, doubts: Iterable[Node]) -> Node:
@@ -181,6 +190,28 @@ class Scope:
         node = self.operand(tensor)
         doubts = itertools.chain(*self._doubts.values()) if tensor._spec.dtype in dtypes.INEXACT else ()
         return self._marked(node, doubts).value.slot
+
+
+def stage_with_checks(
+    function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], stream: Any = None
+) -> tuple[Staged, Callable[[Sequence[Tensor]], Sequence[Tensor]]]:
+    """Like `stage`, with the subjects of the function's checks as its first outputs.
+
+    The function returned takes the computed outputs, raises if a check fails, and returns the remaining outputs.
+    """
+    checks: list[Check] = []
+
+    def with_subjects(*inputs: Tensor) -> list[Tensor]:
+        results = function(*inputs)
+        checks.extend(local.state.scope.postponed)
+        return [*(check.subject for check in checks), *results]
+
+    def checked(outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        for check, values in zip(checks, outputs):
+            check.run(values)
+        return outputs[len(checks) :]
+
+    return stage(with_subjects, specs, stream), checked
 
 
 def stage(function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], stream: Any = None) -> Staged:

@@ -10,7 +10,7 @@ from jtensor._core.arguments import (
     wrap_dim,
 )
 from jtensor._core.base import Tensor
-from jtensor._core.checks import require_range
+from jtensor._core.checks import index_error, require_range
 from jtensor._core.declare import op, op_with_exact_out
 from jtensor._core.kernel import (
     AS_GIVEN,
@@ -143,7 +143,7 @@ def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None =
     """Return the slices at these positions along `dim`."""
     axis = wrap_dim(dim, len(input._spec.shape))
     check_slice_index(index, "index_select")
-    check_positions(input, axis, index, RuntimeError if axis or not input._spec.numel else IndexError)
+    check_positions(input, axis, index, RuntimeError if axis or not input._spec.numel else index_error(index))
     return apply(_index_select, input, index, axis=axis)
 
 

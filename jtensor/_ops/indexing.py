@@ -11,6 +11,7 @@ import numpy as np
 from jtensor._core import viewing
 from jtensor._core.arguments import as_number, fit
 from jtensor._core.base import Tensor
+from jtensor._core.staging import is_traced
 from jtensor._core.tape import named
 from jtensor._core.writing import inplace
 from jtensor._ops.conversion import copy_, fill_
@@ -63,6 +64,8 @@ def _normalised(item: Any) -> Any:
             item = item.long()
     if isinstance(item, Tensor):
         is_number = not item._spec.shape and item._spec.dtype in dtypes.INTEGERS and not is_mask(item)
+        if is_number and is_traced(item):  # it has no value to take a view at
+            return item.long()
         return item.item() if is_number else item
     if hasattr(item, "__index__"):
         return operator.index(item)

@@ -22,6 +22,7 @@ from jtensor._core.arguments import (
 )
 from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
+from jtensor._core.checks import index_error
 from jtensor._core.declare import op
 from jtensor._core.kernel import (
     Array,
@@ -223,7 +224,7 @@ def _slices_axis(input: Tensor, dim: int, index: Tensor, source: Tensor, name: s
             f"{name}(): source {list(source.shape)} must have the shape of self {list(input.shape)}, but for the "
             f"number of indices ({index._spec.numel}) at dimension {axis}"
         )
-    check_positions(input, axis, index, IndexError)
+    check_positions(input, axis, index, index_error(index))
     return axis
 
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from jtensor._core import trees
 from jtensor._core.pure_calls import call_pure
-from jtensor._core.staging import Recording, stage
+from jtensor._core.staging import Recording, stage_with_checks
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 from jtensor.func._reverse import as_users_see, split_aux, tensors_of
@@ -46,10 +46,11 @@ def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool =
             )
         return tensors_of(returned, "outputs")
 
-    recording, captured, scalars, specs = stage(flat, [each._spec for each in inputs])
+    (recording, captured, scalars, specs), checked = stage_with_checks(flat, [each._spec for each in inputs])
     tensors = [*inputs, *(tangent.type_as(primal) for primal, tangent in zip(inputs, directions))]
     tensors += as_users_see(captured)
     function, key = functools.partial(_pushed, recording, len(inputs)), ("jvp", recording, len(inputs))
     found = call_pure(function, key, "JvpBackward", tensors, scalars, recording.scalar_types())
-    result, aux = trees.with_leaves(returned, found)
-    return (result, trees.with_leaves(result, found[len(specs) :]), aux)[: 2 + has_aux]
+    values = checked(found[: len(specs)])
+    result, aux = trees.with_leaves(returned, values)
+    return (result, trees.with_leaves(result, found[len(found) - len(values) :]), aux)[: 2 + has_aux]

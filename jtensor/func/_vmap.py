@@ -13,7 +13,7 @@ from jtensor._core.access import read
 from jtensor._core.arguments import wrap_dim
 from jtensor._core.generator import TracedKeys
 from jtensor._core.pure_calls import call_pure
-from jtensor._core.staging import Recording, stage
+from jtensor._core.staging import Recording, stage_with_checks
 from jtensor._ops.joining import cat
 from jtensor._ops.sampling import randint
 from jtensor._tensor import Tensor
@@ -64,11 +64,11 @@ def _run(func: Callable[..., Any], args: Any, batches: Sequence[Tensor | None], 
         return outputs + [examples[index] for index in written]
 
     specs = [each._spec.with_layout(each._spec.shape[1:], each._spec.strides[1:]) for each in inputs]
-    recording, captured, scalars, _ = stage(one, specs, None if randomness == "same" else stream)
+    (recording, captured, scalars, _), checked = stage_with_checks(one, specs, None if randomness == "same" else stream)
     function, key = functools.partial(_mapped, recording, len(inputs)), ("vmap", recording, len(inputs))
     tensors = [each.clone() if index in written else each for index, each in enumerate(inputs)]
     tensors += as_users_see(captured)
-    found = call_pure(function, key, "VmapBackward", tensors, scalars, recording.scalar_types())
+    found = checked(call_pure(function, key, "VmapBackward", tensors, scalars, recording.scalar_types()))
     for index, value in zip(written, found[len(found) - len(written) :]):
         inputs[index].copy_(value)
     return trees.with_leaves(result, found)

@@ -14,6 +14,7 @@ from jtensor._core.autocast import is_autocast_enabled
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.kernel import Array, only_where, with_slopes
+from jtensor._core.staging import is_traced
 from jtensor._types import dtypes, layout
 
 FULL_PRECISION = dtypes.INEXACT - dtypes.HALVES
@@ -47,6 +48,8 @@ def require_factorable(name: str, input: Tensor, square: bool = False) -> None:
 
 def failure(name: str, info: Tensor, cause: str) -> LinAlgError:
     """Return the error for the first matrix whose `info` is not zero. `cause` may have a field for it."""
+    if is_traced(info):
+        return LinAlgError(f"{name}: {cause.format('(unknown in a traced function)')}")
     codes = host_array(info).reshape(-1)
     first = int(codes.nonzero()[0][0])
     return LinAlgError(f"{name}: {f'(Batch element {first}): ' if info.dim() else ''}{cause.format(codes[first])}")

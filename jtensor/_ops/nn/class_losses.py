@@ -9,7 +9,7 @@ from jax import lax
 
 from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
-from jtensor._core.checks import require_range
+from jtensor._core.checks import index_error, require_range
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, Kernel, convert, kernel, only_where
 from jtensor._core.tape import named
@@ -80,8 +80,8 @@ def _index_loss(
         raise (ValueError if len(given) == 1 else RuntimeError)(f"For 1D input, target must have size 1, got {given}")
     losses = _OF_INDICES if len(shape) < 3 else _OF_INDEX_MAPS
     result = apply(losses, input, target, weight, smoothing, logits=logits, ignored=ignored, reduction=reduction)
-    classes = shape[len(shape) > 1]
-    require_range(target, 0, classes, lambda value: IndexError(f"Target {value} is out of bounds."), ignored)
+    classes, error = shape[len(shape) > 1], index_error(target)
+    require_range(target, 0, classes, lambda value: error(f"Target {value} is out of bounds."), ignored)
     if smoothing is not None:
         return named(result, "AddBackward0")
     return named(result, "ViewBackward0") if reduction == "none" and len(shape) not in (1, 2, 4) else result
