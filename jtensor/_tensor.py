@@ -5,11 +5,11 @@ from __future__ import annotations
 import builtins
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from jtensor import _copying
 from jtensor._core import intercepting, overriding
-from jtensor._core.base import results
+from jtensor._core.base import TensorBase, results
 from jtensor._core.tape import Entry
 from jtensor._core.tracking import edge_of
 from jtensor._core.viewing import detached, view
@@ -46,6 +46,9 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
         super().__init_subclass__(**kwargs)
         if overriding.overrides(cls):
             intercepting.start()
+        if getattr(cls, "__torch_dispatch__", None) is not None:
+            # Every op reads its operands' storage, so this one place stops them all and slows no other class.
+            type.__setattr__(cls, "_storage", property(_refuse_dispatch, vars(TensorBase)["_storage"].__set__))
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
@@ -198,6 +201,13 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
 
     def _is_view(self) -> builtins.bool:
         return self._origin is not None
+
+
+def _refuse_dispatch(tensor: Tensor) -> NoReturn:
+    raise NotImplementedError(
+        f"{type(tensor).__name__} overrides __torch_dispatch__, which jtensor cannot call, since it has no ATen "
+        "operators; override __torch_function__ instead"
+    )
 
 
 def _of_class(fresh: Tensor, cls: type[Tensor]) -> Any:

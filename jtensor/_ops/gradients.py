@@ -41,7 +41,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
         input._edge = None
     elif input._spec.dtype not in dtypes.INEXACT:
         raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
-    elif input._storage.inference and not local.state.inference and input._counter is input._storage:
+    elif isinstance(input._counter, Storage) and input._counter.inference and not local.state.inference:
         raise RuntimeError("Setting requires_grad=True on inference tensor outside InferenceMode is not allowed.")
     else:
         if not hasattr(input, "_accumulator"):

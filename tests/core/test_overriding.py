@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import jtensor
+
 
 def test_subclasses_and_modes():
     path = Path(__file__).with_name("with_subclasses.py")
@@ -26,3 +28,18 @@ assert not intercepting._started.is_set()
 assert {call} == {name!r} and cat([Duck()]) == "cat"
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_torch_dispatch_is_refused_rather_than_ignored():
+    class Logged(jtensor.Tensor):
+        __torch_function__ = jtensor._C._disabled_torch_function_impl
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            return 0
+
+    x, plain = jtensor.Tensor._make_subclass(Logged, jtensor.ones(2), True), jtensor.ones(2)
+    assert x.shape == (2,) and x.requires_grad
+    for use in (x.sin, x.t, x.tolist, lambda: plain + x, lambda: jtensor.cat([plain, x]), lambda: plain.copy_(x)):
+        with pytest.raises(NotImplementedError, match="Logged overrides __torch_dispatch__"):
+            use()
