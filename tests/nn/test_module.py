@@ -223,3 +223,15 @@ def test_dicts_and_parameter_lists(torch):
     popped = named.popitem()
     containers = modules, listed, listed[1:], named, named.copy()
     return [(repr(c), c.state_dict(), len(c)) for c in containers], popped, named.get("q", 1), error_of(listed)
+
+
+@matches_pytorch
+def test_making_a_module_leaves_its_class_alone(torch):
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(1, 1)
+            self.register_buffer("count", torch.zeros(()))
+
+    before = set(vars(Net))
+    return "layer" in dir(Net()), sorted(set(vars(Net)) - before), "bias" in dir(torch.nn.Linear)

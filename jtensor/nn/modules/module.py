@@ -12,7 +12,7 @@ import jtensor
 from jtensor import Tensor
 from jtensor._core.tape import RemovableHandle
 from jtensor.nn._typing import Device
-from jtensor.nn.modules import _conversion, _loading, _shortcuts, _state_dicts, _walking
+from jtensor.nn.modules import _conversion, _loading, _state_dicts, _walking
 from jtensor.nn.modules._hooks import (
     Hook,
     HookedCall,
@@ -85,10 +85,6 @@ class Module:
         state.update((table, OrderedDict()) for table in _HOOK_TABLES)
         if self.call_super_init:
             super().__init__(*args, **kwargs)
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        _shortcuts.drop_shortcuts_that_hide(cls)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__.copy()
@@ -165,9 +161,12 @@ class Module:
 
     def __getattr__(self, name: str) -> Any:
         state = self.__dict__
-        for store in _STORES:
-            if name in state.get(store, ()):
-                return state[store][name]
+        try:  # spelled out, since every forward comes here for each of its weights and layers
+            if name in (members := state["_parameters"]) or name in (members := state["_modules"]):
+                return members[name]
+            return state["_buffers"][name]
+        except KeyError:
+            pass
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -201,8 +200,7 @@ class Module:
         super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
-        names = {name for name in dir(type(self)) if not _shortcuts.is_shortcut(type(self), name)}
-        names.update(self.__dict__, self._parameters, self._buffers, self._modules)
+        names = {*dir(type(self)), *self.__dict__, *self._parameters, *self._buffers, *self._modules}
         return sorted(name for name in names if not name[0].isdigit())
 
     def _require_init(self, store: str) -> None:
@@ -237,8 +235,6 @@ class Module:
                 replacement = hook(self, name, value)
                 value = value if replacement is None else replacement
         self.__dict__[store][name] = value
-        if type(self) is not Module:
-            _shortcuts.add_shortcut(type(self), store, name)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter, or with None only reserve its name."""
