@@ -1,8 +1,12 @@
-"""`torch.compile` and its helpers. Everything is compiled anyway, so they hand back what they are given."""
+"""`torch.compile` and its helpers. Everything is compiled anyway, so they change nothing about how code runs."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
+
+from jtensor.nn.modules._compiled import OptimizedModule
+from jtensor.nn.modules.module import Module
 
 __all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
 
@@ -17,13 +21,19 @@ def compile(
     options: dict[str, Any] | None = None,
     disable: bool = False,
 ) -> Any:
-    """Return `model` itself. The options steer PyTorch's compiler, and change no result."""
-    return allow_in_graph if model is None else model
+    """Return a function itself, and a module inside a wrapper that holds it as `_orig_mod`.
+
+    The other options steer PyTorch's compiler, and change no result.
+    """
+    if model is None:
+        return functools.partial(compile, disable=disable)
+    is_plain_module = isinstance(model, Module) and not isinstance(model, OptimizedModule)
+    return OptimizedModule(model) if is_plain_module and not disable else model
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
     """Return `fn` itself."""
-    return compile(fn)
+    return compile(fn, disable=True)
 
 
 def allow_in_graph(fn: Any) -> Any:

@@ -24,6 +24,8 @@ def _merged(given: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]]) -> dic
 def _table_of(module: Module, name: str) -> tuple[dict[str, Any], str]:
     path, _, own = name.rpartition(".")
     owner = module.get_submodule(path)
+    if own not in owner._parameters and own not in owner._buffers:
+        owner = owner._modules.get("_orig_mod", owner)  # a compiled module's forward reads the plain one's members
     return next((table for table in (owner._parameters, owner._buffers) if own in table), vars(owner)), own
 
 
@@ -39,6 +41,8 @@ def functional_call(
     """Call `module` with these tensors in place of its own. What it writes to its buffers goes to those given."""
     given = _merged(parameter_and_buffer_dicts)
     own = dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
+    if not given.keys() <= own.keys():  # the names may be those of the plain module, for a compiled one
+        own = {name if name in given else name.replace("_orig_mod.", ""): each for name, each in own.items()}
     if tie_weights:
         replacing: dict[int, Tensor] = {}
         for name in given.keys() & own.keys():

@@ -14,6 +14,8 @@ from jtensor.nn.parameter import Parameter, is_lazy
 if TYPE_CHECKING:
     from jtensor.nn.modules.module import Module
 
+WRAPPED = "_orig_mod"  # the name under which a compiled module holds the plain one
+
 
 class _IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
@@ -39,16 +41,35 @@ class HookWithModule:
         return HookWithModule, (self.hook, self.module())
 
 
+def _unwrapped(path: str) -> str:
+    return ".".join([name for name in path.split(".") if name != WRAPPED])
+
+
+def _respellings(module: Module, entries: dict[str, Any], prefix: str) -> list[tuple[str, str]]:
+    """Return the old and the new spelling of the keys that were saved with `compile` used otherwise than now."""
+    inside = f"{prefix}{WRAPPED}."
+    if WRAPPED in module._modules:
+        own = {*module._modules, *module._parameters, *module._buffers}
+        names = [key.removeprefix(prefix) for key in entries]
+        pairs = [(prefix + name, inside + name) for name in names if name.partition(".")[0] not in own]
+    else:
+        pairs = [(key, prefix + key.removeprefix(inside)) for key in entries if key.startswith(inside)]
+    return [(old, new) for old, new in pairs if new not in entries]  # a key that is there twice stays unexpected
+
+
 def load_tree(root: Module, state_dict: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
     """Load every module under `root`, and raise one error that lists all problems."""
     if not isinstance(state_dict, Mapping):
         raise TypeError(f"Expected state_dict to be dict-like, got {type(state_dict)}.")
-    metadata = getattr(state_dict, "_metadata", None) or {}
+    metadata = {_unwrapped(path): each for path, each in (getattr(state_dict, "_metadata", None) or {}).items()}
+    given_as: dict[str, str] = {}  # the caller's spelling of each key that was respelled
     report = _IncompatibleKeys([], [])
     errors: list[str] = []
 
     def load(module: Module, entries: dict[str, Any], prefix: str) -> None:
-        local_metadata = dict(metadata.get(prefix[:-1], {}))
+        for old, new in _respellings(module, entries, prefix):
+            entries[new], given_as[new] = entries.pop(old), given_as.get(old, old)
+        local_metadata = dict(metadata.get(_unwrapped(prefix[:-1]), {}))
         if assign:
             local_metadata["assign_to_params_buffers"] = True
         module._load_from_state_dict(entries, prefix, local_metadata, True, *report, errors)
@@ -61,6 +82,7 @@ def load_tree(root: Module, state_dict: Mapping[str, Any], strict: bool, assign:
                 raise AssertionError("A load_state_dict post-hook must edit the report in place and return None")
 
     load(root, dict(state_dict), "")
+    report.unexpected_keys[:] = [given_as.get(key, key) for key in report.unexpected_keys]
     if strict:
         errors[:0] = [
             f"{kind} key(s) in state_dict: " + ", ".join(f'"{key}"' for key in keys) + ". "
