@@ -27,6 +27,7 @@ class Keys:
     """An accelerator's stream: a seed, and how many keys for `jax.random` have been taken from it."""
 
     _STATE = struct.Struct("<QQ")
+    _SCALED = 2**62  # marks an offset that is four times the count
 
     def __init__(self, seed: int) -> None:
         self._lock = threading.Lock()
@@ -35,13 +36,18 @@ class Keys:
     def reseed(self, seed: int) -> None:
         self.seed, self._taken = seed, 0
 
+    def offset(self) -> int:
+        """Return the count as a multiple of four, since PyTorch's CUDA generator takes no other offset."""
+        return self._SCALED + 4 * self._taken if self._taken % 4 else self._taken
+
     def to_bytes(self) -> bytes:
-        return self._STATE.pack(self.seed, self._taken)
+        return self._STATE.pack(self.seed, self.offset())
 
     def from_bytes(self, data: bytes) -> None:
         if len(data) != self._STATE.size:
             raise RuntimeError(f"an accelerator's generator state has {self._STATE.size} bytes, not {len(data)}")
-        self.seed, self._taken = self._STATE.unpack(data)
+        self.seed, offset = self._STATE.unpack(data)
+        self._taken = (offset - self._SCALED) // 4 if offset >= self._SCALED else offset
 
     def take(self) -> tuple[int, int, int]:
         """Return the halves of the seed, and a number that no other draw has."""
@@ -103,10 +109,12 @@ class Generator:
         return Generator(self.device).set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self.device,), self.get_state()
+        offset = None if self.device is CPU else self._stream.offset()
+        return Generator, (self.device,), (self.initial_seed(), offset, self.get_state())
 
-    def __setstate__(self, state: Tensor) -> None:
-        self.set_state(state)
+    def __setstate__(self, state: tuple[int, int | None, Tensor] | Tensor) -> None:
+        # The bytes hold the seed and the offset too. Version 0.1.0 saved them alone.
+        self.set_state((state if isinstance(state, Tensor) else state[2]).cpu())
 
 
 class _Override(threading.local):

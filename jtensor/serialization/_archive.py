@@ -86,6 +86,10 @@ class _Entries:
         self._names = set(self._archive.namelist())
         if sum(entry.compress_size for entry in self._archive.infolist()) > length:
             raise corrupt("its entries claim more bytes than the file holds")
+        # After `set_crc32_options(False)` PyTorch writes zero for every checksum. zipfile checks only those it has.
+        if not any(entry.CRC for entry in self._archive.infolist()):
+            for entry in self._archive.infolist():
+                del entry.CRC
 
     def __contains__(self, name: str) -> bool:
         return self._folder + name in self._names

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import warnings
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -13,6 +14,8 @@ from jtensor.serialization import _archive, _stream
 from jtensor.serialization._errors import HEAD_BYTES, CheckpointError, EmptyCheckpointError, corrupt, foreign, truncated
 from jtensor.serialization._placing import placed
 from jtensor.serialization._unpickling import Bounded, WeightsOnly, trusting
+
+_SAFE, _UNSAFE = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 
 
 class _Reader:
@@ -63,6 +66,17 @@ def _load_file(file: IO[bytes], reader: _Reader) -> Any:
     return _stream.read(Bounded(file, length), head, reader)
 
 
+def _forced(weights_only: bool | None) -> bool | None:
+    """Return `weights_only` as the environment overrides it. Only a call that left it open can be made unsafe."""
+    safe, unsafe = (os.environ.get(name, "").lower() in ("1", "y", "yes", "true") for name in (_SAFE, _UNSAFE))
+    if safe and unsafe:
+        raise RuntimeError(f"{_SAFE} and {_UNSAFE} are both set; unset one of them")
+    if unsafe and weights_only is None:
+        warnings.warn(f"{_UNSAFE} is set, so load() uses weights_only=False and the file can run code", stacklevel=3)
+        return False
+    return True if safe else weights_only
+
+
 def load(
     f: str | os.PathLike[str] | IO[bytes],
     map_location: Any = None,
@@ -78,6 +92,7 @@ def load(
     `map_location` is a device, a dict from saved devices to new ones, or a function of a storage and its saved device.
     `mmap` gives the same values, but the data is still read at the call.
     """
+    weights_only = _forced(weights_only)
     if weights_only and pickle_module is not None:
         raise RuntimeError("Can not safely load weights when explicit pickle_module is specified")
     if weights_only is not None and not weights_only:

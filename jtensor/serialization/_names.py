@@ -24,7 +24,10 @@ STORAGE_CLASS_NAMES: dict[Name, Any] = {
     for module in ("jtensor", "jtensor.cuda")
 }
 
-_MOVED = {("torch._tensor", "_rebuild_from_type_v2"): ("jtensor._utils", "_rebuild_from_type_v2")}
+_MOVED = {
+    ("torch._tensor", "_rebuild_from_type_v2"): ("jtensor._utils", "_rebuild_from_type_v2"),
+    ("torch._C", "Generator"): ("jtensor", "Generator"),
+}
 _MOVED_BACK = {ours: theirs for theirs, ours in _MOVED.items()}
 _NATIVE_MODULES = {
     "torch._C._nn": "torch.nn.functional",
