@@ -54,6 +54,8 @@ def op(function: AFunction, casts_out: bool = True, out_sets_dtype: bool = False
             if not casts_out:
                 _require_same_dtypes(result, out)
             return deliver(result, out)
+        except MemoryError as error:  # from NumPy; PyTorch's allocator raises RuntimeError
+            raise RuntimeError(f"{function.__name__}(): can't allocate memory. {error}") from error
         except Exception as error:
             given = [*args, *kwargs.values()]
             asked = overriding.overriders(given) and _is_outermost_op() and intercepting.starts_for(given)

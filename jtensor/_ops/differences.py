@@ -42,7 +42,7 @@ def diff(
     if not n:
         return input.clone()
     result = cat(pieces, axis) if len(pieces) > 1 else input
-    for _ in range(n):
+    for _ in range(min(n, result._spec.shape[axis] + 1)):  # by then nothing is left
         later, earlier = _part(result, axis, 1, None), _part(result, axis, None, -1)
         result = later ^ earlier if result._spec.dtype is dtypes.bool_ else later - earlier
     return result

@@ -15,6 +15,7 @@ from jtensor._core.arguments import (
     as_operand,
 )
 from jtensor._core.base import Tensor
+from jtensor._core.call import check_allocation
 from jtensor._core.declare import op
 from jtensor._core.kernel import (
     Array,
@@ -113,6 +114,7 @@ def mvlgamma(input: Tensor, p: int, *, out: Tensor | None = None) -> Tensor:
     """Return the logarithm of the multivariate gamma function in `p` dimensions."""
     if p < 1 or input._spec.dtype is dtypes.bool_:
         raise RuntimeError("mvlgamma needs numbers as input, and p greater than or equal to 1")
+    check_allocation(input._spec.with_layout((operator.index(p),), (1,)))  # the kernel loops over `p` terms
     return apply(_MVLGAMMA, input, p=operator.index(p))
 
 

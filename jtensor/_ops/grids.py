@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -15,10 +16,13 @@ from jtensor._core.arguments import (
     as_tensors,
 )
 from jtensor._core.base import Tensor
+from jtensor._core.call import check_allocation
 from jtensor._core.declare import op
 from jtensor._ops.gathering import take
 from jtensor._ops.joining import stack
 from jtensor._types import dtypes, layout
+from jtensor._types.device import CPU
+from jtensor._types.spec import contiguous_spec
 
 __all__ = ["cartesian_prod", "combinations", "meshgrid", "unravel_index"]
 
@@ -57,15 +61,25 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return stack([each.flatten() for each in meshgrid(*tensors, indexing="ij")], 1)
 
 
+def _binomial(n: int, k: int) -> int:
+    """Return n choose k. Beyond 64 from either end it passes 2**64, and would be slow to work out."""
+    if min(k, n - k) > 64:
+        raise RuntimeError(f"can't allocate memory: there are over 2**64 ways to choose {k} of {n}")
+    return math.comb(n, k)
+
+
 @op
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
     """Return a row for each way to choose `r` elements of a vector."""
     if input.dim() != 1 or r < 0:
         raise RuntimeError(f"Expect a 1D vector and a non-negative number, but got shape {list(input.shape)} and {r}")
-    if not r:
-        return input.new_empty(0)
+    size = len(input)
+    count = _binomial(size + r - 1 if with_replacement else size, r) if r else 0
+    if not count:
+        return input.new_empty((0, r) if r else 0)
+    check_allocation(contiguous_spec((count, r), dtypes.int64, CPU))
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
-    positions = np.fromiter(itertools.chain.from_iterable(choose(range(len(input)), r)), np.int64)
+    positions = np.fromiter(itertools.chain.from_iterable(choose(range(size), r)), np.int64, count * r)
     return take(input, from_host(positions.reshape(-1, r), input._spec.device))
 
 

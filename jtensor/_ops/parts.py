@@ -13,6 +13,7 @@ from jtensor._core.base import Counter, Tensor
 from jtensor._core.declare import op
 from jtensor._core.tape import RuleEntry, entry_class
 from jtensor._core.tracking import edge_of
+from jtensor._engine import platforms
 from jtensor._ops.joining import cat, stack
 from jtensor._ops.views import Placed
 from jtensor._types import dtypes
@@ -24,11 +25,19 @@ __all__ = [
     "vsplit",
 ]  # fmt: skip
 
+_VIEW_BYTES = 128  # the least that a tensor object takes
+
 
 def _axis_of(input: Tensor, dim: int, name: str, error: type[Exception] = RuntimeError) -> int:
     if not input._spec.shape:
         raise error(f"{name}() cannot be applied to a 0-dim tensor.")
     return wrap_dim(dim, len(input._spec.shape))
+
+
+def _check_count(count: int) -> None:
+    """Refuse more views than memory can hold, before a loop starts to make them."""
+    if count * _VIEW_BYTES > platforms.host_memory():
+        raise RuntimeError(f"can't allocate memory: the result would be {count} tensors")
 
 
 def _selected(shape: Shape, strides: Shape, axis: int, index: int) -> Placed:
@@ -97,6 +106,7 @@ def _pieces(
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return all the slices along `dim`."""
     spec, axis = input._spec, _axis_of(input, dim, "unbind", IndexError)
+    _check_count(spec.shape[axis])
     shape, strides, step = _selected(spec.shape, spec.strides, axis, 1)
     return _pieces(input, [(shape, strides, i * step) for i in range(spec.shape[axis])], "UnbindBackward0", stack, axis)
 
@@ -134,6 +144,7 @@ def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Te
     size = tensor._spec.shape[axis]
     if length < 0 or (size and not length):
         raise RuntimeError(f"split_size must be positive, but got split_size={length} for a dimension of size {size}")
+    _check_count(size and size // length)
     lengths = [min(length, size - start) for start in range(0, size, length)] if size else [0]
     return _in_lengths(tensor, axis, lengths, "SplitBackward0")
 
@@ -149,6 +160,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     size = input._spec.shape[_axis_of(input, dim, "chunk")]
     if chunks <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
+    _check_count(0 if size else chunks)
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
 
 
@@ -171,6 +183,7 @@ def tensor_split(
     if not isinstance(given, (tuple, list)):
         if given <= 0:
             raise RuntimeError(f"number of sections must be larger than 0, got {given}")
+        _check_count(given)
         given = [index * (size // given) + min(index, size % given) for index in range(1, given)]
     ranges = [range(size)[start:stop] for start, stop in itertools.pairwise([0, *as_ints((given,)), size])]
     return tuple([viewing.view(input, "SliceBackward0", _narrowed, axis, each.start, len(each)) for each in ranges])
