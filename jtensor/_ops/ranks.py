@@ -17,6 +17,7 @@ from jtensor._core.apply import apply
 from jtensor._core.arguments import (
     wrap_dim,
 )
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
@@ -165,6 +166,7 @@ def _quantile(x: Array, q: Array, *, axis: int | None, keepdim: bool, interpolat
 
 
 def _quantiles(input: Tensor, q: Tensor | float, dim: int | None, keepdim: bool, how: str, skip_nan: bool) -> Tensor:
+    input, q = autocast_by("cpu_float32", input, q)
     if not input._spec.numel or input._spec.dtype not in (dtypes.float32, dtypes.float64):
         raise RuntimeError("quantile() input tensor must be non-empty, and either float or double dtype")
     if how not in (*_ROUNDINGS, "linear", "midpoint"):

@@ -305,7 +305,8 @@ def normal(
     else:
         require(std >= 0, lambda: RuntimeError("normal expects all elements of std >= 0.0"))
         values = draws.normal(spec, 0, 1, generator) * std.detach()
-    return with_zero_slope(values + (mean.detach() if isinstance(mean, Tensor) else mean), tensors, "NormalBackward0")
+    values = values + (mean.detach() if isinstance(mean, Tensor) else mean)
+    return with_zero_slope(values.to(spec.dtype), tensors, "NormalBackward0")
 
 
 def bernoulli_mask(shape: Shape, p: float, device: Any) -> Tensor:

@@ -15,6 +15,7 @@ from jtensor._core.arguments import (
     as_number,
     reduced_axes,
 )
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
@@ -165,7 +166,8 @@ def cov(
     if aweights is not None:
         _check_weights(aweights, "aweights", count, dtypes.FLOATS)
         input = input.to(promotion.promote_types(input.dtype, aweights.dtype))
-    return apply(_covariance, input, fweights, aweights, correction=correction)
+    covariance = apply(_covariance, input, fweights, aweights, correction=correction)
+    return autocast_by("lower", covariance)[0]  # PyTorch's comes from a matrix product
 
 
 @op

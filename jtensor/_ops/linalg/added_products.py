@@ -110,4 +110,6 @@ def addr(
             raise RuntimeError(f"Boolean {name} only supported for Boolean results.")
         if isinstance(factor, float) and kinds.isdisjoint(dtypes.INEXACT):
             raise RuntimeError(f"For integral input tensors, argument {name} must not be a floating point number.")
+    if not input._spec.shape:  # it counts in promotion as a matrix does
+        input = input.unsqueeze(0)
     return _add(_ADDR, (1, 1), input, vec1, vec2, beta, alpha)

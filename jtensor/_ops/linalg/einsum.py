@@ -19,7 +19,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, Kernel, convert
 from jtensor._ops.reductions import accumulated
-from jtensor._types import dtypes
+from jtensor._types import dtypes, promotion
 
 __all__ = ["einsum"]
 
@@ -108,8 +108,16 @@ def _contracted(*arrays: Array, inputs: tuple[Labels, ...], output: Labels) -> A
     return convert(result, arrays[0].dtype)
 
 
+def _contracted_labels(operands: Sequence[Tensor], inputs: Sequence[Labels], output: Labels) -> set[int]:
+    """Return the labels for which PyTorch needs a matrix product: summed, and not of size 1 in several operands."""
+    long = [
+        label for each, labels in zip(operands, inputs) for label, size in zip(labels, each._spec.shape) if size != 1
+    ]
+    return {label for label in long if label not in output and long.count(label) > 1}
+
+
 _SUMMED = Kernel(_contracted, "View", widen=False, autocast="lower")
-_MULTIPLIED = Kernel(_contracted, "Mul", PROMOTE, widen=False, autocast="lower")
+_MULTIPLIED = Kernel(_contracted, "Mul", PROMOTE, widen=False, autocast="gpu_lower")
 
 
 @op
@@ -131,6 +139,11 @@ def einsum(*args: Any) -> Tensor:
         shared = len(set(summed)) < len(summed)
         if summed and not shared:  # plain sums, which widen whole numbers
             operands = tuple([accumulated(each, None) for each in operands])
-        return apply(_SUMMED if shared else _MULTIPLIED, *operands, inputs=inputs, output=output)
+        contracted = _contracted_labels(operands, inputs, output) if shared else set()
+        result = apply(_SUMMED if contracted else _MULTIPLIED, *operands, inputs=inputs, output=output)
+        if result.is_cpu and contracted and contracted.isdisjoint(inputs[-1]):
+            # PyTorch multiplies by this last operand after its matrix products, so autocast does not lower it.
+            return result.to(promotion.promote_types(result.dtype, operands[-1].dtype)) if inputs[-1] else result
+        return result
     arranged = operands[0].permute([inputs[0].index(label) for label in (*output, *summed)])
     return arranged.sum(tuple(range(-len(summed), 0))) if summed else arranged

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import jax.numpy as jnp
@@ -100,13 +101,16 @@ def pinv(
         raise TypeError("pinv() takes either rcond, or atol and rtol")
     require_factorable("linalg.pinv", input, square=hermitian)
     require_decomposable("linalg.pinv", input)
-    return apply(_pinv, input, atol, rtol if rcond is None else rcond, hermitian=hermitian)
+    inverse = apply(_pinv, input, atol, rtol if rcond is None else rcond, hermitian=hermitian)
+    return autocast_by("lower", inverse)[0] if input._spec.numel else inverse  # PyTorch's comes from a matrix product
 
 
 @op
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """Return the pseudoinverse, treating as zero the singular values up to `rcond` times the largest."""
-    return pinv(input, rcond)
+    (input,) = autocast_by("cpu_float32", input)
+    with autocast_suspended() if input.is_cpu else contextlib.nullcontext():
+        return pinv(input, rcond)
 
 
 @op

@@ -89,7 +89,8 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
     left, right = (wrap_dims(axes, each.dim()) for axes, each in zip(dims, (a, b), strict=True))
     if len(left) != len(right):
         raise RuntimeError("both dimension lists should have same length")
-    if a.dim() + b.dim() > 2 * len(left):  # PyTorch then uses `mm`, and otherwise `dot`
+    kept = [size for each, axes in ((a, left), (b, right)) for at, size in enumerate(each.shape) if at not in axes]
+    if any(size != 1 for size in kept):  # PyTorch then uses `mm`, and otherwise `dot`
         a, b = autocast_by("cpu_lower", a, b)
     return apply(_tensordot, a, b, left=left, right=right)
 

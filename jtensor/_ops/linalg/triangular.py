@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.apply import apply, apply_many
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
@@ -77,6 +78,7 @@ def triangular_solve(
     out: Any = None,
 ) -> Any:
     """Solve AX = `input` for a triangular A; also return a copy of A."""
+    input, A = autocast_by("cpu_float32", input, A)
     solution = solve_triangular(A.mT if transpose else A, input, upper=upper != transpose, unitriangular=unitriangular)
     return _TriangularSolve((solution, A.expand(*solution.shape[:-2], -1, -1).clone()))
 

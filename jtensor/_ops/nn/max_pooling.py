@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.apply import apply
+from jtensor._core.autocast import autocast_suspended
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, position_of
@@ -164,6 +165,9 @@ def max_pool3d(
     return_indices: bool = False,
 ) -> Any:
     """Return the maximum of each window of a volume, and with `return_indices` also where it lies."""
+    if return_indices:  # PyTorch's autocast casts only the form without indices
+        with autocast_suspended():
+            return _pooled(3, input, kernel_size, stride, padding, dilation, ceil_mode, True)
     return _pooled(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 

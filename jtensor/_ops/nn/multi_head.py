@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._ops.joining import cat
@@ -135,6 +136,7 @@ def multi_head_attention_forward(
     mask = _merged_mask(None if is_causal else attn_mask, key_padding_mask, q, k.size(2) - extra, extra)
     if need_weights:
         scores = (q * q.size(3) ** -0.5) @ k.transpose(2, 3)
+        (mask,) = autocast_by("lower", mask)  # PyTorch adds it inside the product
         weights = dropout((scores if mask is None else scores + mask).softmax(-1), dropout_p)
         mixed = weights @ v
         weights = weights.mean(1) if average_attn_weights else weights

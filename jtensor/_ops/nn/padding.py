@@ -75,12 +75,12 @@ def _extended(x: Array, *, widths: Shape, mode: str) -> Array:
 
 _EXTENDED = {
     (mode, rank): Kernel(_extended, f"{name}Pad{rank}D", accepts=accepts, widen=False, like_input=True, autocast=cast)
-    for mode, name, accepts, cast in (
-        ("reflect", "Reflection", dtypes.NUMBERS, "cpu_float32"),
-        ("replicate", "Replication", dtypes.NUMBERS, "cpu_float32"),
-        ("circular", "Circular", dtypes.ALL, None),
+    for mode, name, accepts, casts in (
+        ("reflect", "Reflection", dtypes.NUMBERS, ("cpu_float32", "cpu_float32", None)),
+        ("replicate", "Replication", dtypes.NUMBERS, ("cpu_float32",) * 3),
+        ("circular", "Circular", dtypes.ALL, (None,) * 3),
     )
-    for rank in (1, 2, 3)
+    for rank, cast in enumerate(casts, 1)
 }
 
 

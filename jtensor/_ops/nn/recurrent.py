@@ -12,6 +12,7 @@ from jax import lax
 
 from jtensor._core.access import from_host, host_array
 from jtensor._core.apply import apply_many
+from jtensor._core.autocast import autocast_by, autocast_suspended
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel
@@ -20,7 +21,7 @@ from jtensor._ops.nn.arrays import take
 from jtensor._ops.nn.dropout import drop
 from jtensor._ops.nn.linear import affine
 from jtensor._ops.nn.recurrence import history_of, with_derivative
-from jtensor._ops.nn.recurrent_cells import GRU, LSTM, RELU, TANH, Cell, States, check_states
+from jtensor._ops.nn.recurrent_cells import GRU, LSTM, RELU, TANH, Cell, States, check_states, keeps_float32
 from jtensor._types import dtypes
 
 __all__ = ["gru", "lstm", "rnn_relu", "rnn_tanh"]
@@ -62,7 +63,14 @@ _RESULTS = Kernel(_results, "Stack", keep=(0, 2), accepts=dtypes.FLOATS, autocas
 _LSTM_RESULTS = dataclasses.replace(_RESULTS, name="MkldnnRnnLayer")
 
 
-def _layer(cell: Cell, reverse: bool, x: Tensor, packing: Any, *others: Tensor | None) -> tuple[Tensor, ...]:
+def _layer(cell: Cell, reverse: bool, x: Tensor, packing: Any, *others: Any) -> tuple[Tensor, ...]:
+    projects = others[4] is not None
+    # An LSTM that is neither packed nor projected is one op in PyTorch, which autocast lowers whole.
+    if (cell is GRU or (cell is LSTM and (projects or packing[0] is not None))) and keeps_float32(others[-1]):
+        x, *widened = autocast_by("float32", x, *others)
+        with autocast_suspended():
+            found = _layer(cell, reverse, x, packing, *widened)
+        return (*autocast_by("lower", *found[:2]), found[2]) if projects else found
     operands = x, packing[0], *others
     history = apply_many(_HISTORY, *operands, cell=cell, reverse=reverse)
     results = _LSTM_RESULTS if cell is LSTM else _RESULTS

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax import lax
 
 from jtensor._core.apply import apply_many
+from jtensor._core.autocast import autocast_by, autocast_suspended
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, only_where
+from jtensor._engine.state import local
 from jtensor._ops.nn.linear import affine
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
@@ -103,6 +105,20 @@ _LSTM_STEP, _GRU_STEP, _TANH_STEP, _RELU_STEP = (
 )
 
 
+def keeps_float32(state: Tensor) -> bool:
+    """Return whether CPU autocast leaves a gated cell in float32. PyTorch lowers only the products, not the state."""
+    lowered = local.state.autocast.get("cpu")
+    return lowered is not None and state.is_cpu and state._spec.dtype is not lowered
+
+
+def _gated_step(kernel: Kernel, cell: Cell, *operands: Any) -> tuple[Tensor, ...]:
+    if not keeps_float32(operands[-1]):
+        return apply_many(kernel, *operands, cell=cell)
+    operands = autocast_by("float32", *operands)
+    with autocast_suspended():
+        return apply_many(kernel, *operands, cell=cell)
+
+
 @op
 def lstm_cell(
     input: Tensor,
@@ -113,7 +129,7 @@ def lstm_cell(
     b_hh: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     """Return the next hidden and cell states of a long short-term memory."""
-    return apply_many(_LSTM_STEP, input, w_ih, w_hh, b_ih, b_hh, *hx, cell=LSTM)
+    return _gated_step(_LSTM_STEP, LSTM, input, w_ih, w_hh, b_ih, b_hh, *hx)
 
 
 @op
@@ -121,7 +137,7 @@ def gru_cell(
     input: Tensor, hx: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor | None = None, b_hh: Tensor | None = None
 ) -> Tensor:
     """Return the next state of a gated recurrent unit."""
-    return apply_many(_GRU_STEP, input, w_ih, w_hh, b_ih, b_hh, hx, cell=GRU)[0]
+    return _gated_step(_GRU_STEP, GRU, input, w_ih, w_hh, b_ih, b_hh, hx)[0]
 
 
 @op
