@@ -1,5 +1,9 @@
 PYTHON ?= python3
-NEW_PYTHON ?= python3.12
+# The newest JAX needs Python 3.12 or later. Take the newest there is, on the PATH or in pyenv.
+NEW_PYTHON ?= $(shell for minor in $$(seq 19 -1 12); do \
+	for each in python3.$$minor "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.$$minor.*/bin/python; do \
+		"$$each" -c "" 2>/dev/null && echo "$$each" && exit; done; done)
+SOURCES := pyproject.toml $(shell find jtensor -name __pycache__ -prune -o -print)
 BIN := .venv/bin
 
 .PHONY: demo test test-devices test-jax-versions lint bench coverage docs
@@ -8,7 +12,7 @@ demo: .venv/.package
 	$(BIN)/python examples/tour.py
 
 # Two workers fill two cores, where threads that spin while they wait would only slow them.
-test test-devices: export OMP_NUM_THREADS = 1
+test test-devices test-jax-versions: export OMP_NUM_THREADS = 1
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 2 --dist worksteal
@@ -17,7 +21,7 @@ test-devices: .venv/.test
 	JTENSOR_EMULATE=cuda:2 $(BIN)/pytest -q -n 2 --dist worksteal --device cuda
 	JTENSOR_EMULATE=mps $(BIN)/pytest -q -n 2 --dist worksteal --device mps
 
-test-jax-versions: .venv/.test .venv/oldest-jax .venv/newest-jax
+test-jax-versions: .venv/.test .venv/oldest-jax/.installed .venv/newest-jax/.installed
 	$(BIN)/pytest -q -n 2 tests/test_jax_versions.py $(foreach each,oldest newest,--python=.venv/$(each)-jax/bin/python)
 
 lint: .venv/.lint
@@ -54,10 +58,15 @@ docs: .venv/.docs
 	$(BIN)/pip install -q -e '.[docs]'
 	touch $@
 
-.venv/oldest-jax:
-	$(PYTHON) -m venv $@
-	$@/bin/pip install -q jax==0.5.0 jaxlib==0.5.0 packaging
+# These two hold no PyTorch, and only what `pip install .` brings. setuptools would keep deleted files in `build`.
+.venv/oldest-jax/.installed: $(SOURCES)
+	$(PYTHON) -m venv --clear $(@D)
+	rm -rf build
+	$(@D)/bin/pip install -q --no-compile . jax==0.5.0 jaxlib==0.5.0
+	touch $@
 
-.venv/newest-jax:
-	$(NEW_PYTHON) -m venv $@
-	$@/bin/pip install -q jax packaging
+.venv/newest-jax/.installed: $(SOURCES)
+	$(or $(NEW_PYTHON),$(error install Python 3.12 or later, or set NEW_PYTHON)) -m venv --clear $(@D)
+	rm -rf build
+	$(@D)/bin/pip install -q --no-compile .
+	touch $@

@@ -13,7 +13,7 @@ from jtensor._types.device import CPU
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="run the tests marked any_device with this default device")
-    parser.addoption("--python", action="append", default=[], help="an interpreter with another JAX, to compare")
+    parser.addoption("--python", action="append", default=[], help="an interpreter with jtensor and another JAX")
 
 
 def own_parameters(metafunc):

@@ -1,20 +1,55 @@
-"""The tutorials and a short training run, in an interpreter that has no PyTorch and perhaps another JAX."""
+"""Every op, the tutorials and short training runs, in an interpreter that has no PyTorch and perhaps another JAX."""
 
+import functools
 import os
 import pickle
 import subprocess
+import sys
+import warnings
 from pathlib import Path
 
 import pytest
 import torch
 from oracle import assert_same
+from recording import recorded
 from without_pytorch import answers
 
 TESTS = Path(__file__).parent
+SETTINGS = {
+    "auto": {"JTENSOR_MODE": "auto"},
+    "compile": {"JTENSOR_MODE": "compile"},
+    # JAX has no backend to start, so an op that is missing from the NumPy table raises.
+    "numpy": {"JTENSOR_MODE": "eager", "JAX_PLATFORMS": "none"},
+}
 
 
-@pytest.mark.parametrize("mode", ["auto", "compile"])
-def test_answers_are_pytorchs(python, mode):
-    environment = os.environ | {"JTENSOR_MODE": mode, "PYTHONPATH": str(TESTS.parent)}
-    done = subprocess.run([python, TESTS / "without_pytorch.py"], env=environment, stdout=subprocess.PIPE, check=True)
-    assert_same(answers(torch), pickle.loads(done.stdout), 1e-4, 1e-6)
+def output_of(python, script, setting, given=None):
+    """Another interpreter must import the jtensor that is installed in it, and not this tree."""
+    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "JTENSOR_EMULATE")}
+    environment |= SETTINGS[setting] | ({"PYTHONPATH": str(TESTS.parent)} if python == sys.executable else {})
+    return subprocess.run([python, script], input=given, env=environment, stdout=subprocess.PIPE, check=True).stdout
+
+
+@functools.cache
+def samples():
+    with warnings.catch_warnings(action="ignore"):
+        return recorded()
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_answers_are_pytorchs(python, setting):
+    assert_same(answers(torch), pickle.loads(output_of(python, TESTS / "without_pytorch.py", setting)), 1e-4, 1e-6)
+
+
+def test_every_op_and_gradient_runs_on_numpy_alone(python):
+    assert output_of(python, TESTS / "opinfo" / "replay.py", "numpy", pickle.dumps(samples())).decode() == ""
+
+
+def test_every_op_and_gradient_compiles(python):
+    # To stay quick, the ordinary suite compiles only some.
+    chosen = dict(list(samples().items())[:: 20 if python == sys.executable else 1])
+    assert output_of(python, TESTS / "opinfo" / "replay.py", "compile", pickle.dumps(chosen)).decode() == ""
+
+
+def test_nearly_every_entry_has_a_sample():
+    assert sum(not trials for trials in samples().values()) <= 5

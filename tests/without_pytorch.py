@@ -41,9 +41,60 @@ def shifted_in_place(torch):
     return line.tolist()
 
 
+def layers(torch):
+    """Layers that OpInfo has no entry for, with their gradients."""
+    torch.manual_seed(0)
+    nn, found = torch.nn, []
+    sequences = nn.utils.rnn.pack_padded_sequence(torch.randn(5, 2, 4), [5, 3])
+    for module in nn.LSTM(4, 3, 2, bidirectional=True, proj_size=2), nn.GRU(4, 3), nn.RNN(4, 3):
+        module(sequences)[0].data.square().sum().backward()
+        found += [each.grad.norm().item() for each in module.parameters()]
+    return found
+
+
+def distributions(torch):
+    torch.manual_seed(0)
+    found, named = [], torch.distributions
+    for family in named.Gamma, named.Beta, named.StudentT, named.Normal, named.Laplace:
+        first = torch.tensor([0.7, 2.5, 30.0], dtype=torch.float64, requires_grad=True)
+        law = family(first, torch.tensor(0.4, dtype=torch.float64))
+        drawn = law.rsample((4,)) if law.has_rsample else law.sample((4,))
+        (slope,) = torch.autograd.grad((law.log_prob(drawn) + drawn).sum(), first)
+        found.append(slope.isfinite().tolist())
+    return found, torch.poisson(torch.full((5,), 40.0)).tolist()
+
+
+def transformed(torch):
+    torch.manual_seed(0)
+    func, matrices = torch.func, torch.randn(3, 4, 4, dtype=torch.float64)
+
+    def energy(x):
+        return torch.linalg.solve(x, x[0]).erf().sum() + torch.linalg.matrix_exp(x).trace() + x.cumprod(0).sum()
+
+    def noise(x):
+        rates = x.abs() + 20
+        drawn = torch.randn_like(x), torch.poisson(rates), torch.binomial(rates.round(), x.sigmoid())
+        return (
+            torch.nn.functional.dropout(x)
+            + sum(drawn)
+            + torch._standard_gamma(rates)
+            + torch.randperm(4)
+            + torch.randint(5, (4,))
+        )
+
+    return (
+        func.vmap(func.grad(energy))(matrices).tolist(),
+        func.hessian(energy)(matrices[0]).sum().item(),
+        func.vmap(noise, randomness="different")(matrices).isfinite().all().item(),
+    )
+
+
 def answers(torch):
     tutorials = runpy.run_path(str(Path(__file__).parent / "cases" / "tutorials.py"))
     return {name: case(torch) for name, case in tutorials.items() if name.startswith("case_")} | {
+        "layers": layers(torch),
+        "distributions": distributions(torch),
+        "transformed": transformed(torch),
         "shifted": shifted_in_place(torch),
         "losses": losses(torch),
         "rewritten": large_enough_to_rewrite(torch),

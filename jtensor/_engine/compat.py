@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import jax
 from jax._src import api, compiler, xla_bridge
 from jax._src.interpreters import pxla
+from jax._src.lax import special
 from jax._src.lib import xla_client
 from jax.extend.core import Literal, jaxpr_as_fun
 
@@ -21,6 +23,7 @@ _single_device: Any = getattr(jax.sharding, "make_single_device_sharding", None)
 xla: Any = xla_client._xla  # has the coordinator, its client and Gloo, which `jax.distributed` puts together
 make_cpu_client: Any = xla_client.make_cpu_client
 backend_lock: Any = xla_bridge._backend_lock  # which `backends_started` takes
+_samplers: Any = sys.modules[jax.random.gamma.__module__]  # its private name has changed
 KEEPS_BARRIERS = jax.__version_info__ >= (0, 10)  # until fusion, on the CPU; 0.10 needs `cpu_options` for it
 
 
@@ -60,6 +63,40 @@ def apply_linear(function: Callable[..., Any], *tangents: Any) -> Any:
     if jax.__version_info__ >= (0, 10):
         return function(*tangents)
     return jax.jvp(function, jax.tree.map(jax.numpy.zeros_like, tangents), tangents)[1]
+
+
+def scan_counts(params: dict[str, Any]) -> tuple[int, int]:
+    """Return how many of a `scan` equation's operands are constants, and how many are carried."""
+    if "num_consts" in params:
+        return params["num_consts"], params["num_carry"]
+    constants, carry, _ = params["ft_in"].unpack()
+    return len(constants), len(carry)
+
+
+def expand_hi_primitive(*operands: Any, _prim: Any) -> list[Any]:
+    """Compute a `call_hi_primitive` equation by ordinary primitives."""
+    return jax.tree.leaves(_prim.expand(*jax.tree.unflatten(_prim.in_tree, operands)))
+
+
+def igamma_grad_a(a: Any, x: Any) -> Any:
+    """Compute the primitive of this name by the loops that JAX lowers it to."""
+    return special._up_and_broadcast(special.igamma_grad_a_impl)(a, x)
+
+
+def random_gamma_grad(a: Any, x: Any) -> Any:
+    """Compute the primitive of this name, which only old versions have, by the loops that JAX lowers it to."""
+    return special._up_and_broadcast(special.random_gamma_grad_impl)(a, x)
+
+
+def random_gamma(key: Any, a: Any, *, log_space: bool, **_: Any) -> Any:
+    """Compute the primitive of this name by the loops that JAX lowers it to."""
+    sample = getattr(_samplers, "_gamma_impl_local", None) or _samplers._gamma_impl
+    return sample(key, a, log_space=log_space, use_vmap=True)
+
+
+def random_poisson(key: Any, rate: Any, *, dtype: Any, **_: Any) -> Any:
+    """Compute the primitive of this name, which only new versions have, by the loops that JAX lowers it to."""
+    return _samplers._poisson_impl_local(key, rate, dtype=dtype)
 
 
 def cpu_options(large_products: bool) -> dict[str, Any]:

@@ -56,6 +56,7 @@ class Trace:
         self.types = [_type_of(var) for var in closed.jaxpr.invars]
         self.inputs = list(range(len(self.types)))
         self.constants: dict[int, Any] = {}
+        self.constant_keys: list[int] = []  # of `jax.random`; only XLA runs what reads one
         equations: list[Equation] = []
         self.outputs = self._inline(closed, self.inputs, equations)
         self.used = set(self.outputs)
@@ -74,8 +75,10 @@ class Trace:
     def _constant(self, var: Any, value: Any) -> int:
         number = self._variable(var)
         dtype = self.types[number].dtype
-        if isinstance(dtype, np.dtype):  # a random key is not, and only XLA runs what reads it
+        if isinstance(dtype, np.dtype):
             self.constants[number] = np.asarray(value).astype(dtype)
+        else:
+            self.constant_keys.append(number)
         return number
 
     def _inline(self, closed: Any, arguments: Sequence[int], equations: list[Equation]) -> list[int]:

@@ -234,9 +234,15 @@ def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return apply(_ldexp, as_operand(input), as_operand(other))
 
 
+@with_slopes(lambda tangent, result, x: tangent * jnp.ldexp(jnp.ones_like(x), -jnp.frexp(x)[1]))
+def _mantissa(x: Array) -> Array:
+    """Old versions of JAX give it no slope."""
+    return jnp.frexp(x)[0]
+
+
 @pointwise("Frexp", accepts=dtypes.FLOATS, saves=NOTHING)
 def _frexp(x: Array) -> tuple[Array, Array]:
-    return jnp.frexp(x)
+    return _mantissa(x), jnp.frexp(x)[1]
 
 
 _FREXP = named_results("frexp", "mantissa", "exponent")

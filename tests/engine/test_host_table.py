@@ -84,7 +84,53 @@ def factorizations(x):
     return lower, solved, packed, order, lax.linalg.lu_pivots_to_permutation(pivots, 4), list(map(jnp.abs, free))
 
 
+def general_factorizations(x):
+    matrix = jnp.nan_to_num(x[:, :4], posinf=1, neginf=1) + 3 * jnp.eye(4, dtype=x.dtype)
+    values, vectors = jnp.linalg.eig(matrix)
+    many = matrix @ matrix.conj().T + jnp.arange(1, 301)[:, None, None] * jnp.eye(4, dtype=x.dtype)
+    rebuilt = vectors * values @ jnp.linalg.inv(vectors)
+    return rebuilt, jnp.linalg.qr(matrix, "raw"), jnp.linalg.solve(matrix, matrix.T), lax.linalg.cholesky(many)
+
+
+def draws(x):
+    key = jax.random.fold_in(jax.random.wrap_key_data(x[0, :2].astype(jnp.uint32)), 7)
+    keys, rates = jax.random.split(key, 3), np.array([0.3, 4, 50])
+    return (
+        jax.random.key_data(keys),
+        [jax.random.bits(key, (2, 3), each) for each in (jnp.uint8, jnp.uint32, jnp.uint64)],
+        jax.vmap(lambda each: jax.random.poisson(each, rates))(keys),
+        jax.random.gamma(key, rates),
+    )
+
+
+def positive(x):
+    return 1.5 + jnp.nan_to_num(x).clip(0, 3)
+
+
+def without_starts(x, y):
+    """Windows that all start at zero, as `vmap` can leave them."""
+    starts = np.zeros((2, 0), int)
+    windows = lax.gather(y, starts, lax.GatherDimensionNumbers((1, 2), (), ()), (2, 5))
+    return windows, lax.scatter_add(x, starts, windows, lax.ScatterDimensionNumbers((1, 2), (), ()))
+
+
+def doubled_past_ten(x):
+    return lax.while_loop(lambda each: each.sum() < 10, lambda each: each * 2, abs(x) + 1)
+
+
+# Primitives of other versions of JAX, which test_jax_versions.py meets.
+ELSEWHERE = {"call_hi_primitive", "log2", "one_minus_square", "polynomial", "random_gamma_grad", "random_poisson"}
+
 PROGRAMS = {
+    "general_factorizations": (general_factorizations, ["float64", "complex128"], 1, FULL),
+    "draws": (draws, ["int32"], 1, FULL),
+    "polygamma": (lambda x: lax.polygamma(x.dtype.type(2), positive(x)), WIDE_FLOATS, 1, ANY_SHAPE),
+    "igamma_grad_a": (lambda x, y: lax.igamma_grad_a(positive(x), positive(y)), ["float64"], 2, ANY_SHAPE),
+    "without_starts": (without_starts, ["int32"], 2, FULL),
+    "batched_while": (jax.vmap(doubled_past_ten), ["int32"], 1, FULL),
+    "platform": (lambda x: lax.platform_dependent(x, cuda=abs, cpu=lax.neg, default=lax.sign), ["int32"], 1, FULL),
+    "device_put": (lambda x: jax.device_put(x), ["int32"], 1, FULL),
+    "mixed_dot": (lambda x: lax.dot(x, x.T.astype("int32"), preferred_element_type="int32"), ["int8"], 1, FULL),
     **named("lgamma", FLOATS),
     **{
         name: (
@@ -264,4 +310,4 @@ def test_every_entry_is_exercised():
         for name, (_, dtypes, _, shapes) in PROGRAMS.items()
         for each in traced(name, dtypes[0], shapes[-1]).equations
     }
-    assert {*lowering.TABLE, *loops.BUILDERS} - seen == set()
+    assert {*lowering.TABLE, *loops.BUILDERS} - seen <= ELSEWHERE

@@ -8,94 +8,50 @@ An entry passes a check when every sample tried agrees with PyTorch:
   rare       value, shape and dtype, for complex64 and bfloat16
 """
 
-import functools
 import random
 import re
 
 import numpy as np
 import torch
+from running import (
+    Data,
+    Named,
+    carried,
+    difference,
+    disagreement,
+    function,
+    gradients,
+    mapped,
+    method,
+    plain,
+    run,
+    values,
+)
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_utils import SEED
 
 OUT_OF_SCOPE = re.compile(
     r"_[a-z]|torch\.|native_|jiterator|masked\.|sparse\.|to_sparse|chalf|hash_tensor|grid_sampler|.*_backward$"
 )
-SIGN_FREE = re.compile(r"(linalg\.)?(svd|eig|eigh|qr)$")  # vectors are defined up to sign or phase
-TIES_FREE = re.compile(r"topk|mode|kthvalue|median|nanmedian")  # any index of a tie is right
-UNDEFINED = re.compile(r"(new_)?empty|resize_")  # the contents are unspecified
 SEEDED = re.compile(r"rand|bernoulli|multinomial|uniform|normal|exponential|nn.functional.dropout$")  # same stream
-SWAPPED = (
-    "einsum",
-    "where",
-    "polygamma",
-    "special.polygamma",
-    "nn.functional.embedding",
-)  # samples put the tensor first
 DTYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
 
 
-def mapped(leaf, value):
-    if isinstance(value, dict):
-        return {key: mapped(leaf, item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return (list if isinstance(value, list) else tuple)(mapped(leaf, item) for item in value)
-    return leaf(value)
+def portable(sample):
+    """A sample in the form that `run` takes."""
 
+    def leaf(value):
+        if isinstance(value, (torch.dtype, torch.layout, torch.memory_format)):
+            return Named(str(value).removeprefix("torch."))
+        if isinstance(value, torch.device):
+            return str(value)
+        if isinstance(value, torch.Tensor):
+            return Data(*plain(torch, value), value.requires_grad)
+        if type(value).__module__.startswith("torch"):
+            raise TypeError("only PyTorch can take this argument")
+        return value
 
-def flat(value):
-    return [x for item in value for x in flat(item)] if isinstance(value, (list, tuple)) else [value]
-
-
-def carried(lib, value, grad):
-    """A PyTorch argument as its own fresh counterpart in `lib`."""
-    if isinstance(value, (torch.dtype, torch.layout, torch.memory_format)):
-        return getattr(lib, str(value).removeprefix("torch."))
-    if isinstance(value, torch.device):
-        return str(value)
-    if isinstance(value, torch.Tensor):
-        copy = lib.tensor(np.array(plain(torch, value)[1], order="C"))
-        copy = copy.bfloat16() if value.dtype == torch.bfloat16 else copy
-        return copy.requires_grad_() if grad and value.requires_grad else copy
-    if type(value).__module__.startswith("torch"):
-        raise TypeError("only PyTorch can take this argument")
-    return value
-
-
-def plain(lib, value):
-    if isinstance(value, lib.Tensor):
-        wide = value.detach().cpu()
-        wide = wide.float() if "bfloat16" in str(value.dtype) else wide
-        return str(value.dtype), np.array(wide.resolve_conj().resolve_neg().numpy() if lib is torch else wide.numpy())
-    return type(value).__name__, np.array(value)
-
-
-def function(lib, name):
-    """The entry's callable, looked up in the same place as in PyTorch."""
-    path = name.split(".")
-    if callable(functools.reduce(lambda at, part: getattr(at, part, None), path, torch)):
-        return functools.reduce(getattr, path, lib)
-    if callable(getattr(torch.Tensor, name)):
-        return method(name)
-    return lambda tensor: getattr(tensor, name)
-
-
-def method(name):
-    return lambda tensor, *args, **kwargs: getattr(tensor, name)(*args, **kwargs)
-
-
-def values(lib, name, args, kwargs):
-    if name in SWAPPED:
-        args = [args[1], args[0], *args[2:]]
-    return function(lib, name)(*args, **kwargs)
-
-
-def gradients(lib, name, args, kwargs):
-    leaves = [x for x in flat([args, list(kwargs.values())]) if getattr(x, "requires_grad", False)]
-    outputs = [y for y in flat(values(lib, name, args, kwargs)) if getattr(y, "requires_grad", False)]
-    outputs = [y.abs() if SIGN_FREE.match(name) or y.is_complex() else y for y in outputs]
-    weights = [lib.tensor(np.cos(np.arange(y.numel())).reshape(tuple(y.shape))) for y in outputs]
-    sum((y * w).sum() for y, w in zip(outputs, weights)).backward()
-    return [lib.zeros_like(x) if x.grad is None else x.grad for x in leaves]
+    return mapped(leaf, ([sample.input, *sample.args], dict(sample.kwargs)))
 
 
 def as_method(lib, name, args, kwargs):
@@ -113,62 +69,28 @@ def into_out(lib, name, args, kwargs):
     return out
 
 
-def run(lib, action, name, sample, seed=0):
-    carry = functools.partial(carried, lib, grad=action is gradients)
-    args, kwargs = mapped(carry, [sample.input, *sample.args]), mapped(carry, dict(sample.kwargs))
-    lib.default_generator.manual_seed(seed)
-    results = [plain(lib, x) for x in flat(action(lib, name, args, kwargs))]
-    if TIES_FREE.match(name) and action is not gradients and len(results) == 2:
-        results[1] = results[1][0], pointed_at(name, sample, results[1][1])
-    return results
-
-
-def pointed_at(name, sample, indices):
-    """The input's values at the indices that a selection returned."""
-    source = plain(torch, sample.input)[1]
-    if source.ndim == 0 or source.size == 0:
-        return indices
-    place = 1 if name in ("topk", "kthvalue") else 0
-    dim = sample.args[place] if len(sample.args) > place else sample.kwargs.get("dim", -1)
-    full = indices if indices.ndim == source.ndim else np.expand_dims(indices, dim)
-    return np.take_along_axis(source, full, dim).reshape(indices.shape)
-
-
-def difference(name, want, got, shapes_only=False):
-    if [(kind, x.shape) for kind, x in want] != [(kind, x.shape) for kind, x in got]:
-        return f"wanted {[(k, x.shape) for k, x in want]}, got {[(k, x.shape) for k, x in got]}"
-    for (kind, x), (_, y) in zip(want, got):
-        if shapes_only or UNDEFINED.match(name):
-            continue
-        if x.dtype.kind not in "fc":
-            agree = np.array_equal(x, y)
-        else:
-            x, y = (abs(x), abs(y)) if SIGN_FREE.match(name) else (x, y)
-            tolerance = 1e-6 if kind in ("torch.float64", "torch.complex128") else 3e-2 if "16" in kind else 1e-4
-            scale = np.median(abs(x[np.isfinite(x)])) if np.isfinite(x).any() else 0
-            agree = np.allclose(y, x, rtol=tolerance, atol=tolerance * max(1, scale), equal_nan=True)
-        if not agree:
-            return f"wanted {x.ravel()[:6]}, got {y.ravel()[:6]}"
-    return None
+def answer(action, name, sample):
+    """PyTorch's results, and whether only their shapes can be compared."""
+    want = run(torch, action, name, sample)
+    is_random = any(difference(name, want, run(torch, action, name, sample, seed)) for seed in (1, 2, 3))
+    follows_seed = SEEDED.match(name) and not re.search("16|complex", want[0][0])
+    return want, is_random and not follows_seed
 
 
 def trial(lib, action, name, sample):
     """None where PyTorch itself has no answer; else "" for agreement, or the reason."""
     try:
-        want = run(torch, action, name, sample)
-        is_random = any(difference(name, want, run(torch, action, name, sample, seed)) for seed in (1, 2, 3))
-        follows_seed = SEEDED.match(name) and not re.search("16|complex", want[0][0])
+        sample = portable(sample)
+        want, shapes_only = answer(action, name, sample)
     except Exception:
         return None
-    try:
-        return difference(name, want, run(lib, action, name, sample), is_random and not follows_seed) or ""
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
+    return disagreement(lib, action, name, sample, want, shapes_only)
 
 
 def refusal(lib, name, sample):
     try:
-        mapped(functools.partial(carried, torch, grad=False), [sample.input, *sample.args, dict(sample.kwargs)])
+        sample = portable(sample)
+        mapped(lambda value: carried(torch, value, grad=False), sample)
     except Exception:
         return None
     try:
@@ -200,19 +122,28 @@ def seeded(samples):
         yield sample
 
 
+def drawn(make):
+    try:
+        return list(seeded(make()))
+    except Exception:
+        return []
+
+
+def samples_of(op, dtype, requires_grad=False):
+    supported = op.supports_dtype(dtype, "cpu")
+    return drawn(lambda: op.sample_inputs_func(op, "cpu", dtype, requires_grad)) if supported else []
+
+
+def some(samples, count, seed):
+    """`count` of the samples, or all of them for 0."""
+    return random.Random(seed).sample(samples, count) if 0 < count < len(samples) else samples
+
+
 def verdicts(lib, op, count, seed):
     """Each check's first disagreement ("" for none), for the checks that apply to this entry."""
 
-    def some(make):
-        try:
-            samples = list(seeded(make()))
-        except Exception:
-            return []
-        return random.Random(seed).sample(samples, count) if 0 < count < len(samples) else samples
-
     def inputs(dtype, requires_grad=False):
-        supported = op.supports_dtype(dtype, "cpu")
-        return some(lambda: op.sample_inputs_func(op, "cpu", dtype, requires_grad)) if supported else []
+        return some(samples_of(op, dtype, requires_grad), count, seed)
 
     name = op.name
     checks = {
@@ -225,7 +156,10 @@ def verdicts(lib, op, count, seed):
             trial(lib, form, name, s) for s in inputs(torch.float32)[:2] for form in (as_method, in_place, into_out)
         ),
         "rare": (trial(lib, values, name, s) for dtype in (torch.complex64, torch.bfloat16) for s in inputs(dtype)),
-        "errors": (refusal(lib, name, e.sample_input) for e in some(lambda: op.error_inputs_func(op, "cpu"))),
+        "errors": (
+            refusal(lib, name, e.sample_input)
+            for e in some(drawn(lambda: op.error_inputs_func(op, "cpu")), count, seed)
+        ),
     }
     found = {}
     for check, results in checks.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import operator
 from typing import Any
@@ -24,7 +25,7 @@ def _inexact(function: Function, slowness: float, calls: int = 1) -> Rule:
 
 
 def _special(name: str, poles: Function | None = None) -> Rule:
-    """SciPy comes with JAX but is slow to import. `poles` marks where XLA gives NaN and SciPy an infinity."""
+    """SciPy is slow to import. `poles` marks where XLA gives NaN and SciPy an infinity."""
 
     def build(inputs: Types, outputs: Types, **_: Any) -> Function:
         exact = getattr(importlib.import_module("scipy.special"), name)
@@ -38,12 +39,24 @@ def _log_gamma(x: Any) -> Any:
     return np.where(np.isinf(x), abs(x), importlib.import_module("scipy.special").gammaln(x))  # SciPy keeps -inf
 
 
+def _polygamma(order: Any, x: Any) -> Any:
+    return importlib.import_module("scipy.special").polygamma(order, x).astype(x.dtype)
+
+
 def _built(build: Any, slowness: float = 1, calls: int = 1) -> Rule:
     return Rule(build, slowness, calls=calls, elementwise=True)
 
 
-def _multiply(inputs: Types, outputs: Types, **_: Any) -> Function | None:
-    return operator.mul if inputs[0].dtype == inputs[1].dtype == outputs[0].dtype else None
+def _multiply(inputs: Types, outputs: Types, **_: Any) -> Function:
+    dtype = outputs[0].dtype
+    return (
+        operator.mul if inputs[0].dtype == inputs[1].dtype == dtype else lambda x, y: x.astype(dtype) * y.astype(dtype)
+    )
+
+
+def _polynomial(x: Any, *coefficients: Any) -> Any:
+    """The constant term comes first."""
+    return functools.reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
 
 
 def _divide(inputs: Types, outputs: Types, **_: Any) -> Function:
@@ -151,6 +164,8 @@ RULES = {
     "pow": _built(_power, 15),
     "integer_pow": _built(_integer_power, calls=2),
     "square": _always(lambda x: x * x),
+    "one_minus_square": _inexact(lambda x: (1 - x) * (1 + x), 3, 3),
+    "polynomial": _inexact(_polynomial, 12, 12),
     "neg": _always(operator.neg),
     "abs": _always(np.abs),
     "sign": _always(np.sign, 4),
@@ -169,6 +184,7 @@ RULES = {
     "exp2": _inexact(np.exp2, 4),
     "expm1": _inexact(np.expm1, 6),
     "log": _inexact(np.log, 4),
+    "log2": _inexact(np.log2, 4),
     "log1p": _inexact(np.log1p, 6),
     "logistic": _inexact(lambda x: 1 / (1 + np.exp(-x)), 8, 4),
     "sin": _inexact(np.sin, 5),
@@ -189,6 +205,7 @@ RULES = {
     "erf_inv": _special("erfinv"),
     "digamma": _special("digamma", poles=lambda x: x == 0),
     "lgamma": _inexact(_log_gamma, 50),
+    "polygamma": _inexact(_polygamma, 200, 8),
     "igamma": _special("gammainc"),
     "igammac": _special("gammaincc"),
     "zeta": _special("zeta"),

@@ -10,7 +10,7 @@ import numpy as np
 
 from jtensor._engine.host.rule import Function, Rule, Types, size
 
-LARGEST_BATCH = 256  # past this, compiling soon costs less than a Python loop over the matrices
+TURN = 40_000  # elements that NumPy adds in the time of one turn of the Python loop over a batch's matrices
 
 
 def _routine(name: str, inputs: Types) -> Any:
@@ -96,16 +96,35 @@ def _eigh(inputs: Types, *, lower: bool, **_: Any) -> Function:
     return _if_finite(lambda x: eigh(x, lower=lower, driver="evd", check_finite=False)[::-1])
 
 
+def _eig(inputs: Types, *, compute_left_eigenvectors: bool, compute_right_eigenvectors: bool, **_: Any) -> Function:
+    from scipy.linalg import eig
+
+    def decompose(x: Any) -> Any:
+        parts = eig(x, left=compute_left_eigenvectors, right=compute_right_eigenvectors, check_finite=False)
+        return parts if isinstance(parts, tuple) else (parts,)
+
+    return _if_finite(decompose)
+
+
+def _geqrf(inputs: Types, **_: Any) -> Function:
+    geqrf = _routine("geqrf", inputs)
+    return lambda x: geqrf(x)[:2]
+
+
 def _if_finite(function: Function) -> Function:
     """LAPACK's iterations may never end on infinities."""
     return lambda x: function(x) if np.isfinite(x).all() else None
+
+
+def _turns(batch: tuple[int, ...]) -> int:
+    return TURN * max(math.prod(batch) - 1, 0)
 
 
 def _on_matrices(build: Callable[..., Function | None], passes: int) -> Rule:
     """`build` gives the function for one matrix. `passes` scales its count of flops."""
 
     def batched(inputs: Types, outputs: Types, **params: Any) -> Function | None:
-        if math.prod(inputs[0].shape[:-2]) > LARGEST_BATCH or params.get("subset_by_index"):
+        if params.get("subset_by_index"):
             return None
         function = build(inputs, **params)
         return function and _batched(function, inputs[0].shape[:-2], outputs)
@@ -116,7 +135,7 @@ def _on_matrices(build: Callable[..., Function | None], passes: int) -> Rule:
     def flops(inputs: Types, outputs: Types, **_: Any) -> int:
         return passes * size(inputs[-1]) * min(inputs[0].shape[-2:])
 
-    return Rule(batched, 10, elements, flops, calls=40)
+    return Rule(batched, 10, elements, flops, calls=40, scratch=lambda inputs, *_, **__: _turns(inputs[0].shape[:-2]))
 
 
 RULES = {
@@ -124,7 +143,11 @@ RULES = {
     "triangular_solve": _on_matrices(_triangular_solve, 1),
     "lu": _on_matrices(_lu, 2),
     "qr": _on_matrices(_qr, 8),
+    "geqrf": _on_matrices(_geqrf, 4),
+    "eig": _on_matrices(_eig, 50),
     "eigh": _on_matrices(_eigh, 20),
     "svd": _on_matrices(_svd, 40),
-    "lu_pivots_to_permutation": Rule(_permutation, 200, calls=20),
+    "lu_pivots_to_permutation": Rule(
+        _permutation, 200, calls=20, scratch=lambda inputs, *_, **__: _turns(inputs[0].shape[:-1]) // 4
+    ),
 }

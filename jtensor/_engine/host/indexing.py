@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._engine.host.rule import Function, Rule, Types, produced, size
+from jtensor._engine.host.rule import Function, Rule, Types, is_half, produced, size
 
 
 class _Windows:
@@ -45,8 +45,13 @@ class _Windows:
         self.window_axes = ranged + self.order[len(picked) :]
         self.shape = self.batch + tuple(sizes[axis] for axis in self.window_axes)
 
+    def arranged(self, operand: Any) -> Any:
+        """Return the view of the operand that `index` is for."""
+        view = np.asarray(operand).transpose(self.order)
+        return view if self._indexed else view[None]
+
     def index(self, indices: np.ndarray) -> tuple[tuple[Any, ...], Any]:
-        """Return the index into the operand transposed to `order`, and which windows are in bounds (None for all)."""
+        """Return the index into the arranged operand, and which windows are in bounds (None for all)."""
         inside, index = None, []
         for position, offset in enumerate(self._offsets):
             if position >= len(self._indexed):
@@ -59,6 +64,8 @@ class _Windows:
                 inside, start = fits if inside is None else inside & fits, np.clip(start, 0, limit)
             start = start.reshape(self._start_shape)
             index.append(start if offset is None else start + offset)
+        if not self._indexed:  # every window starts at zero, on the axis that `arranged` adds
+            index.insert(0, np.zeros(self._start_shape, np.intp))
         return tuple(index), inside
 
 
@@ -68,12 +75,10 @@ def _along(axis: int, count: int, rank: int) -> np.ndarray:
 
 def _gather(
     inputs: Types, outputs: Types, *, dimension_numbers: Any, slice_sizes: Any, mode: Any, fill_value: Any, **_: Any
-) -> Function | None:
+) -> Function:
     numbers, (shape, dtype) = dimension_numbers, outputs[0]
     if not size(outputs[0]):
         return lambda *_: np.empty(shape, dtype)
-    if not numbers.start_index_map:
-        return None
     paired = dict(zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims))
     windows = _Windows(inputs[0].shape, slice_sizes, inputs[1].shape, numbers.start_index_map, paired)
     kept = [axis for axis in range(len(slice_sizes)) if axis not in numbers.collapsed_slice_dims and axis not in paired]
@@ -81,7 +86,7 @@ def _gather(
 
     def gather(x: Any, indices: Any) -> Any:
         index, inside = windows.index(indices)
-        result = x.transpose(windows.order)[index]
+        result = windows.arranged(x)[index]
         if inside is not None and mode.name == "FILL_OR_DROP":
             inside = inside.reshape(inside.shape + (1,) * len(windows.window_axes))
             result = np.where(inside, result, np.asarray(fill_value).astype(dtype))
@@ -111,7 +116,7 @@ def _scatter(combine: np.ufunc | None) -> Rule:
         numbers, shape, updates_shape = dimension_numbers, inputs[0].shape, inputs[2].shape
         if not size(inputs[2]) or not size(inputs[0]):
             return lambda x, *_: x
-        if not numbers.scatter_dims_to_operand_dims or (combine is None and update_jaxpr and update_jaxpr.eqns):
+        if combine is None and update_jaxpr and update_jaxpr.eqns:
             return None
         paired = dict(zip(numbers.operand_batching_dims, numbers.scatter_indices_batching_dims))
         kept = [axis for axis in range(len(shape)) if axis not in numbers.inserted_window_dims and axis not in paired]
@@ -128,11 +133,14 @@ def _scatter(combine: np.ufunc | None) -> Rule:
                 index, updates = tuple(each[inside] for each in np.broadcast_arrays(*index)), updates[inside]
             result = x if in_place else np.array(x)
             if combine is None:
-                result.transpose(windows.order)[index] = updates
+                windows.arranged(result)[index] = updates
             else:
-                combine.at(result.transpose(windows.order), index, updates)
+                combine.at(windows.arranged(result), index, updates)
             return result
 
+        if combine is not None and is_half(dtype := inputs[0].dtype):
+            wide = np.float32
+            return lambda x, indices, updates: scatter(x.astype(wide), indices, updates.astype(wide)).astype(dtype)
         return scatter
 
     # Only an update that can be repeated is made in place, since an interrupt may have it run again.

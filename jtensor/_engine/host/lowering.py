@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from jtensor._engine.cost import Cost
-from jtensor._engine.host import elementwise, factorizations, indexing, loops, movement, products, reductions, sorting
+from jtensor._engine.host import (
+    elementwise,
+    factorizations,
+    indexing,
+    keys,
+    loops,
+    movement,
+    products,
+    reductions,
+    sorting,
+)
 from jtensor._engine.host.rule import Function, Rule, largest, size
 from jtensor._engine.state import quiet
 from jtensor._engine.tracing import Equation, Trace
@@ -22,7 +32,7 @@ OPERANDS_PER_PRIMITIVE = 8  # operands or results, as of a long `cat`, that take
 TABLE: dict[str, Rule] = (
     elementwise.RULES | movement.RULES | indexing.RULES | reductions.RULES | sorting.RULES | products.RULES
 )
-TABLE |= factorizations.RULES
+TABLE |= factorizations.RULES | keys.RULES
 
 
 def is_elementwise(trace: Trace) -> bool:
@@ -64,7 +74,7 @@ class _Source:
     def __init__(self, trace: Trace, converters: Sequence[Function]) -> None:
         self.cost = Cost()
         self._trace = trace
-        self._supported = True
+        self._supported = trace.used.isdisjoint(trace.constant_keys)
         self._lines: list[tuple[list[int], str, list[int]]] = []
         self._names: dict[str, Any] = {}
         self._constants = dict(trace.constants)

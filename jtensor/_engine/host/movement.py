@@ -115,7 +115,15 @@ def _bitcast(inputs: Types, outputs: Types, **_: Any) -> Function:
     return lambda x: np.ascontiguousarray(x).reshape(-1).view(dtype).reshape(shape)
 
 
+def _platform_index(inputs: Types, outputs: Types, *, platforms: Sequence[Any], **_: Any) -> Function:
+    """Pick the CPU's branch of a `lax.platform_dependent`. The default is listed as None, or comes after the list."""
+    index = next((i for i, names in enumerate(platforms) if names is None or "cpu" in names), len(platforms))
+    return lambda: np.int32(index)
+
+
 RULES = {
+    "device_put": Rule(lambda *_, **__: lambda *arrays: arrays if len(arrays) > 1 else arrays[0], 0),
+    "platform_index": Rule(_platform_index, 0),
     "reshape": Rule(_reshape, elements=nothing),
     "squeeze": Rule(_squeeze, elements=nothing),
     "broadcast_in_dim": Rule(_broadcast, calls=3),

@@ -10,14 +10,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jtensor._engine.host.movement import padded
-from jtensor._engine.host.rule import Function, Rule, Types, in_single_precision, produced, size
+from jtensor._engine.host.rule import LONG_SUM, Function, Rule, Types, in_single_precision, is_half, produced, size
 
 WINDOW_SLOWNESS = 3  # copying an element of a convolution's window, against an addition
 
 
-def _dot(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> Function | None:
-    if inputs[0].dtype != inputs[1].dtype:
-        return None
+def _dot(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> Function:
     (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
     left, right, shape = inputs[0].shape, inputs[1].shape, outputs[0].shape
     left_free = [axis for axis in range(len(left)) if axis not in (*left_summed, *left_batch)]
@@ -35,7 +33,22 @@ def _dot(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> 
     function: Function = general
     if len(left) == len(right) == len(shape) == 2 and not batch and left_order == (0, 1):
         function = np.matmul if right_order == (0, 1) else lambda a, b: a @ b.T
+    if inner > LONG_SUM:
+        multiply = function
+        function = lambda a, b: multiply(_for_blas(a), _for_blas(b))  # noqa: E731
+    if inputs[0].dtype != inputs[1].dtype:
+        return _in_dtype_of(function, outputs[0].dtype)
     return in_single_precision(function, inputs[0].dtype, outputs[0].dtype)
+
+
+def _for_blas(x: Any) -> Any:
+    """On strides that BLAS cannot take, NumPy falls back to a slow loop whose sum drifts."""
+    return x if x.flags.forc or (x.itemsize in x.strides[-2:] and min(x.strides) > 0) else np.ascontiguousarray(x)
+
+
+def _in_dtype_of(product: Function, dtype: np.dtype[Any]) -> Function:
+    wide = np.dtype(np.float32) if is_half(dtype) else dtype
+    return lambda a, b: product(a.astype(wide, copy=False), b.astype(wide, copy=False)).astype(dtype, copy=False)
 
 
 def _dot_flops(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> int:

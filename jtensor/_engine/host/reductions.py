@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._engine.host.rule import Function, Rule, Types, in_single_precision, is_half, size
+from jtensor._engine.host.rule import LONG_SUM, Function, Rule, Types, is_float, is_half, size
 
-LONG_SUM = 512
+BLOCK = 64  # terms that are added one after another, in a sum that is long
 
 
 def _reduction(combine: np.ufunc) -> Rule:
@@ -19,14 +19,46 @@ def _reduction(combine: np.ufunc) -> Rule:
         if combine.identity is None and not size(inputs[0]):
             return lambda x: np.empty(outputs[0].shape, dtype)
         wide = np.dtype(np.float32) if is_half(dtype) else dtype
-        # NumPy sums pairwise only along the innermost axis. Along the others, rounding errors pile up.
-        if combine is np.add and wide == np.float32 and len(axes) < len(shape):
-            outer = math.prod(shape[axis] for axis in axes if axis != len(shape) - 1)
-            wide = np.dtype(np.float64) if outer > LONG_SUM else wide
+        if wide.kind in "fc" and math.prod(shape[axis] for axis in axes) > LONG_SUM:
+            if combine is np.add:
+                return lambda x: _long_sum(x, axes, wide).astype(dtype, copy=False)
+            if combine is np.multiply:
+                wide = _double(dtype)
         reduce = combine.reduce
         return (lambda x: reduce(x, axes, dtype)) if wide == dtype else lambda x: reduce(x, axes, wide).astype(dtype)
 
     return Rule(build, 2, calls=3)
+
+
+def _double(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
+
+
+def _long_sum(x: Any, axes: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """NumPy sums pairwise only along what is innermost in memory. Along other axes, rounding errors would pile up."""
+    if x.flags.c_contiguous and min(axes) == x.ndim - len(axes):
+        return np.add.reduce(x, axes, dtype)
+    for axis in sorted(axes, key=lambda axis: -abs(x.strides[axis])):
+        while x.shape[axis] > BLOCK and not _is_innermost(x, axis):
+            x = _block_sums(x, axis, dtype)
+        if x.shape[axis] > 1:
+            x = np.add.reduce(x, axis, dtype, keepdims=True)
+    return x.squeeze(axes)
+
+
+def _is_innermost(x: Any, axis: int) -> bool:
+    others = (stride for other, stride in enumerate(x.strides) if other != axis and x.shape[other] > 1)
+    return x.strides[axis] == x.itemsize and all(abs(stride) > x.itemsize for stride in others)
+
+
+def _block_sums(x: Any, axis: int, dtype: np.dtype[Any]) -> Any:
+    """Shorten an axis `BLOCK` times, by cutting it into that many parts and adding them."""
+    length, before = x.shape[axis] // BLOCK, (slice(None),) * axis
+    parts = x[(*before, slice(length * BLOCK))].reshape(*x.shape[:axis], BLOCK, length, *x.shape[axis + 1 :])
+    sums = np.add.reduce(parts, axis, dtype)
+    if length * BLOCK < x.shape[axis]:
+        sums[(*before, 0)] += np.add.reduce(x[(*before, slice(length * BLOCK, None))], axis, dtype)
+    return sums
 
 
 def _position(find: Function) -> Rule:
@@ -39,13 +71,16 @@ def _position(find: Function) -> Rule:
 
 def _running(combine: np.ufunc, slowness: float = 10) -> Rule:
     def build(inputs: Types, outputs: Types, *, axis: int, reverse: bool, **_: Any) -> Function:
+        dtype = inputs[0].dtype
+        # Each result is built on the last, so single precision would drift along a long axis.
+        rounds = combine not in (np.maximum, np.minimum) and (is_float(dtype) or dtype.kind == "c")
+        wide = _double(dtype) if rounds else np.dtype(np.float32) if is_half(dtype) else dtype
+
         def accumulate(x: Any) -> Any:
-            # Running totals are sequential, so single precision would drift along a long axis.
-            wide = np.float64 if combine is np.add and x.dtype == np.float32 else x.dtype
-            result = combine.accumulate(np.flip(x, axis) if reverse else x, axis, wide).astype(x.dtype, copy=False)
+            result = combine.accumulate(np.flip(x, axis) if reverse else x, axis, wide).astype(dtype, copy=False)
             return np.flip(result, axis) if reverse else result
 
-        return in_single_precision(accumulate, inputs[0].dtype, outputs[0].dtype)
+        return accumulate
 
     return Rule(build, slowness, calls=3, xla_delay=slowness / 4)
 

@@ -13,6 +13,8 @@ from jtensor._engine.node import ArrayType
 Function = Callable[..., Any]
 Types = Sequence[ArrayType]
 
+LONG_SUM = 256  # terms past which adding them one after another loses too many digits
+
 
 def size(each: ArrayType) -> int:
     return math.prod(each.shape)

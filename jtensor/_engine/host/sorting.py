@@ -28,12 +28,7 @@ def _stable_order(key: Any, axis: int) -> Any:
     return np.moveaxis(words, -1, axis)
 
 
-def _sort(
-    inputs: Types, outputs: Types, *, dimension: int, num_keys: int, is_stable: bool, **_: Any
-) -> Function | None:
-    if any(each.dtype.kind == "c" for each in inputs[:num_keys]):
-        return None
-
+def _sort(inputs: Types, outputs: Types, *, dimension: int, num_keys: int, is_stable: bool, **_: Any) -> Function:
     def sort(*operands: Any) -> Any:
         keys = [key.astype(np.float32) if is_half(key.dtype) else key for key in operands[:num_keys]]
         if len(operands) == 1 and not is_stable:
