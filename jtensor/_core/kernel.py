@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.result_layouts import LayoutRule
 from jtensor._types import dtypes
 from jtensor._types.dtypes import dtype
 
@@ -59,6 +60,8 @@ class Kernel:
     elementwise: bool = False  # operands arrive broadcast together; the function must not look at shapes
     numbers_alone: bool = False  # whether an elementwise kernel may be given no tensor at all
     like_input: bool = False  # a result of the first operand's rank keeps its order of dimensions, as in channels-last
+    # Any other layout: a rule from `result_layouts` for every result, or one for each.
+    layout: LayoutRule | tuple[LayoutRule, ...] | None = None
     differentiable: bool | tuple[int, ...] = True  # or just these results
     saves: Saves = INPUTS
     # `slope(tangent, result, *numbers, **options)`: the result's tangent, for one tensor operand. Implies RESULT.

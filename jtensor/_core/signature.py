@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from types import NoneType
@@ -15,6 +16,7 @@ from jax import lax
 
 from jtensor._core.call import Call, array_type, call_of_trace, contiguous_specs, converters
 from jtensor._core.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel, broadcast, convert
+from jtensor._core.result_layouts import Order, as_input
 from jtensor._engine.cost import Cost
 from jtensor._engine.host import lowering
 from jtensor._engine.node import ArrayType
@@ -48,6 +50,7 @@ class _Recipe:
     def __init__(self, kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any]) -> None:
         common = _common_dtype(kernel, operands)
         compute = dtypes.widened(common) if kernel.widen else common
+        self.options = options
         self.scalar_types: list[np.dtype[Any]] = []
         slots: list[_Slot | None] = []
         for position, operand in enumerate(operands):
@@ -195,17 +198,16 @@ def _traced_call(kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: devi
     inputs = [_input_type(spec, place) for spec in specs]
     traced, several = _trace(recipe.function, inputs, recipe.scalar_types)
     results = contiguous_specs(traced, place)
-    if kernel.elementwise:
+    if rules := (as_input if kernel.like_input else kernel.layout):
+        each_rule = rules if isinstance(rules, tuple) else itertools.repeat(rules)
+        results = [_in_order(each, rule(each.shape, specs, **recipe.options)) for each, rule in zip(results, each_rule)]
+    elif kernel.elementwise:
         results = [_ordered_like(result, specs) for result in results]
-    elif kernel.like_input and not specs[0].contiguous:
-        order = layout.memory_order(specs[0].shape, specs[0].packed.strides)
-        results = [
-            each.with_layout(each.shape, layout.strides_in_order(each.shape, order))
-            if len(each.shape) == len(order)
-            else each
-            for each in results
-        ]
     return call_of_trace(recipe.function, traced, several, inputs, recipe.scalar_types, results, _grad_name(kernel))
+
+
+def _in_order(result: Spec, order: Order) -> Spec:
+    return result if order is None else result.with_layout(result.shape, layout.strides_in_order(result.shape, order))
 
 
 def _ordered_like(result: Spec, operands: Sequence[Spec]) -> Spec:
@@ -228,7 +230,10 @@ def _elementwise_call(kernel: Kernel, recipe: _Recipe, specs: list[Spec], place:
     traced, several, host, cost, dependencies = recipe.on_scalars
     if any(layout.broadcast_shapes(specs[i].shape for i in each if i < len(specs)) != shape for each in dependencies):
         return _traced_call(kernel, recipe, specs, place)
-    strides = _elementwise_strides(shape, specs)
+    if callable(kernel.layout):
+        strides = layout.strides_in_order(shape, kernel.layout(shape, specs, **recipe.options) or range(len(shape)))
+    else:
+        strides = _elementwise_strides(shape, specs)
     results = [strided_spec(shape, strides, dtypes.from_numpy(each.dtype), place) for each in traced.output_types()]
     inputs, cost = [_input_type(spec, place) for spec in specs], cost.scaled(math.prod(shape))
     return Call(

@@ -30,6 +30,15 @@ def frozen(tensor: Tensor) -> Tensor:
     return copy
 
 
+def laid_out(result: Tensor, strides: layout.Shape) -> Tensor:
+    """Return an op's fresh result with other dense strides. Nodes have no layout, so this computes nothing."""
+    if strides == result._spec.strides:
+        return result
+    copy = wrap(read(result), result._spec.with_layout(result._spec.shape, strides))
+    copy._edge = edge_of(result)
+    return copy
+
+
 class CallEntry(Entry):
     """An entry whose backward records the call's vector-Jacobian product."""
 

@@ -15,6 +15,7 @@ from jtensor._core.call import check_allocation
 from jtensor._core.constants import full_node, waiting_full_node
 from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, NOTHING, Array, convert, pointwise
+from jtensor._core.result_layouts import looks_channels_last
 from jtensor._core.tracking import edge_of, rule_edge
 from jtensor._core.writing import check_overlap, write
 from jtensor._engine import platforms
@@ -132,6 +133,10 @@ def to(
     spec = input._spec
     result = converted(input, platforms.resolve(device, spec.device), dtypes.as_dtype(dtype, spec.dtype))
     in_order = memory_format is None or memory_format is formats.preserve_format
+    if not in_order and result is input and not copy and rest[1:] != [True]:
+        # PyTorch takes any tensor that does not look channels-last to be in the contiguous format already.
+        is_last = looks_channels_last(spec.shape, spec.strides)
+        in_order = memory_format is formats.contiguous_format and not is_last
     if not in_order and not result.is_contiguous(memory_format):  # type: ignore[arg-type]
         return _copied(result, memory_format, "ToCopyBackward0")
     return _copied(input, None, "ToCopyBackward0") if result is input and (copy or rest[1:] == [True]) else result

@@ -28,6 +28,10 @@ def _copy_of(view: Tensor) -> Tensor:
     return named(view.clone(memory_format=formats.contiguous_format), f"{type(view.grad_fn).__name__}_copy")
 
 
+def _view_of_copy(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return views.view(input.contiguous(), *args, **kwargs)
+
+
 def _copying(view: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
     def copy(input: Tensor, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         seen = view(input, *args, **kwargs)
@@ -47,7 +51,7 @@ def _sliced(input: Tensor, dim: int = 0, start: int | None = None, end: int | No
 
 
 alias_copy, detach_copy = _copying(lambda input: input[...], "alias"), _copying(lambda input: input.detach(), "detach")
-as_strided_copy, view_copy = _copying(reinterpreting.as_strided), _copying(views.view)
+as_strided_copy, view_copy = _copying(reinterpreting.as_strided), _copying(_view_of_copy, "view")
 view_as_real_copy, view_as_complex_copy = (
     _copying(reinterpreting.view_as_real),
     _copying(reinterpreting.view_as_complex),

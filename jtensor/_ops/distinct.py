@@ -12,8 +12,9 @@ from jtensor._core.arguments import (
 )
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
+from jtensor._core.tracking import laid_out
 from jtensor._ops.absent_slopes import with_no_slope
-from jtensor._types import dtypes
+from jtensor._types import dtypes, layout
 
 __all__ = ["unique", "unique_consecutive"]
 
@@ -45,7 +46,9 @@ def _distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, 
         results.append(inverse.reshape(spec.shape) if dim is None else inverse)
     if return_counts:
         results.append(np.diff(np.flatnonzero(is_new), append=count).astype(np.int64))
-    tensors = tuple([from_host(each, spec.device) for each in results])
+    found, *rest = [from_host(each, spec.device) for each in results]
+    outermost_first = sorted(range(found.dim()), key=lambda each: each != axis)
+    tensors = laid_out(found, layout.strides_in_order(found._spec.shape, outermost_first)), *rest
     name = "UniqueConsecutive" if not sort else "Unique2" if dim is None else "UniqueDim"
     with_no_slope(tensors[0], [input], "unique", f"{name}Backward0")
     return tensors if len(tensors) > 1 else tensors[0]

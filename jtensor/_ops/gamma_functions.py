@@ -26,6 +26,7 @@ from jtensor._core.kernel import (
     only_where,
     with_slopes,
 )
+from jtensor._core.result_layouts import contiguous
 from jtensor._ops.error_functions import on_reals
 from jtensor._types import dtypes
 
@@ -106,7 +107,7 @@ def _multivariate(x: Array, *, p: int) -> Array:
     return sum((_log_gamma(x - k / 2) for k in range(1, p)), _log_gamma(x)) + p * (p - 1) * math.log(math.pi) / 4
 
 
-_MVLGAMMA = on_reals(_multivariate, "Mvlgamma")
+_MVLGAMMA = on_reals(_multivariate, "Mvlgamma", layout=contiguous)
 
 
 @op

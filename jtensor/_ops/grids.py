@@ -91,4 +91,5 @@ def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, 
     sizes = as_ints((shape,))
     if min(sizes, default=0) < 0:
         raise ValueError(f"'shape' cannot have negative values, but got {sizes}")
-    return tuple([indices.long() // stride % size for stride, size in zip(layout.contiguous_strides(sizes), sizes)])
+    column = indices.long().unsqueeze(-1)
+    return (column // column.new_tensor(layout.contiguous_strides(sizes)) % column.new_tensor(sizes)).unbind(-1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +16,12 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require_range
 from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, Array, broadcast, kernel
+from jtensor._core.result_layouts import Order, following
 from jtensor._ops.masks import nonzero
 from jtensor._types import dtypes, layout
 from jtensor._types.device import CPU
-from jtensor._types.layout import Shape
+from jtensor._types.layout import Shape, broadcast_strides
+from jtensor._types.spec import Spec
 
 __all__ = ["index_put"]
 
@@ -79,12 +82,26 @@ def _(
     return overwrite(x, starts, values, numbers), tangent
 
 
-@kernel("Index", AS_GIVEN)
+def _taken_order(shape: Shape, operands: Sequence[Spec], *, axes: Shape, **_: Any) -> Order:
+    """As an elementwise op: the input orders the dimensions that it keeps, and the indices order theirs."""
+    if all(each.contiguous for each in operands):
+        return None
+    input, *indices = operands
+    kept = tuple(stride for axis, stride in enumerate(input.strides) if axis not in axes)
+    start = min(axes) if max(axes) - min(axes) < len(axes) else 0
+    batch = shape[start : start + len(shape) - len(kept)]
+    strides = [kept[:start] + (0,) * len(batch) + kept[start:]]
+    for index in indices:
+        strides.append((0,) * start + broadcast_strides(index.shape, index.strides, batch) + (0,) * (len(kept) - start))
+    return following(shape, strides)
+
+
+@kernel("Index", AS_GIVEN, layout=_taken_order)
 def _take(x: Array, *indices: Array, axes: Shape) -> Array:
     return take_at(x, indices, axes)
 
 
-@kernel("IndexPut", AS_GIVEN)
+@kernel("IndexPut", AS_GIVEN, like_input=True)
 def _put(x: Array, values: Array, *indices: Array, axes: Shape, accumulate: bool) -> Array:
     chosen = Selection(x.shape, indices, axes)
     if values.ndim > len(chosen.shape) or any(a not in (1, b) for a, b in zip(values.shape[::-1], chosen.shape[::-1])):

@@ -12,7 +12,10 @@ from jtensor._core.arguments import as_tensors, wrap_dim
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import NOTHING, PROMOTE, Array, kernel
+from jtensor._core.result_layouts import Order, as_all_images
 from jtensor._core.signature import mixed_devices
+from jtensor._types.layout import Shape
+from jtensor._types.spec import Spec
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "cat", "column_stack", "concat", "concatenate", "dstack", "hstack",
@@ -20,7 +23,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@kernel("Cat", PROMOTE, widen=False, saves=NOTHING, like_input=True)
+@kernel("Cat", PROMOTE, widen=False, saves=NOTHING, layout=as_all_images)
 def _cat(*arrays: Array, dim: int) -> Array:
     if (position := next((i for i, each in enumerate(arrays) if not each.ndim), None)) is not None:
         raise RuntimeError(f"zero-dimensional tensor (at position {position}) cannot be concatenated")
@@ -53,7 +56,13 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -
 concat = concatenate = cat
 
 
-@kernel("Stack", PROMOTE, widen=False, saves=NOTHING)
+def _stack_order(shape: Shape, operands: Sequence[Spec], *, axis: int, **_: Any) -> Order:
+    """As a `cat` along `axis`, which is then split in two."""
+    joined = as_all_images(shape[1:], operands) if axis < len(shape) - 1 else None
+    return joined and [new for old in joined for new in ((old, old + 1) if old == axis else (old + (old > axis),))]
+
+
+@kernel("Stack", PROMOTE, widen=False, saves=NOTHING, layout=_stack_order)
 def _stack(*arrays: Array, axis: int) -> Array:
     shape = arrays[0].shape
     for position, each in enumerate(arrays):

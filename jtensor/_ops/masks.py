@@ -15,7 +15,9 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel, pointwise
+from jtensor._core.result_layouts import contiguous
 from jtensor._core.tape import named
+from jtensor._core.tracking import laid_out
 from jtensor._ops.bounds import refusing_wrapped
 from jtensor._ops.views import broadcast_tensors
 from jtensor._types import dtypes
@@ -55,7 +57,7 @@ def where_method(input: Tensor, condition: Tensor, other: Tensor | Number) -> Te
     return where(condition, input, other)
 
 
-@pointwise("MaskedFill", keep=(1,), widen=False)
+@pointwise("MaskedFill", keep=(1,), widen=False, layout=contiguous)
 def _masked_fill(x: Array, mask: Array, value: Array) -> Array:
     return lax.select(mask, value, x)
 
@@ -97,7 +99,8 @@ def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None)
     values, place = host_array(input, alone=True), input._spec.device
     if as_tuple:
         return tuple([from_host(each.astype(np.int64), place) for each in np.nonzero(np.atleast_1d(values))])
-    return from_host(np.argwhere(values).astype(np.int64, order="C"), place)
+    found = from_host(np.argwhere(values).astype(np.int64), place)
+    return laid_out(found, (1, len(found) or 1))
 
 
 @op

@@ -9,10 +9,13 @@ import numpy as np
 
 from jtensor._core.base import Tensor
 from jtensor._core.intercepting import starts_for
+from jtensor._core.result_layouts import as_elementwise
 from jtensor._core.tape import named
+from jtensor._core.tracking import laid_out
 from jtensor._core.writing import inplace
 from jtensor._ops import arithmetic, bitwise, comparison, products
 from jtensor._ops.from_data import tensor
+from jtensor._types.layout import strides_in_order
 
 __all__ = [
     "__abs__",
@@ -93,7 +96,12 @@ def _reflected(function: Operator) -> Operator:
 
 
 def _number_over(self: Tensor, other: Any) -> Tensor:
-    return named(arithmetic.div(other, self), "MulBackward0")
+    result = arithmetic.div(other, self)
+    if isinstance(other, Tensor):  # PyTorch multiplies the reciprocal of `self`, whose order then comes first
+        shape = result._spec.shape
+        order = as_elementwise(shape, [self._spec, other._spec]) or range(len(shape))
+        result = laid_out(result, strides_in_order(shape, order))
+    return named(result, "MulBackward0")
 
 
 __add__, __radd__, __iadd__ = _operator(arithmetic.add), _operator(arithmetic.add), _operator(inplace(arithmetic.add))

@@ -31,11 +31,14 @@ from jtensor._core.kernel import (
     position_of,
 )
 from jtensor._core.named_results import named_results
+from jtensor._core.result_layouts import Order
 from jtensor._ops.blending import interpolated
 from jtensor._ops.extremes import check_not_empty
 from jtensor._ops.gathering import gather_along, length_of, picked
 from jtensor._ops.sorting import stable_order
 from jtensor._types import dtypes
+from jtensor._types.layout import Shape
+from jtensor._types.spec import Spec
 
 __all__ = ["kthvalue", "median", "mode", "nanmedian", "nanquantile", "quantile"]
 
@@ -144,7 +147,12 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False, *, o
 _ROUNDINGS: dict[str, Function] = {"lower": jnp.floor, "higher": jnp.ceil, "nearest": jnp.rint}
 
 
-@kernel("SqueezeBackward4", autocast="float32")
+def _quantile_order(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
+    """The quantiles of one row lie together."""
+    return (*range(1, len(shape)), 0) if len(operands) > 1 and operands[1].shape else None
+
+
+@kernel("SqueezeBackward4", autocast="float32", layout=_quantile_order)
 def _quantile(x: Array, q: Array, *, axis: int | None, keepdim: bool, interpolation: str, skip_nan: bool) -> Array:
     rows = x.reshape(-1) if axis is None or not x.ndim else jnp.moveaxis(x, axis, -1)
     last = rows.ndim - 1

@@ -73,6 +73,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
         raise RuntimeError(f"expected two different rotation dims of a tensor with {rank}, but got {list(dims)}")
     first, second = dims
     turned = flip(input, [(), (second,), (first, second), (first,)][k % 4])
+    turned = turned if k % 4 else turned.contiguous()
     return named(turned.transpose(first, second) if k % 2 else turned, "Rot90Backward0")
 
 

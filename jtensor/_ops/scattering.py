@@ -33,6 +33,7 @@ from jtensor._core.kernel import (
     only_where,
 )
 from jtensor._core.tape import named
+from jtensor._core.tracking import laid_out
 from jtensor._ops.gathering import (
     as_starts,
     check_elementwise_index,
@@ -114,7 +115,7 @@ def _at_elements(x: Array, index: Array, source: Array, *, axis: int, how: str |
 
 
 _SCATTER, _SCATTER_VALUE, _SCATTER_ADD, _SCATTER_REDUCE = (
-    Kernel(_at_elements, name, keep=(1,), widen=name in ("ScatterAdd", "ScatterReduce"), like_input=True)
+    Kernel(_at_elements, name, keep=(1,), widen=name in ("ScatterAdd", "ScatterReduce"))
     for name in ("Scatter", "ScatterBackward1", "ScatterAdd", "ScatterReduce")
 )
 
@@ -207,8 +208,7 @@ def _at_slices(
 
 
 _INDEX_ADD, _INDEX_REDUCE, _INDEX_COPY = (
-    Kernel(_at_slices, name, keep=(1,), widen=name != "IndexCopy", like_input=True)
-    for name in ("IndexAdd", "IndexReduce", "IndexCopy")
+    Kernel(_at_slices, name, keep=(1,), widen=name != "IndexCopy") for name in ("IndexAdd", "IndexReduce", "IndexCopy")
 )
 
 
@@ -297,4 +297,4 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
             f"and {index._spec.numel}"
         )
     written = replaced(input.reshape(-1), [(0, index.reshape(-1))], source.reshape(-1), accumulate)
-    return named(written.view(input._spec.shape), "PutBackward0")
+    return named(laid_out(written.view(input._spec.shape), input._spec.packed.strides), "PutBackward0")

@@ -23,6 +23,7 @@ from jtensor._core.kernel import (
     pointwise,
 )
 from jtensor._core.named_results import named_results
+from jtensor._core.tracking import laid_out
 from jtensor._ops.gathering import length_of, picked
 from jtensor._types import dtypes
 
@@ -35,7 +36,7 @@ def stable_order(x: Array, axis: int) -> Array:
     return convert(lax.sort((x, positions), axis, is_stable=True, num_keys=1)[1], jnp.int64)
 
 
-@kernel("Sort")
+@kernel("Sort", like_input=True)
 def _order(x: Array, *, axis: int, descending: bool) -> Array:
     if jnp.iscomplexobj(x):
         raise RuntimeError("Sort does not support complex dtypes on CPU")
@@ -69,7 +70,8 @@ def sort(
 ) -> Any:
     """Return the elements sorted along `dim`, and where each came from. Equal elements always keep their order."""
     positions, name = argsort(input, dim, descending), "SortBackward0" if stable is None else "SortBackward1"
-    return _SORT((picked(input, positions, wrap_dim(dim, len(input._spec.shape)), name), positions))
+    values = picked(input, positions, wrap_dim(dim, len(input._spec.shape)), name)
+    return _SORT((laid_out(values, positions._spec.strides), positions))
 
 
 @op

@@ -50,7 +50,14 @@ def _with_product(name: str, multiply: Callable[[Array, Array], Array], autocast
 
 _ADDMM, _ADDMV = _with_product("Addmm", _product), _with_product("Addmv", _product, "gpu_lower")
 _BADDBMM, _ADDBMM = _with_product("Baddbmm", _product), _with_product("Addbmm", _summed_batches)
-_ADDR = Kernel(_adding(lambda x, y: lax.expand_dims(x, (1,)) * y), "Addr", PROMOTE, keep=(3, 4), autocast="gpu_lower")
+_ADDR = Kernel(
+    _adding(lambda x, y: lax.expand_dims(x, (1,)) * y),
+    "Addr",
+    PROMOTE,
+    like_input=True,
+    keep=(3, 4),
+    autocast="gpu_lower",
+)
 
 
 def _add(kernel: Kernel, ranks: tuple[int, int], input: Tensor, x: Tensor, y: Tensor, *factors: Number) -> Tensor:

@@ -13,6 +13,7 @@ from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel
 from jtensor._core.named_results import named_results
+from jtensor._core.result_layouts import column_major, contiguous
 from jtensor._ops.linalg.matrices import diagonal_of, hermitian_from, over_gaps, require_factorable, times
 from jtensor._ops.linalg.solving import solved
 
@@ -27,7 +28,7 @@ def hermitian_eigen(x: Array, *, upper: bool = False) -> tuple[Array, Array]:
     return values, vectors
 
 
-_eigh = kernel("LinalgEigh", autocast="float32")(hermitian_eigen)
+_eigh = kernel("LinalgEigh", autocast="float32", layout=(contiguous, column_major))(hermitian_eigen)
 
 
 @op
@@ -62,7 +63,7 @@ def _(primals: Any, tangents: Any) -> Any:
     return (values, vectors), (diagonal_of(in_basis), moved - vectors * stretch)
 
 
-_eig = kernel("LinalgEig", autocast="float32")(_general_eigen)
+_eig = kernel("LinalgEig", autocast="float32", layout=(contiguous, column_major))(_general_eigen)
 
 
 @op

@@ -18,8 +18,11 @@ from jtensor._core.arguments import as_tensors
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, Kernel, convert
+from jtensor._core.result_layouts import Order, following
 from jtensor._ops.reductions import accumulated
 from jtensor._types import dtypes, promotion
+from jtensor._types.layout import Shape
+from jtensor._types.spec import Spec
 
 __all__ = ["einsum"]
 
@@ -116,8 +119,28 @@ def _contracted_labels(operands: Sequence[Tensor], inputs: Sequence[Labels], out
     return {label for label in long if label not in output and long.count(label) > 1}
 
 
-_SUMMED = Kernel(_contracted, "View", widen=False, autocast="lower")
-_MULTIPLIED = Kernel(_contracted, "Mul", PROMOTE, widen=False, autocast="gpu_lower")
+def _product_order(shape: Shape, operands: Sequence[Spec], *, inputs: tuple[Labels, ...], output: Labels) -> Order:
+    """PyTorch ends with a batch of matrix products, of all the earlier operands by the last."""
+    sized = [{label for label, size in zip(labels, each.shape) if size != 1} for each, labels in zip(operands, inputs)]
+    left, right = set().union(*sized[:-1]), sized[-1]
+    if (left & right).issubset(output):
+        return _elementwise_order(shape, operands, inputs=inputs, output=output)
+    batch = [axis for axis, label in enumerate(output) if label in left & right]
+    rows = [axis for axis, label in enumerate(output) if label in left - right]
+    columns = [axis for axis, label in enumerate(output) if label not in left]
+    return batch + (columns + rows if rows and columns and columns[-1] < rows[0] else rows + columns)
+
+
+def _elementwise_order(shape: Shape, operands: Sequence[Spec], *, inputs: tuple[Labels, ...], output: Labels) -> Order:
+    strides = [
+        {label: stride for label, size, stride in zip(labels, each.shape, each.strides) if size != 1}
+        for each, labels in zip(operands, inputs)
+    ]
+    return following(shape, [tuple(each.get(label, 0) for label in output) for each in strides])
+
+
+_SUMMED = Kernel(_contracted, "View", layout=_product_order, widen=False, autocast="lower")
+_MULTIPLIED = Kernel(_contracted, "Mul", PROMOTE, layout=_elementwise_order, widen=False, autocast="gpu_lower")
 
 
 @op

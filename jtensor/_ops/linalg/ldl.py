@@ -14,6 +14,7 @@ from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel, only_where
 from jtensor._core.named_results import named_results
+from jtensor._core.result_layouts import column_major, contiguous
 from jtensor._ops.linalg.matrices import (
     FULL_PRECISION,
     each_matrix,
@@ -82,7 +83,7 @@ def _factor(x: Array, hermitian: bool) -> tuple[Array, Array, Array]:
     return triangle(state[2], upper=False), *state[3:]
 
 
-@kernel("LinalgLdlFactorEx", differentiable=False, autocast="float32")
+@kernel("LinalgLdlFactorEx", differentiable=False, autocast="float32", layout=(column_major, contiguous, contiguous))
 def _ldl_factor(x: Array, *, hermitian: bool) -> tuple[Array, Array, Array]:
     return each_matrix(functools.partial(_factor, hermitian=hermitian), x)
 
@@ -119,7 +120,7 @@ def _multiplied_out(packed: Array, pivots: Array, hermitian: bool) -> Array:
     return lax.scan(restore, _mirrored(only_where(in_block, packed), hermitian), index, reverse=True)[0]
 
 
-@kernel("LinalgLdlSolve", accepts=FULL_PRECISION, keep=(1,), autocast="float32")
+@kernel("LinalgLdlSolve", accepts=FULL_PRECISION, keep=(1,), autocast="float32", layout=column_major)
 def _ldl_solve(packed: Array, pivots: Array, b: Array, *, hermitian: bool) -> Array:
     restore = functools.partial(_multiplied_out, hermitian=hermitian)
     return solved(each_matrix(restore, packed, pivots.astype(jnp.int64)) if packed.size else packed, b)[0]

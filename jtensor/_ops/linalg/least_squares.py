@@ -15,7 +15,7 @@ from jtensor._core.declare import op
 from jtensor._core.kernel import Array, convert, kernel, only_where, with_slopes
 from jtensor._core.named_results import named_results
 from jtensor._ops.linalg.eigen import eigvalsh, hermitian_eigen
-from jtensor._ops.linalg.matrices import adjoint, or_one, require_factorable, require_success, times
+from jtensor._ops.linalg.matrices import adjoint, by_columns, or_one, require_factorable, require_success, times
 from jtensor._ops.linalg.solving import holds_vectors
 from jtensor._ops.linalg.svd import decompose, require_decomposable, svdvals
 from jtensor._ops.linalg.vector_norms import vector_norm
@@ -144,7 +144,7 @@ def _least_squares(input: Tensor, b: Tensor, rcond: float | None, driver: str | 
         residuals = vector_norm(input @ solution - targets, dim=-2).square()
     return _Lstsq(
         (
-            solution.squeeze(-1) if vectors else solution,
+            solution.squeeze(-1) if vectors else by_columns(solution),
             residuals,
             rank.new_empty(0) if driver == "gels" else rank,
             values if driver in ("gelsd", "gelss") else values.new_empty(0),

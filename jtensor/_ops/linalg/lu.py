@@ -13,6 +13,7 @@ from jtensor._core.checks import require_range
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel
 from jtensor._core.named_results import named_results
+from jtensor._core.result_layouts import column_major, contiguous
 from jtensor._ops.linalg.matrices import (
     FULL_PRECISION,
     adjoint,
@@ -23,6 +24,7 @@ from jtensor._ops.linalg.matrices import (
     require_factorable,
     require_matrices,
     require_success,
+    solution_order,
     triangle,
 )
 from jtensor._ops.linalg.triangular import require_system, substitute
@@ -55,7 +57,7 @@ def first_zero_pivot(packed: Array) -> Array:
     return first_flagged(diagonal_of(packed) == 0)
 
 
-@kernel("LinalgLuFactorEx", autocast="float32")
+@kernel("LinalgLuFactorEx", autocast="float32", layout=(column_major, contiguous, contiguous))
 def _lu_factor(x: Array) -> tuple[Array, Array, Array]:
     packed, swaps, _ = factor(x)
     return packed, swaps + 1, first_zero_pivot(packed)
@@ -128,7 +130,7 @@ def linalg_lu(A: Tensor, *, pivot: bool = True, out: Any = None) -> Any:
     return _Lu(apply_many(_unpack, *lu_factor_ex(A, pivot=pivot)[:2], data=True))
 
 
-@kernel("LinalgLuSolve", accepts=FULL_PRECISION, keep=(1,), autocast="float32")
+@kernel("LinalgLuSolve", accepts=FULL_PRECISION, keep=(1,), autocast="float32", layout=solution_order)
 def _lu_solve(packed: Array, pivots: Array, b: Array, *, left: bool, of_adjoint: bool) -> Array:
     order, b = _order_of(pivots, packed.shape[-1]), b if left else adjoint(b)
     if left != of_adjoint:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,8 +14,12 @@ from jtensor._core.autocast import is_autocast_enabled
 from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.kernel import Array, only_where, with_slopes
+from jtensor._core.result_layouts import Order, column_major
 from jtensor._core.staging import is_traced
+from jtensor._core.tracking import laid_out
 from jtensor._types import dtypes, layout
+from jtensor._types.layout import Shape, strides_in_order
+from jtensor._types.spec import Spec
 
 FULL_PRECISION = dtypes.INEXACT - dtypes.HALVES
 
@@ -122,3 +126,14 @@ def over_gaps(x: Array, values: Array) -> Array:
     """Divide element (i, j) by `values[j] - values[i]`, and zero the diagonal."""
     off_diagonal = ~jnp.eye(values.shape[-1], dtype=bool)
     return only_where(off_diagonal, x / jnp.where(off_diagonal, values[..., None, :] - values[..., None], 1))
+
+
+def solution_order(shape: Shape, operands: Sequence[Spec], *, left: bool, **_: Any) -> Order:
+    """A system from the right is solved as its transpose, which leaves its solution contiguous."""
+    return column_major(shape, operands) if left else None
+
+
+def by_columns(result: Tensor) -> Tensor:
+    """Return a fresh result laid out as LAPACK leaves a matrix."""
+    shape = result._spec.shape
+    return laid_out(result, strides_in_order(shape, column_major(shape, ()) or range(len(shape))))

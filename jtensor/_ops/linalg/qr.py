@@ -12,6 +12,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel
 from jtensor._core.named_results import named_results
+from jtensor._core.result_layouts import column_major, contiguous
 from jtensor._ops.absent_slopes import with_no_slope
 from jtensor._ops.linalg.matrices import adjoint, identity_like, require_factorable, require_matrices, times, triangle
 
@@ -21,7 +22,7 @@ _Qr, _LinalgQr = (named_results(name, "Q", "R") for name in ("qr", "linalg_qr"))
 _Geqrf = named_results("geqrf", "a", "tau")
 
 
-@kernel("LinalgQr", autocast="float32")
+@kernel("LinalgQr", autocast="float32", layout=column_major)
 def _qr(x: Array, *, mode: str) -> tuple[Array, Array]:
     *batch, rows, columns = x.shape
     kept = rows if mode == "complete" else min(rows, columns)
@@ -52,7 +53,7 @@ def qr(input: Tensor, some: bool = True, *, out: Any = None) -> Any:
     return _Qr(linalg_qr(input, "reduced" if some else "complete"))
 
 
-@kernel("Geqrf", differentiable=False, autocast="float32")
+@kernel("Geqrf", differentiable=False, autocast="float32", layout=(column_major, contiguous))
 def _geqrf(x: Array) -> tuple[Array, Array]:
     if not x.size:
         return x, jnp.zeros((*x.shape[:-2], min(x.shape[-2:])), x.dtype)
@@ -89,7 +90,7 @@ def _require_reflectors(name: str, input: Tensor, tau: Tensor) -> None:
         )
 
 
-@kernel("LinalgHouseholderProduct", autocast="float32")
+@kernel("LinalgHouseholderProduct", autocast="float32", layout=column_major)
 def _householder_product(packed: Array, scales: Array) -> Array:
     return _reflected(packed, scales, identity_like(packed), False)
 
@@ -109,7 +110,7 @@ def orgqr(input: Tensor, input2: Tensor, *, out: Tensor | None = None) -> Tensor
     return householder_product(input, input2)
 
 
-@kernel("Ormqr", autocast="float32")
+@kernel("Ormqr", autocast="float32", layout=column_major)
 def _ormqr(packed: Array, scales: Array, other: Array, *, left: bool, transpose: bool) -> Array:
     if left:
         return _reflected(packed, scales, other, transpose)

@@ -12,8 +12,16 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel, with_slopes
 from jtensor._core.named_results import named_results
+from jtensor._core.result_layouts import column_major, contiguous
 from jtensor._ops.linalg.lu import factor, first_zero_pivot, solve_factored
-from jtensor._ops.linalg.matrices import identity_like, require_factorable, require_success, times
+from jtensor._ops.linalg.matrices import (
+    by_columns,
+    identity_like,
+    require_factorable,
+    require_success,
+    solution_order,
+    times,
+)
 from jtensor._ops.linalg.triangular import require_system
 
 __all__ = ["inverse"]
@@ -37,7 +45,7 @@ def solved(a: Array, b: Array) -> tuple[Array, Array]:
     return _solution(a, b, packed, order), first_zero_pivot(packed)
 
 
-@kernel("LinalgSolveEx", autocast="float32")
+@kernel("LinalgSolveEx", autocast="float32", layout=(solution_order, contiguous))
 def _solve(a: Array, b: Array, *, left: bool) -> tuple[Array, Array]:
     x, info = solved(a, b) if left else solved(a.mT, b.mT)
     return x if left else x.mT, info
@@ -58,7 +66,7 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
     x, info = apply_many(_solve, A, columns, left=left)
     if check_errors:
         require_success("torch.linalg.solve", info, "The solver failed because the input matrix is singular.")
-    return _SolveEx((x.squeeze(-1) if vectors else x, info))
+    return _SolveEx((by_columns(x.squeeze(-1)) if vectors else x, info))
 
 
 @op
@@ -67,7 +75,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None)
     return solve_ex(A, B, left=left, check_errors=True).result
 
 
-@kernel("LinalgInvEx", autocast="float32")
+@kernel("LinalgInvEx", autocast="float32", layout=(column_major, contiguous))
 def _inverse(a: Array) -> tuple[Array, Array]:
     return solved(a, identity_like(a))
 

@@ -14,6 +14,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel
 from jtensor._core.named_results import named_results
+from jtensor._core.result_layouts import column_major, contiguous
 from jtensor._ops.linalg.matrices import (
     adjoint,
     diagonal_of,
@@ -66,7 +67,7 @@ def _(full: bool, primals: Any, tangents: Any) -> Any:
     return results, (u_tangent, diagonal_of(in_bases).real, adjoint(v_tangent))
 
 
-@kernel("LinalgSvd", autocast="float32")
+@kernel("LinalgSvd", autocast="float32", layout=(column_major, contiguous, column_major))
 def _svd(x: Array, *, full: bool) -> tuple[Array, Array, Array]:
     return decompose(x, full)
 

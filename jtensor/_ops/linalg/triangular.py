@@ -14,9 +14,11 @@ from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, kernel, with_slopes
 from jtensor._core.named_results import named_results
+from jtensor._core.result_layouts import column_major, contiguous
 from jtensor._ops.linalg.matrices import (
     FULL_PRECISION,
     adjoint,
+    by_columns,
     diagonal_of,
     failure,
     first_flagged,
@@ -53,7 +55,7 @@ def substitute(a: Array, b: Array, upper: bool, left: bool = True, unit: bool = 
     return lax.linalg.triangular_solve(a, b, left_side=left, lower=not upper, unit_diagonal=unit) if b.size else b
 
 
-@kernel("LinalgSolveTriangular", accepts=FULL_PRECISION, autocast="float32")
+@kernel("LinalgSolveTriangular", accepts=FULL_PRECISION, autocast="float32", layout=column_major)
 def _solve_triangular(a: Array, b: Array, *, upper: bool, left: bool, unit: bool) -> Array:
     return substitute(a, b, upper, left, unit)
 
@@ -80,7 +82,7 @@ def triangular_solve(
     """Solve AX = `input` for a triangular A; also return a copy of A."""
     input, A = autocast_by("cpu_float32", input, A)
     solution = solve_triangular(A.mT if transpose else A, input, upper=upper != transpose, unitriangular=unitriangular)
-    return _TriangularSolve((solution, A.expand(*solution.shape[:-2], -1, -1).clone()))
+    return _TriangularSolve((solution, by_columns(A.expand(*solution.shape[:-2], -1, -1).clone())))
 
 
 def _is_broken(factor: Array) -> Array:
@@ -105,7 +107,7 @@ def _first_failing_minor(matrix: Array, failed: Array) -> Array:
     return lax.while_loop(lambda bounds: (bounds[1] - bounds[0] > 1).any(), halve, start)[1]
 
 
-@kernel("LinalgCholeskyEx", autocast="float32")
+@kernel("LinalgCholeskyEx", autocast="float32", layout=(column_major, contiguous))
 def _cholesky(x: Array, *, upper: bool, locate: bool) -> tuple[Array, Array]:
     """The second result is LAPACK's `info`, or without `locate` just whether it would be zero."""
     matrix = hermitian_from(x, upper)
@@ -156,7 +158,7 @@ _solve_factored = with_slopes(_through_factor, lambda tangent, _, lower, b: _sub
 )
 
 
-@kernel("CholeskySolve", accepts=FULL_PRECISION, autocast="float32")
+@kernel("CholeskySolve", accepts=FULL_PRECISION, autocast="float32", layout=column_major)
 def _cholesky_solve(b: Array, factor: Array, *, upper: bool) -> Array:
     return _solve_factored(adjoint(factor) if upper else factor, b)
 
@@ -168,7 +170,7 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False, *, out: T
     return apply(_cholesky_solve, input, input2, upper=upper)
 
 
-@kernel("CholeskyInverse", accepts=FULL_PRECISION, autocast="float32")
+@kernel("CholeskyInverse", accepts=FULL_PRECISION, autocast="float32", layout=column_major)
 def _cholesky_inverse(factor: Array, *, upper: bool) -> tuple[Array, Array]:
     inverse = _solve_factored(adjoint(factor) if upper else factor, identity_like(factor))
     return inverse, first_flagged(diagonal_of(factor) == 0)

@@ -328,7 +328,7 @@ def softshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) 
     return apply(_SOFTSHRINK, input, fit(lambd, input._spec.dtype))
 
 
-@kernel("Glu", accepts=dtypes.FLOATS)
+@kernel("Glu", accepts=dtypes.FLOATS, like_input=True)
 def _glu(x: Array, *, axis: int) -> Array:
     if not x.ndim:
         raise RuntimeError("glu does not support scalars because halving size must be even")

@@ -14,6 +14,7 @@ from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, convert
+from jtensor._core.result_layouts import LayoutRule, as_batch_of, contiguous
 from jtensor._ops.nn.arrays import widened
 from jtensor._ops.nn.average_pooling import box_means, window_sums
 from jtensor._ops.nn.max_pooling import located_maxima, with_indices
@@ -53,20 +54,25 @@ def _adaptive(x: Array, *, size: Shape, maximum: bool) -> Any:
     return box_means(x, [inside.sum(1) for _, inside in windows])
 
 
-def _pool(function: Any, name: str, full_precision: bool) -> Kernel:
+def _pool(function: Any, name: str, full_precision: bool, layout: LayoutRule) -> Kernel:
     return Kernel(
-        function, name, accepts=dtypes.FLOATS, like_input=True, autocast="cpu_float32" if full_precision else None
+        function, name, accepts=dtypes.FLOATS, layout=layout, autocast="cpu_float32" if full_precision else None
     )
 
 
 _AVERAGES, _MAXIMA = (
     {
-        rank: _pool(_adaptive, f"Adaptive{kind}Pool{rank}D" if rank > 1 else "SqueezeBackward1", rank == 3)
+        rank: _pool(
+            _adaptive,
+            f"Adaptive{kind}Pool{rank}D" if rank > 1 else "SqueezeBackward1",
+            rank == 3,
+            as_batch_of(rank) if rank < 3 else contiguous,
+        )
         for rank in (1, 2, 3)
     }
     for kind in ("Avg", "Max")
 )
-_GLOBAL_AVERAGES = {rank: _pool(_adaptive, "MeanBackward1", rank == 3) for rank in (2, 3)}
+_GLOBAL_AVERAGES = {rank: _pool(_adaptive, "MeanBackward1", rank == 3, as_batch_of(rank)) for rank in (2, 3)}
 
 
 def _output_size(rank: int, input: Tensor, size: OutputSize) -> Shape:

@@ -15,6 +15,7 @@ from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, divide, only_where
+from jtensor._core.result_layouts import as_batch_of
 from jtensor._ops.nn import max_pooling
 from jtensor._ops.nn.arrays import along, total
 from jtensor._ops.nn.long_windows import is_long, long_sums
@@ -58,7 +59,13 @@ def _avg_pool(x: Array, *, count_padding: bool, divisor: int | None, **geometry:
 
 
 _AVG_POOLS = {
-    rank: Kernel(_avg_pool, name, accepts=dtypes.FLOATS | {dtypes.int64}, like_input=True, autocast=cast)
+    rank: Kernel(
+        _avg_pool,
+        name,
+        accepts=dtypes.FLOATS | {dtypes.int64},
+        layout=as_batch_of(rank) if rank < 3 else None,
+        autocast=cast,
+    )
     for rank, name, cast in ((1, "SqueezeBackward1", None), (2, "AvgPool2D", None), (3, "AvgPool3D", "cpu_float32"))
 }
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 from jax import lax
 
@@ -11,9 +13,12 @@ from jtensor._core.apply import apply
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, broadcast
+from jtensor._core.result_layouts import Order, as_batch, channels_last_order, looks_channels_last
 from jtensor._ops.nn.windows import Sizes, per_axis
 from jtensor._types import dtypes
+from jtensor._types.device import CPU
 from jtensor._types.layout import Shape
+from jtensor._types.spec import Spec
 
 __all__ = [
     "conv1d", "conv2d", "conv3d", "conv_tbc", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "convolution",
@@ -144,8 +149,26 @@ def _convolve_transposed(
     return _correlate(x, filters, bias, (1,) * rank, widths, stride, dilation, groups)
 
 
+def _result_order(shape: Shape, operands: Sequence[Spec], *, groups: int, **sizes: Any) -> Order:
+    """Channels-last if the input or the weight is, though PyTorch makes a 1-D input contiguous first."""
+    input, weight = operands[:2]
+    rank = len(weight.shape) - 2
+    added = len(weight.shape) - len(input.shape)  # an input without a batch is given one
+    batch = (1,) * added + input.shape, (input.shape[0] * input.strides[0],) * added + input.strides
+    if not (looks_channels_last(*batch) or looks_channels_last(*as_batch(weight, rank))):
+        return None
+    if rank == 3 and input.device is CPU:
+        # Only oneDNN has 3-D kernels for this format, and PyTorch does not call it for float64, little work
+        # or an output padding as wide as the stride.
+        is_large = groups > 1 or batch[0][0] > 1 or min(weight.shape[-2:]) > 3 or math.prod(batch[0][:4]) > 20480
+        overhangs = any(extra >= step for extra, step in zip(sizes.get("output_padding", ()), sizes["stride"]))
+        if input.dtype is dtypes.float64 or overhangs or not is_large:
+            return None
+    return [axis - added for axis in channels_last_order(rank + 2)[added:]]
+
+
 _CONVOLVE, _TRANSPOSED = (
-    Kernel(function, "Convolution", accepts=dtypes.NUMBERS, widen=False, like_input=True, autocast="lower")
+    Kernel(function, "Convolution", accepts=dtypes.NUMBERS, widen=False, layout=_result_order, autocast="lower")
     for function in (_convolve, _convolve_transposed)
 )
 

@@ -17,6 +17,7 @@ from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, convert
+from jtensor._core.result_layouts import as_image
 from jtensor._ops.nn import adaptive_pooling
 from jtensor._ops.nn.arrays import along, take, total
 from jtensor._ops.nn.resampling_weights import Resampling
@@ -89,7 +90,7 @@ def _resize(x: Array, *, size: Shape, factors: Any, mode: str, align_corners: bo
 def _resizing(mode: str, rank: int, antialias: bool) -> Kernel:
     name = f"Upsample{mode.title().replace('-', '')}{rank}D{'Aa' * antialias}"
     accepts = dtypes.FLOATS | {dtypes.uint8} if mode in _PICKS or rank == 2 else dtypes.FLOATS
-    return Kernel(_resize, name, accepts=accepts, like_input=True, autocast="cuda_float32")
+    return Kernel(_resize, name, accepts=accepts, layout=as_image, autocast="cuda_float32")
 
 
 def _one_for_each_axis(value: Any, rank: int, name: str) -> tuple[Any, ...]:

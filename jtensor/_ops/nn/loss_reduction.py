@@ -9,6 +9,7 @@ from typing import Any
 
 from jtensor._core.base import Tensor
 from jtensor._core.kernel import PROMOTE, Array, Function, Kernel, Promotion, divide
+from jtensor._core.result_layouts import as_elementwise
 from jtensor._core.tape import named
 from jtensor._ops.nn.arrays import constant, total
 from jtensor._types import dtypes
@@ -57,7 +58,12 @@ def loss(name: str, promotion: Promotion = PROMOTE, **rules: Any) -> Callable[[F
         def function(*operands: Any, reduction: str, **options: Any) -> Array:
             return reduced(terms(*operands, **options), reduction)
 
-        return Kernel(function, name, promotion, **{"accepts": dtypes.FLOATS, "autocast": "float32", **rules})
+        return Kernel(
+            function,
+            name,
+            promotion,
+            **{"accepts": dtypes.FLOATS, "autocast": "float32", "layout": as_elementwise, **rules},
+        )
 
     return declare
 

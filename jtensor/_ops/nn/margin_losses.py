@@ -13,13 +13,14 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require_range
 from jtensor._core.declare import op
 from jtensor._core.kernel import SAME, TO_FLOAT, Array, broadcast, convert, only_where
+from jtensor._core.result_layouts import led_by
 from jtensor._ops.blocks import block_size, in_blocks
 from jtensor._ops.nn.arrays import hinge, label, log_sigmoid, take, widened
 from jtensor._ops.nn.distances import pairwise_distance
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduction_of
 
 
-@loss("ClampMin", TO_FLOAT)
+@loss("ClampMin", TO_FLOAT, layout=led_by(2))
 def _ranking(first: Array, second: Array, sign: Array, margin: Array) -> Array:
     if not first.ndim == second.ndim == sign.ndim:
         raise RuntimeError(
@@ -44,7 +45,7 @@ def margin_ranking_loss(
     return named_for(reduction, apply(_ranking, input1, input2, target, float(margin), reduction=reduction))
 
 
-@loss("Add", TO_FLOAT, keep=(1,), widen=False)
+@loss("Add", TO_FLOAT, keep=(1,), widen=False, layout=led_by(1))
 def _hinge_embedding(x: Array, sign: Array, margin: Array) -> Array:
     # Terms of both signs cancel in the sum, so each is rounded first, as in PyTorch.
     shortfall = convert(hinge(widened(margin) - widened(x)), x.dtype)

@@ -17,6 +17,7 @@ from jtensor._core.autocast import autocast_suspended
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, position_of
+from jtensor._core.result_layouts import as_batch_of
 from jtensor._ops.nn.arrays import channels_first, channels_last
 from jtensor._ops.nn.box_maxima import box_maxima
 from jtensor._ops.nn.long_windows import is_long, long_argmax
@@ -82,7 +83,9 @@ def _max_pool(x: Array, *, located: bool, **geometry: Any) -> Any:
 
 
 _MAX_POOLS = {
-    rank: Kernel(_max_pool, name, accepts=dtypes.INTEGERS | dtypes.FLOATS, widen=False, like_input=True, autocast=cast)
+    rank: Kernel(
+        _max_pool, name, accepts=dtypes.INTEGERS | dtypes.FLOATS, widen=False, layout=as_batch_of(rank), autocast=cast
+    )
     for rank, name, cast in (
         (1, "SqueezeBackward1", None),
         (2, "MaxPool2DWithIndices", None),
@@ -102,7 +105,7 @@ def _pooled(
     located: bool,
 ) -> Any:
     size = per_axis(size, rank, "kernel_size")
-    return apply(
+    found = apply(
         _MAX_POOLS[rank],
         input,
         located=located,
@@ -112,6 +115,8 @@ def _pooled(
         dilation=per_axis(dilation, rank, "dilation"),
         ceil_mode=ceil_mode,
     )
+    # Off the tape, PyTorch has a kernel just for sequences.
+    return found.contiguous() if rank == 1 and not located and input.is_cpu and not found.requires_grad else found
 
 
 def with_indices(pool: Callable[..., Any]) -> Callable[..., tuple[Tensor, Tensor]]:

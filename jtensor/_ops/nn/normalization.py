@@ -17,6 +17,7 @@ from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel
+from jtensor._core.result_layouts import Order, as_image
 from jtensor._core.saved import AllRecomputed
 from jtensor._core.tape import named
 from jtensor._core.writing import write
@@ -24,6 +25,7 @@ from jtensor._ops.nn.arrays import along, constant, kept_mean, label, widened
 from jtensor._ops.nn.windows import Slide
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
+from jtensor._types.spec import Spec
 
 __all__ = ["rms_norm"]
 
@@ -118,7 +120,7 @@ def rms_norm(
     return apply(_rms_norm, input, weight, eps, shape=shape)
 
 
-@kernel("NativeGroupNorm", AS_GIVEN, like_input=True, autocast="gpu_float32")
+@kernel("NativeGroupNorm", AS_GIVEN, layout=as_image, autocast="gpu_float32")
 def _group_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, *, groups: int) -> Array:
     if x.ndim < 2:
         raise RuntimeError(f"Expected at least 2 dimensions for input tensor but received {x.ndim}")
@@ -148,14 +150,20 @@ def _checked_channels(x: Array, weight: Any, bias: Any, mean: Any, variance: Any
     return _checked("batch_norm", x, x.shape[1:2], weight=weight, bias=bias, running_mean=mean, running_var=variance)
 
 
-@kernel("NativeBatchNorm", AS_GIVEN, like_input=True)
-def _by_running_statistics(x: Array, weight: Any, bias: Any, mean: Array, variance: Array, eps: Array) -> Array:
+def _channel_norm_layout(shape: Shape, operands: Sequence[Spec], *, across_batch: bool, **_: Any) -> Order:
+    return as_image(shape, operands) if across_batch and not operands[0].contiguous else None
+
+
+@kernel("NativeBatchNorm", AS_GIVEN, layout=_channel_norm_layout)
+def _by_running_statistics(
+    x: Array, weight: Any, bias: Any, mean: Array, variance: Array, eps: Array, *, across_batch: bool
+) -> Array:
     wide = _checked_channels(x, weight, bias, mean, variance)
     mean, variance = (along(convert(lax.stop_gradient(each), wide.dtype), 1, x.ndim) for each in (mean, variance))
     return _rescaled(lax.mul(lax.sub(wide, mean), lax.rsqrt(lax.add(variance, eps))), weight, bias, 1, x)
 
 
-@kernel("NativeBatchNorm", AS_GIVEN, like_input=True, differentiable=(0,))
+@kernel("NativeBatchNorm", AS_GIVEN, layout=_channel_norm_layout, differentiable=(0,))
 def _by_own_statistics(
     x: Array,
     weight: Any,
@@ -198,7 +206,7 @@ def channel_norm(
     if not training:
         if mean is None or variance is None:
             raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
-        return apply(_by_running_statistics, input, weight, bias, mean, variance, float(eps))
+        return apply(_by_running_statistics, input, weight, bias, mean, variance, float(eps), across_batch=across_batch)
     if (mean is None) != (variance is None):
         raise ValueError("running_mean and running_var must either both be None or neither be None")
     operands = input, weight, bias, mean, variance, float(momentum), float(eps)
@@ -254,7 +262,7 @@ def instance_norm(
     return named(result, "ViewBackward0")
 
 
-@kernel("Div", accepts=dtypes.FLOATS | {dtypes.int64}, keep=(1, 2, 3))
+@kernel("Div", accepts=dtypes.FLOATS | {dtypes.int64}, keep=(1, 2, 3), like_input=True)
 def _local_response_norm(x: Array, alpha: Array, beta: Array, k: Array, *, size: int) -> Array:
     taps = Slide(x.shape[1], size, 1, size // 2).taps(x * x, 1, 0)
     energy = lax.slice_in_dim(functools.reduce(lax.add, taps), 0, x.shape[1], 1, 1)

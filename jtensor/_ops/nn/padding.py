@@ -11,6 +11,7 @@ from jtensor._core.arguments import Number, as_ints, fit
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, Kernel, broadcast, kernel
+from jtensor._core.result_layouts import as_image
 from jtensor._core.tape import named
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
@@ -23,7 +24,7 @@ def _by_axis(x: Array, widths: Shape) -> list[tuple[int, int, int]]:
     return list(zip(reversed(range(x.ndim)), widths[::2], widths[1::2]))
 
 
-@kernel("ConstantPadNd", widen=False, like_input=True)
+@kernel("ConstantPadNd", widen=False, layout=as_image)
 def _constant(x: Array, value: Array, *, widths: Shape) -> Array:
     config = [(0, 0, 0)] * x.ndim
     for axis, before, after in _by_axis(x, widths):
@@ -74,7 +75,14 @@ def _extended(x: Array, *, widths: Shape, mode: str) -> Array:
 
 
 _EXTENDED = {
-    (mode, rank): Kernel(_extended, f"{name}Pad{rank}D", accepts=accepts, widen=False, like_input=True, autocast=cast)
+    (mode, rank): Kernel(
+        _extended,
+        f"{name}Pad{rank}D",
+        accepts=accepts,
+        widen=False,
+        layout=as_image if rank > 1 and mode != "circular" else None,
+        autocast=cast,
+    )
     for mode, name, accepts, casts in (
         ("reflect", "Reflection", dtypes.NUMBERS, ("cpu_float32", "cpu_float32", None)),
         ("replicate", "Replication", dtypes.NUMBERS, ("cpu_float32",) * 3),

@@ -14,6 +14,7 @@ from jtensor._core.arguments import Sizes
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import Array, convert, kernel
+from jtensor._core.result_layouts import as_image
 from jtensor._ops.nn.windows import Slide, check_spatial, checked_slides, per_axis
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
@@ -73,7 +74,7 @@ def _image_shape(x: Array, factor: int) -> Shape:
     return math.prod(x.shape[:-3]), *x.shape[-3:]
 
 
-@kernel("PixelShuffle", widen=False, like_input=True)
+@kernel("PixelShuffle", widen=False, layout=as_image)
 def _pixel_shuffle(x: Array, *, factor: int) -> Array:
     batch, channels, height, width = _image_shape(x, factor)
     channels, rest = divmod(channels, factor**2)
@@ -83,7 +84,7 @@ def _pixel_shuffle(x: Array, *, factor: int) -> Array:
     return blocks.reshape(*x.shape[:-3], channels, height * factor, width * factor)
 
 
-@kernel("PixelUnshuffle", widen=False, like_input=True)
+@kernel("PixelUnshuffle", widen=False, layout=as_image)
 def _pixel_unshuffle(x: Array, *, factor: int) -> Array:
     batch, channels, height, width = _image_shape(x, factor)
     if height % factor or width % factor:
@@ -105,7 +106,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return apply(_pixel_unshuffle, input, factor=downscale_factor)
 
 
-@kernel("ChannelShuffle", widen=False, like_input=True)
+@kernel("ChannelShuffle", widen=False, layout=as_image)
 def _channel_shuffle(x: Array, *, groups: int) -> Array:
     if x.ndim < 3 or groups < 1 or x.shape[1] % groups:
         raise RuntimeError(f"channel_shuffle cannot split the channels of shape {list(x.shape)} into {groups} groups")

@@ -15,6 +15,7 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, SAME, Array, Kernel, broadcast, convert, only_where, with_slopes
+from jtensor._core.result_layouts import led_by
 from jtensor._ops.nn.arrays import floored_unseen, log_sigmoid
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduced, reduction_of
 from jtensor._ops.rounding import magnitude
@@ -132,7 +133,7 @@ def _binary(p: Array, y: Array, weight: Array | None) -> Array:
     return _surprise(p, y) if weight is None else _surprise(p, y) * broadcast(convert(weight, p.dtype), p.shape)
 
 
-@loss("BinaryCrossEntropyWithLogits", keep=(2, 3))
+@loss("BinaryCrossEntropyWithLogits", keep=(2, 3), layout=led_by(1))
 def _binary_of_logits(x: Array, y: Array, weight: Array | None, positive: Array | None) -> Array:
     weight, positive = (None if each is None else convert(each, x.dtype) for each in (weight, positive))
     log_p = log_sigmoid(x)
@@ -181,7 +182,7 @@ def binary_cross_entropy_with_logits(
     return apply(_binary_of_logits, input, target, weight, pos_weight, reduction=reduction)
 
 
-@loss("Sub")
+@loss("Sub", layout=led_by(1))
 def _divergence(log_q: Array, p: Array, *, log_target: bool) -> Array:
     if log_target:
         return lax.exp(p) * (p - log_q)
@@ -230,7 +231,7 @@ def poisson_nll_loss(
     return terms if reduction == "none" else terms.mean() if reduction == "mean" else terms.sum()
 
 
-@loss("Mul", autocast="gpu_float32")
+@loss("Mul", autocast="gpu_float32", layout=led_by(2))
 def _gaussian(x: Array, y: Array, variance: Array, eps: Array, *, full: bool) -> Array:
     variance = floored_unseen(variance, eps)
     terms = 0.5 * (lax.log(variance) + (x - y) ** 2 / variance)

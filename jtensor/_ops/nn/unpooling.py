@@ -9,9 +9,10 @@ from jtensor._core.arguments import Sizes
 from jtensor._core.autocast import autocast_by
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
+from jtensor._core.result_layouts import looks_channels_last
 from jtensor._core.tape import named
 from jtensor._ops.nn.windows import per_axis, stride_of
-from jtensor._types import dtypes
+from jtensor._types import dtypes, formats
 
 
 def _unpooled(
@@ -45,7 +46,9 @@ def _unpooled(
         raise ValueError(f"max_unpool{rank}d: the output size must not be negative, but is {plane}")
     (input,) = autocast_by("cpu_float32", input)
     flat = input.new_zeros((*shape[:-rank], math.prod(plane))).scatter(-1, indices.flatten(-rank), input.flatten(-rank))
-    return named(flat.unflatten(-1, plane).clone(), f"MaxUnpool{rank}DBackward0" if rank > 1 else "SqueezeBackward1")
+    is_last = rank == 2 and looks_channels_last(shape, input._spec.strides)
+    result = flat.unflatten(-1, plane).clone(memory_format=formats.channels_last if is_last else None)
+    return named(result, f"MaxUnpool{rank}DBackward0" if rank > 1 else "SqueezeBackward1")
 
 
 @op

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
@@ -12,9 +14,12 @@ from jtensor._core.base import Tensor
 from jtensor._core.checks import require
 from jtensor._core.declare import op
 from jtensor._core.kernel import PROMOTE, Array, kernel
+from jtensor._core.result_layouts import Order
 from jtensor._ops.reinterpreting import view_as_real
 from jtensor._ops.spectral.transforms import COMPLEX, FROM_REAL, TO_REAL, transform
 from jtensor._types import dtypes
+from jtensor._types.layout import Shape
+from jtensor._types.spec import Spec
 
 __all__ = ["istft", "stft"]
 
@@ -51,7 +56,13 @@ def _frame_positions(count: int, n_fft: int, hop: int) -> Array:
     return hop * jnp.arange(count)[:, None] + jnp.arange(n_fft)
 
 
-@kernel("Transpose", PROMOTE, accepts=dtypes.INEXACT - dtypes.HALVES, autocast="float32")
+def _frames_order(shape: Shape, operands: Sequence[Spec], *, hop: int, margin: int, **_: Any) -> Order:
+    """Frames are a view of the signal, unless it is padded, and keep its order."""
+    strides = operands[0].strides
+    return (1, 0, 2) if len(strides) == 2 and not margin and strides[0] < hop * strides[1] else None
+
+
+@kernel("Transpose", PROMOTE, layout=_frames_order, accepts=dtypes.INEXACT - dtypes.HALVES, autocast="float32")
 def _stft(
     x: Array,
     window: Array | None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
@@ -14,8 +15,10 @@ from jtensor._core.arguments import Dims, as_ints, wrap_dims
 from jtensor._core.base import Tensor
 from jtensor._core.declare import op
 from jtensor._core.kernel import NOTHING, TO_FLOAT, Array, Kernel
+from jtensor._core.result_layouts import Order, as_image, as_input
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
+from jtensor._types.spec import Spec
 
 Lengths = Sequence[int] | None
 Out = Tensor | None
@@ -66,6 +69,29 @@ def transform(x: Array, *, kind: Kind, inverse: bool, axes: Shape, lengths: Shap
     return x if power == already else x * math.prod(lengths) ** (already - power)
 
 
+def _result_order(
+    shape: Shape, operands: Sequence[Spec], *, kind: Kind, inverse: bool, axes: Shape, lengths: Shape, **_: Any
+) -> Order:
+    """Each of PyTorch's passes puts the axes that it transforms innermost, and keeps the order of the others."""
+    input = operands[0]
+    if not axes:
+        return as_input(shape, operands)
+    needed = (*lengths[:-1], lengths[-1] // 2 + 1) if kind is TO_REAL else lengths
+    if any(input.shape[axis] < length for axis, length in zip(axes, needed)):  # padded first
+        order = list(as_image(shape, operands) or range(len(shape)))
+    else:
+        order = sorted(range(len(shape)), key=lambda axis: -input.strides[axis])
+
+    def after_pass(order: list[int], some: Shape, last: Shape = ()) -> list[int]:
+        return [*sorted((axis for axis in order if axis not in last), key=some.__contains__), *last]
+
+    if kind is TO_REAL:
+        return after_pass(after_pass(order, axes[:-1]), (), axes[-1:])
+    if kind is FROM_REAL and inverse:
+        return after_pass(after_pass(order, (), axes[-1:]), axes[:-1])
+    return after_pass(order, axes, axes[-1:] if kind is FROM_REAL else ())
+
+
 _KERNELS = {
     kind: Kernel(
         transform,
@@ -73,6 +99,7 @@ _KERNELS = {
         TO_FLOAT,
         accepts=dtypes.INEXACT - dtypes.HALVES,
         saves=NOTHING,
+        layout=_result_order,
         autocast="float32",
     )
     for kind in Kind
