@@ -20,3 +20,13 @@ EXPECTED_FAILURES = {
     ("nn.functional.conv_transpose3d", "rare"): "Where bfloat16 terms cancel, jtensor is nearer the exact answer",
     ("nn.functional.multi_head_attention_forward", "rare"): _UNSTABLE,
 }
+
+# Entries whose results have other strides than PyTorch's, for some layouts of the arguments.
+OTHER_STRIDES = {
+    "kron": "Always contiguous; PyTorch's is column-major if both factors are",
+    "ldexp": "Where both operands are permuted and broadcast, their dimensions are ordered otherwise",
+    **dict.fromkeys(
+        ("linalg.lstsq", "linalg.lstsq.grad_oriented"),
+        "For a tall system PyTorch's solution is a slice of a larger matrix; jtensor's has the same order with no gaps",
+    ),
+}
