@@ -12,9 +12,12 @@ from jtensor._core.base import Tensor, wrap
 from jtensor._core.constants import resumed
 from jtensor._core.sharing import write_lock
 from jtensor._core.tape import Accumulator, Edge, Entry, Grads, Hooks
+from jtensor._core.tracking import laid_out
 from jtensor._engine import forking
 from jtensor._engine.evaluation import cut, run_pending
 from jtensor._engine.state import local, settings
+from jtensor._types import layout
+from jtensor._types.spec import Spec
 
 _accumulating = threading.RLock()
 forking.hold_across_fork(_accumulating)
@@ -39,13 +42,23 @@ def call_after_backward(callback: Callable[[], None]) -> None:
     _passes.callbacks[0].append(callback)
 
 
+def _grad_spec(tensor: Tensor) -> Spec:
+    """A gradient is laid out as its leaf. For a leaf with gaps, and for a retained gradient, it is contiguous."""
+    spec = tensor._spec
+    if spec.dense and (spec.contiguous or tensor.is_leaf):
+        return spec
+    return spec.with_layout(spec.shape, layout.contiguous_strides(spec.shape))
+
+
 def accumulate(tensor: Tensor, grad: Tensor) -> None:
     """Add to a tensor's `.grad`. Grad mode is on only under `create_graph`."""
     with _accumulating:
         if local.state.grad:
-            tensor._grad = grad.clone() if tensor._grad is None else tensor._grad + grad
+            tensor._grad = (
+                laid_out(grad.clone(), _grad_spec(tensor).strides) if tensor._grad is None else tensor._grad + grad
+            )
         elif tensor._grad is None:
-            tensor._grad = wrap(read(grad), tensor._spec.packed)
+            tensor._grad = wrap(read(grad), _grad_spec(tensor))
         else:
             storage = tensor._grad._storage
             with write_lock:

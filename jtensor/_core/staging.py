@@ -79,6 +79,18 @@ class Check(NamedTuple):
     run: Callable[[Tensor], None]
 
 
+def _read_in_own_scope(tensor: Tensor) -> Node:
+    """A view of an enclosing scope's tensor is read there. Read here, its storage would be captured with no edge."""
+    state, stored = local.state, tensor._storage.node.value if is_traced(tensor) else None
+    if stored is None or stored.scope is state.scope or not stored.scope.is_open:
+        return read(tensor)
+    inner, state.scope = state.scope, stored.scope
+    try:
+        return read(tensor)
+    finally:
+        state.scope = inner
+
+
 class Scope:
     """The notes on code that is being staged. The thread's state holds the innermost one."""
 
@@ -122,7 +134,7 @@ class Scope:
 
     def operand(self, tensor: Tensor) -> Node:
         """Return a node of this scope for a tensor's value, through which JAX differentiates if the tape would."""
-        node, edge = read(tensor), edge_of(tensor) if local.state.grad else None
+        node, edge = _read_in_own_scope(tensor), edge_of(tensor) if local.state.grad else None
         if not self._owns(node):
             return self._capture(node, tensor._spec.packed, edge)
         if edge is not None or tensor._spec.dtype not in dtypes.INEXACT:

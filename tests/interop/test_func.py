@@ -1,4 +1,5 @@
 import pytest
+import torch
 from oracle import agree, compiling, in_mode, outcome
 
 import jtensor
@@ -160,3 +161,11 @@ def test_a_jacobian_requires_grad_only_if_its_input_does():
         return found, [each.requires_grad for each in found]
 
     agree(program)
+
+
+@pytest.mark.parametrize("seen", [lambda x: x.t(), lambda x: x[1:].squeeze(-1)])
+def test_hessian_through_a_saved_view(seen):
+    def hessian(lib):
+        return lib.func.hessian(lambda x: seen(x * x).sin().sum())(lib.tensor([[0.3], [0.7]])).flatten().tolist()
+
+    assert hessian(jtensor) == pytest.approx(hessian(torch))

@@ -70,14 +70,14 @@ COMMON = [
         for mode in ("constant", "reflect", "replicate", "circular")
         for rank, input in [(1, SEQUENCES), (2, SEQUENCES), (2, IMAGES), (3, VOLUMES)]
     ),
-    *(("nn.functional.batch_norm", [input, None, None, None, None, True]) for input in (data(5, 4), SEQUENCES, VOLUMES)),
+    *(("nn.functional.batch_norm", [each, None, None, None, None, True]) for each in (data(5, 4), SEQUENCES, VOLUMES)),
     *((f"nn.functional.{name}", [IMAGES, (6,)]) for name in ("layer_norm", "rms_norm")),
     *((f"nn.functional.{name}", [IMAGES, 2]) for name in ("group_norm", "pixel_shuffle", "pixel_unshuffle")),
     *((f"nn.functional.{name}", [IMAGES]) for name in ("dropout", "dropout2d", "normalize", "instance_norm")),
     ("nn.functional.scaled_dot_product_attention", [IMAGES, IMAGES, IMAGES]),
     *((name, [[IMAGES, IMAGES], dim]) for name in ("cat", "stack") for dim in (0, 1, 2, -1)),
     *((name, [IMAGES, 1]) for name in ("softmax", "cumsum", "sum", "amax", "roll", "topk", "tril", "logsumexp")),
-    *(("__getitem__", [IMAGES, index]) for index in (indices(3), (EVERY, indices(3, 2)), (indices(3), EVERY, indices(3)))),
+    *(("__getitem__", [IMAGES, at]) for at in (indices(3), (EVERY, indices(3, 2)), (indices(3), EVERY, indices(3)))),
 ]  # fmt: skip
 
 
@@ -99,12 +99,14 @@ def test_gradient_is_laid_out_as_its_leaf(name, args):
     assert list(differences(jtensor, name, (args, {}), gradients)) == []
 
 
-def test_gradient_of_a_leaf_with_gaps_or_of_a_second_order():
+def test_gradients_with_gaps_retained_or_on_the_tape():
     def gradient_strides(lib):
         gapped, dense = lib.ones(4, 6).t()[::2].requires_grad_(), lib.ones(4, 6).t().requires_grad_()
-        (gapped * 2).sum().backward()
+        doubled = gapped * 2
+        doubled.retain_grad()
+        doubled.sum().backward()
         (dense.contiguous() ** 2).sum().backward(create_graph=True)
-        return gapped.grad.stride(), dense.grad.stride()
+        return gapped.grad.stride(), doubled.grad.stride(), dense.grad.stride()
 
     assert gradient_strides(jtensor) == gradient_strides(torch)
 

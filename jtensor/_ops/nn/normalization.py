@@ -100,7 +100,7 @@ def layer_norm(
     return apply(_layer_norm, input, weight, bias, float(eps), shape=as_ints((normalized_shape,)))
 
 
-@kernel("Mul", keep=(1,), accepts=dtypes.INEXACT, autocast="cuda_float32")
+@kernel("Mul", keep=(1,), accepts=dtypes.INEXACT, autocast="cuda_float32", layout=as_image)
 def _rms_norm(x: Array, weight: Array | None, eps: Array | None, *, shape: Shape) -> Array:
     if weight is not None and weight.shape != shape:
         raise RuntimeError(f"rms_norm: expected weight to have shape {list(shape)}, but got {list(weight.shape)}")
