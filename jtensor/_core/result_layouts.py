@@ -17,24 +17,24 @@ Order = Sequence[int] | None
 LayoutRule = Callable[..., Order]
 
 
-def contiguous(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
+def contiguous(shape: Shape, operands: Sequence[Spec], /, **_: Any) -> Order:
     return None
 
 
-def column_major(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
+def column_major(shape: Shape, operands: Sequence[Spec], /, **_: Any) -> Order:
     """As LAPACK leaves a matrix."""
     rank = len(shape)
     return (*range(rank - 2), rank - 1, rank - 2) if rank > 1 else None
 
 
-def as_input(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
+def as_input(shape: Shape, operands: Sequence[Spec], /, **_: Any) -> Order:
     first = operands[0]
     if first.contiguous or len(first.shape) != len(shape):
         return None
     return layout.memory_order(first.shape, first.packed.strides)
 
 
-def as_elementwise(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
+def as_elementwise(shape: Shape, operands: Sequence[Spec], /, **_: Any) -> Order:
     """As an elementwise op on those of the operands that broadcast to the result."""
     fitting = [each for each in operands if _broadcasts(each.shape, shape)]
     if all(each.contiguous for each in fitting):
@@ -44,7 +44,7 @@ def as_elementwise(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
 
 def led_by(position: int) -> LayoutRule:
     """Return a rule like `as_elementwise`, for a formula that PyTorch starts with another operand than the first."""
-    return lambda shape, operands, **_: as_elementwise(shape, [*operands[position : position + 1], *operands])
+    return lambda shape, operands, /, **_: as_elementwise(shape, [*operands[position : position + 1], *operands])
 
 
 def _broadcasts(shape: Shape, target: Shape) -> bool:
@@ -81,7 +81,7 @@ def as_batch(spec: Spec, rank: int) -> tuple[Shape, Shape]:
     return shape, strides
 
 
-def as_image(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
+def as_image(shape: Shape, operands: Sequence[Spec], /, **_: Any) -> Order:
     """Channels-last if the first operand is, and contiguous for any other order."""
     first = operands[0]
     fits = len(shape) == len(first.shape) and looks_channels_last(first.shape, first.strides)
@@ -91,14 +91,14 @@ def as_image(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
 def as_batch_of(rank: int) -> LayoutRule:
     """Return a rule like `as_image` for an op over `rank` spatial axes, which takes inputs with no batch too."""
 
-    def rule(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
+    def rule(shape: Shape, operands: Sequence[Spec], /, **_: Any) -> Order:
         fits = len(shape) == rank + 2 and looks_channels_last(*as_batch(operands[0], rank))
         return channels_last_order(len(shape)) if fits else None
 
     return rule
 
 
-def as_all_images(shape: Shape, operands: Sequence[Spec], **_: Any) -> Order:
+def as_all_images(shape: Shape, operands: Sequence[Spec], /, **_: Any) -> Order:
     """Channels-last only if every operand is."""
     fits = all(looks_channels_last(each.shape, each.strides) for each in operands)
     return channels_last_order(len(shape)) if fits else None
