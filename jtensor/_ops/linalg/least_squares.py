@@ -102,7 +102,7 @@ def pinv(
     require_factorable("linalg.pinv", input, square=hermitian)
     require_decomposable("linalg.pinv", input)
     inverse = apply(_pinv, input, atol, rtol if rcond is None else rcond, hermitian=hermitian)
-    return autocast_by("lower", inverse)[0] if input._spec.numel else inverse  # PyTorch's comes from a matrix product
+    return autocast_by("lower", inverse)[0]  # PyTorch's comes from a matrix product
 
 
 @op
