@@ -8,12 +8,14 @@ from typing import Any
 
 from jtensor._core.apply import apply_many
 from jtensor._core.base import Tensor
+from jtensor._core.call import Call
 from jtensor._core.kernel import SAME, Function, Kernel, elementwise
 from jtensor._core.sharing import write_lock
 from jtensor._core.signature import calls
 from jtensor._core.writing import check_overlap, snapshot_if_shared, write
 from jtensor._engine.evaluation import cut, record_several
 from jtensor._engine.state import ThreadState, local, settings
+from jtensor._types.spec import Spec
 
 
 @functools.cache
@@ -32,6 +34,7 @@ class Update:
         self._kernel, self._numbers, self._options = _kernel(rule), numbers, options
         self._scalars = [each for each in numbers if each is not None]
         self._signature_end = *map(type, numbers), *options.items(), *map(type, options.values())
+        self._calls: dict[tuple[Spec, ...], Call] = {}  # parameters of one shape then skip the long signature
 
     def __call__(self, targets: Sequence[Tensor], source: Tensor) -> None:
         state = local.state
@@ -50,9 +53,13 @@ class Update:
                 return False
             specs.append(storage.spec)
             nodes.append(storage.node)
-        call = calls.get((self._kernel, *specs, *self._signature_end))
-        if call is None or call.specs != specs[:-1]:
-            return False
+        key = tuple(specs)
+        call = self._calls.get(key)
+        if call is None:
+            call = calls.get((self._kernel, *specs, *self._signature_end))
+            if call is None or call.specs != specs[:-1]:
+                return False
+            self._calls[key] = call
         for target, node in zip(targets, record_several(call, nodes, self._scalars, state)):
             write(target, node)
         return True

@@ -5,10 +5,11 @@ from __future__ import annotations
 from jax import Array
 
 from jtensor import Tensor
+from jtensor._core.updates import Update
 from jtensor.optim._elementwise import (
     ElementwiseOptimizer,
     Group,
-    apply_rule,
+    apply_update,
     full_state,
     loss_gradient,
     penalty,
@@ -71,23 +72,19 @@ class SGD(ElementwiseOptimizer):
             },
         )
 
-    def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        operands = (grad, penalty(group), float(group["lr"]))
-        momentum = float(group["momentum"])
+    def _update_group(self, pairs: list[tuple[Tensor, Tensor]], group: Group) -> None:
+        numbers, momentum = (penalty(group), float(group["lr"])), float(group["momentum"])
         if not momentum:
-            apply_rule(_sgd_rule, (param,), operands, maximize=group["maximize"])
+            update = Update(_sgd_rule, numbers, maximize=group["maximize"])
+            for param, grad in pairs:
+                apply_update(update, (param,), grad)
             return
-        state = self.state[param]
-        velocity = state.get("momentum_buffer")
-        if velocity is None:
-            velocity = state["momentum_buffer"] = full_state(param)
-            gain = 1.0  # The first gradient is not dampened.
-        else:
-            gain = 1 - float(group["dampening"])
-        apply_rule(
-            _momentum_rule,
-            (param, velocity),
-            (*operands, momentum, gain),
-            nesterov=group["nesterov"],
-            maximize=group["maximize"],
+        first, later = (
+            Update(_momentum_rule, (*numbers, momentum, gain), nesterov=group["nesterov"], maximize=group["maximize"])
+            for gain in (1.0, 1 - float(group["dampening"]))  # The first gradient is not dampened.
         )
+        for param, grad in pairs:
+            state, update = self.state[param], later
+            if state.get("momentum_buffer") is None:
+                state["momentum_buffer"], update = full_state(param), first
+            apply_update(update, (param, state["momentum_buffer"]), grad)
