@@ -7,7 +7,8 @@ import random
 import pytest
 import torch
 from oracle import matches_pytorch
-from scoring import ENTRIES, carried, flat, mapped, seeded, values
+from running import carried, flat, mapped, values
+from scoring import ENTRIES, portable, seeded
 
 import jtensor
 
@@ -22,7 +23,7 @@ def dtypes_of(library, action):
 def op_dtypes(library, name, sample, dtype):
     def carry(value):
         is_float = isinstance(value, torch.Tensor) and value.dtype is torch.float32
-        return carried(library, value.to(dtype) if is_float else value, grad=False)
+        return carried(library, portable(value.to(dtype) if is_float else value), grad=False)
 
     args, kwargs = mapped(carry, [[sample.input, *sample.args], dict(sample.kwargs)])
     return dtypes_of(library, functools.partial(values, library, name, args, kwargs))
