@@ -7,7 +7,7 @@ import random
 import pytest
 import torch
 from oracle import matches_pytorch
-from running import carried, flat, mapped, values
+from running import Data, carried, flat, mapped, values
 from scoring import ENTRIES, portable, seeded
 
 import jtensor
@@ -20,13 +20,24 @@ def dtypes_of(library, action):
         return [str(each.dtype) for each in flat(action()) if isinstance(each, library.Tensor)]
 
 
-def op_dtypes(library, name, sample, dtype):
-    def carry(value):
-        is_float = isinstance(value, torch.Tensor) and value.dtype is torch.float32
-        return carried(library, portable(value.to(dtype) if is_float else value), grad=False)
-
-    args, kwargs = mapped(carry, [[sample.input, *sample.args], dict(sample.kwargs)])
+def op_dtypes(library, name, sample):
+    args, kwargs = mapped(functools.partial(carried, library, grad=False), sample)
     return dtypes_of(library, functools.partial(values, library, name, args, kwargs))
+
+
+def in_dtype(sample, dtype):
+    def cast(value):
+        is_float = isinstance(value, Data) and value.dtype == "torch.float32"
+        return Data(str(dtype), value.array, False) if is_float else value
+
+    return mapped(cast, sample)
+
+
+def test_the_sweep_sees_autocast():
+    product = next(op for op in ENTRIES if op.name == "mm")
+    sample = portable(next(seeded(product.sample_inputs_func(product, "cpu", torch.float32, False))))
+    assert op_dtypes(torch, "mm", sample) == ["torch.bfloat16"]
+    assert op_dtypes(torch, "neg", in_dtype([sample[0][:1], {}], torch.bfloat16)) == ["torch.bfloat16"]
 
 
 @pytest.mark.parametrize(
@@ -40,10 +51,11 @@ def test_op(op):
         random.Random(0).sample(samples, bool(samples)), (torch.float32, torch.bfloat16)
     ):
         try:
-            expected = op_dtypes(torch, op.name, sample, dtype)
+            given = in_dtype(portable(sample), dtype)
+            expected = op_dtypes(torch, op.name, given)
         except Exception:
             continue
-        assert op_dtypes(jtensor, op.name, sample, dtype) == expected, dtype
+        assert op_dtypes(jtensor, op.name, given) == expected, dtype
 
 
 def packed(torch, x):
