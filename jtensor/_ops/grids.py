@@ -76,7 +76,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     size = len(input)
     count = _binomial(size + r - 1 if with_replacement else size, r) if r else 0
     if not count:
-        return input.new_empty((0, r) if r else 0)
+        return input[:0].reshape(0, r).clone() if r else input.new_empty(0)  # with no rows, it is still on the tape
     check_allocation(contiguous_spec((count, r), dtypes.int64, CPU))
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
     positions = np.fromiter(itertools.chain.from_iterable(choose(range(size), r)), np.int64, count * r)

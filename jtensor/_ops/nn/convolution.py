@@ -161,7 +161,7 @@ def _result_order(shape: Shape, operands: Sequence[Spec], *, groups: int, **size
         # Only oneDNN has 3-D kernels for this format, and PyTorch does not call it for float64, little work
         # or an output padding as wide as the stride.
         is_large = groups > 1 or batch[0][0] > 1 or min(weight.shape[-2:]) > 3 or math.prod(batch[0][:4]) > 20480
-        overhangs = any(extra >= step for extra, step in zip(sizes.get("output_padding", ()), sizes["stride"]))
+        overhangs = any(extra >= step for extra, step in zip(sizes.get("extra", ()), sizes["stride"]))
         if input.dtype is dtypes.float64 or overhangs or not is_large:
             return None
     return [axis - added for axis in channels_last_order(rank + 2)[added:]]
