@@ -3,6 +3,7 @@
 import functools
 import os
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -51,5 +52,7 @@ def test_every_family_of_ops_compiles(python):
     assert output_of(python, TESTS / "opinfo" / "replay.py", "compile", pickle.dumps(chosen)).decode() == ""
 
 
-def test_nearly_every_entry_has_a_sample():
-    assert sum(not trials for trials in samples().values()) <= 5
+def test_entries_have_samples():
+    """Only those that OpInfo calls through wrappers of its own have none; `without_pytorch.samplers` has most."""
+    wrapped = "cauchy|exponential|geometric|log_normal|in_place|uniform|lowrank|slice|chunked|distance_loss|cudnn"
+    assert [name for name, trials in samples().items() if not trials and not re.search(wrapped, name)] == []

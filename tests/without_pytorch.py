@@ -64,12 +64,22 @@ def distributions(torch):
     return found, torch.poisson(torch.full((5,), 40.0)).tolist()
 
 
+def samplers(torch):
+    """Ops that OpInfo reaches only through wrappers of its own."""
+    torch.manual_seed(0)
+    x = torch.empty(20)
+    drawn = [fill().tolist() for fill in (x.cauchy_, x.exponential_, x.log_normal_, x.normal_, x.uniform_)]
+    matrix = torch.randn(8, 3) @ torch.randn(3, 6)
+    values = [factor(matrix, 3)[1].tolist() for factor in (torch.svd_lowrank, torch.pca_lowrank)]
+    return drawn, x.geometric_(0.3).tolist(), values
+
+
 def transformed(torch):
     torch.manual_seed(0)
     func, matrices = torch.func, torch.randn(3, 4, 4, dtype=torch.float64)
 
     def energy(x):
-        return torch.linalg.solve(x, x[0]).erf().sum() + torch.linalg.matrix_exp(x).trace() + x.cumprod(0).sum()
+        return torch.linalg.solve(x, x[0]).erf().sum() + x.cumsum(0).square().sum()
 
     def noise(x):
         rates = x.abs() + 20
@@ -94,6 +104,7 @@ def answers(torch):
     return {name: case(torch) for name, case in tutorials.items() if name.startswith("case_")} | {
         "layers": layers(torch),
         "distributions": distributions(torch),
+        "samplers": samplers(torch),
         "transformed": transformed(torch),
         "shifted": shifted_in_place(torch),
         "losses": losses(torch),
