@@ -110,3 +110,14 @@ def cpu_options(large_products: bool) -> dict[str, Any]:
         fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_products else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
         options["xla_cpu_experimental_ynn_fusion_type"] = fusions
     return options
+
+
+def compiled(lowered: Any, options: dict[str, Any] | None) -> Any:
+    """Compile a program. The CPU makes one kernel of a small loop, which is faster but fails if it holds a barrier."""
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        if "opt-barrier" not in str(error) or not options or "xla_disable_hlo_passes" not in options:
+            raise
+        disabled = options["xla_disable_hlo_passes"] + ",small-while-loop-hoisting"
+        return lowered.compile(options | {"xla_disable_hlo_passes": disabled})

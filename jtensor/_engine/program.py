@@ -83,7 +83,9 @@ def _compile(
         # Plugins that cannot take donations, Metal's among them, would warn at every compilation.
         warnings.filterwarnings("ignore", "Some donated buffers were not usable")
         large_products = cost.mostly_large_products([each.cost for each in steps])
-        executable = jitted.lower(*types).compile(compat.cpu_options(large_products) if _runs_on_cpu(place) else None)
+        executable = compat.compiled(
+            jitted.lower(*types), compat.cpu_options(large_products) if _runs_on_cpu(place) else None
+        )
     seconds = time.perf_counter() - start
     counters.compilations += 1
     counters.compile_seconds += seconds
