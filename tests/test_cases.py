@@ -12,6 +12,8 @@ CPU_ONLY = {
     # They name the device, or call `.numpy()`.
     "attributes", "device_selection", "custom_function_runs_python_each_time", "numpy_operands_and_refusals",
     "numpy_result_is_writable_and_shared", "numpy_round_trip",
+    # They turn autocast on for the CPU, or share NumPy's memory.
+    "autocast_conv_bias_gradient_once_hot", "autocast_result_dtypes", "channel_means_of_a_photo", "complex64_long_sums",
     # They expect a bad index to raise at the call, and never read the result.
     "bad_index_raises_at_the_call", "gather_and_masks",
     # It expects float64 to get as far as a matrix product.

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 from jax._src import api, compiler, xla_bridge
-from jax._src.interpreters import pxla
+from jax._src.interpreters import partial_eval, pxla
 from jax._src.lax import special
 from jax._src.lib import xla_client
 from jax.extend.core import Literal, jaxpr_as_fun
@@ -38,6 +38,12 @@ def sharding_on(device: Any) -> jax.sharding.Sharding:
 
 def backends_started() -> bool:
     return xla_bridge.backends_are_initialized()
+
+
+def forget_traces() -> None:
+    """Empty the cache in which newer versions keep every trace of every `jax.numpy` function, with no bound."""
+    if cached := getattr(partial_eval, "trace_to_jaxpr", None):
+        getattr(cached, "cache_clear", lambda: None)()
 
 
 def abandon_backends() -> None:

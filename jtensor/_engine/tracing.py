@@ -14,6 +14,10 @@ from jax.ad_checkpoint import checkpoint_name
 from jtensor._engine import compat, forking, platforms
 from jtensor._engine.node import ArrayType
 
+TRACES_KEPT = 2048  # in JAX's cache, so that memory reaches a plateau under ever-new shapes
+
+_traces = itertools.count(1)
+
 # Primitives that only wrap a jaxpr, and the parameter that holds it.
 _WRAPPERS = {
     "jit": "jaxpr",
@@ -129,6 +133,8 @@ def trace(
 ) -> tuple[Trace, bool]:
     """Trace `function`; also return whether it gives a tuple."""
     platforms.spare_gpu_memory()
+    if next(_traces) % TRACES_KEPT == 0:
+        compat.forget_traces()
     several = False
     errors: list[Exception] = []
 

@@ -7,11 +7,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
+import numpy as np
 import pytest
 from oracle import in_mode
 
 import jtensor as torch
-from jtensor._engine import program
+from jtensor._engine import program, tracing
+from jtensor._engine.node import ArrayType
 
 
 def growth_in_objects(turn, warm, count):
@@ -34,6 +36,22 @@ def test_a_hundred_thousand_steps_with_no_read_keep_memory_flat():
 def test_ever_new_shapes_keep_memory_flat():
     with in_mode("auto"):
         assert growth_in_objects(lambda index: (torch.ones(index + 2)[1:] * 2)[0].item(), 10_000, 10_000) < 50_000
+
+
+def test_jax_does_not_keep_the_trace_of_every_shape(monkeypatch):
+    def live_jaxprs():
+        gc.collect()
+        return sum(type(each).__name__ == "Jaxpr" for each in gc.get_objects())
+
+    def trace_sums(lengths):
+        for length in lengths:
+            tracing.trace(lambda x: x.sum(), [ArrayType((length,), np.dtype("float32"))])
+
+    monkeypatch.setattr(tracing, "TRACES_KEPT", 100)
+    trace_sums(range(2300))  # which fills the caches that are bounded
+    before = live_jaxprs()
+    trace_sums(range(2300, 3000))
+    assert live_jaxprs() - before < 200
 
 
 def test_depth_needs_no_recursion_to_run_or_to_be_freed():
