@@ -9,6 +9,7 @@ from typing import Any
 
 from jax import Array, lax
 
+from jtensor._engine import compat
 from jtensor._engine.tracing import in_memory, transposed_in_memory
 
 LARGE_WEIGHT = 2**16  # elements
@@ -23,6 +24,8 @@ def quicker(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Arr
         one = product(lax.squeeze(x, batch), lax.squeeze(y, batch), dimension_numbers=(summed, ((), ())))
         return lax.expand_dims(one, batch)
     if batch or not 0 < count < min(x.ndim, y.ndim):
+        return None
+    if not compat.KEEPS_BARRIERS:  # old versions fail on a barrier between a product and its transpose
         return None
     if tuple(left) == tuple(right) == tuple(range(count)):
         return _over_rows(product, x, y, count)
