@@ -7,10 +7,31 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from jtensor import _C
-from jtensor._aliasing import alias_as_torch
+from jtensor._compat.einops import register_backend as _register_einops_backend
+from jtensor._compat.foreach import foreach_functions as _make_foreach_functions
+from jtensor._compat.import_hook import alias_as_torch
+from jtensor._compat.missing_names import explain_missing_names as _explain_missing_names
+from jtensor._compat.missing_names import lacking as _refuse
+from jtensor._compat.process import (
+    are_deterministic_algorithms_enabled,
+    get_num_threads,
+    is_deterministic_algorithms_warn_only_enabled,
+    set_num_threads,
+    use_deterministic_algorithms,
+)
 from jtensor._conveniences import _assert, get_device_module, set_default_tensor_type, typename
-from jtensor._core.autocast import autocast, get_autocast_dtype, is_autocast_enabled
-from jtensor._core.generator import (
+from jtensor._core.api.exports import publish as _publish
+from jtensor._core.api.printing import set_printoptions
+from jtensor._core.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from jtensor._core.dispatch.autocast import autocast, get_autocast_dtype, is_autocast_enabled
+from jtensor._core.random.generator import (
     Generator,
     default_generator,
     get_rng_state,
@@ -19,33 +40,12 @@ from jtensor._core.generator import (
     seed,
     set_rng_state,
 )
-from jtensor._core.grad_mode import (
-    enable_grad,
-    inference_mode,
-    is_grad_enabled,
-    is_inference_mode_enabled,
-    no_grad,
-    set_grad_enabled,
-)
-from jtensor._core.printing import set_printoptions
-from jtensor._core.publishing import publish as _publish
-from jtensor._einops import register_backend as _register_einops_backend
 from jtensor._engine.program import OutOfMemoryError
-from jtensor._foreach import foreach_functions as _make_foreach_functions
-from jtensor._functions import *
-from jtensor._lacking import explain_missing_names as _explain_missing_names
-from jtensor._lacking import lacking as _refuse
-from jtensor._ops.legacy import tensor_type as _tensor_type
-from jtensor._ops.storages import TypedStorage, UntypedStorage
-from jtensor._process import (
-    are_deterministic_algorithms_enabled,
-    get_num_threads,
-    is_deterministic_algorithms_warn_only_enabled,
-    set_num_threads,
-    use_deterministic_algorithms,
-)
-from jtensor._reductions import register_reductions as _register_reductions
+from jtensor._generated.functions import *
+from jtensor._ops.creation.legacy import tensor_type as _tensor_type
+from jtensor._ops.methods.storages import TypedStorage, UntypedStorage
 from jtensor._tensor import Tensor
+from jtensor._tensor.process_sharing import register_reductions as _register_reductions
 from jtensor._types.device import device
 from jtensor._types.dtypes import (
     bfloat16,

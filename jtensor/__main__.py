@@ -1,6 +1,6 @@
 """`python -m jtensor`."""
 
-from jtensor._command import main
+from jtensor._compat.cli import main
 
 if __name__ == "__main__":
     main()

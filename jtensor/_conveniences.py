@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 import jtensor
-from jtensor._ops.legacy import TensorType
-from jtensor._ops.settings import set_default_device, set_default_dtype
+from jtensor._ops.creation.legacy import TensorType
+from jtensor._ops.defaults import set_default_device, set_default_dtype
 from jtensor._types.device import device as Device
 
 

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._core.base import Counter, Tensor, alias
-from jtensor._engine import platforms
-from jtensor._ops.creation import empty_strided
-from jtensor._ops.reinterpreting import checked_layout
-from jtensor._ops.storages import StorageView, TypedStorage, UntypedStorage, storage_of_array, take_shape_of
+from jtensor._core.tensor_impl import Counter, Tensor, alias
+from jtensor._engine import devices
+from jtensor._ops.creation.factories import empty_strided
+from jtensor._ops.methods.storages import StorageView, TypedStorage, UntypedStorage, storage_of_array, take_shape_of
+from jtensor._ops.shape.as_strided import checked_layout
 from jtensor._types import dtypes
 from jtensor._types.spec import contiguous_spec
 
 
 def _rebuild_storage(data: bytes, dtype: dtypes.dtype | None, device: str) -> StorageView:
     element = dtype or dtypes.uint8
-    storage = storage_of_array(np.frombuffer(data, element._numpy).copy(), platforms.resolve(device))
+    storage = storage_of_array(np.frombuffer(data, element._numpy).copy(), devices.resolve(device))
     return (UntypedStorage if dtype is None else TypedStorage)._on(storage, element)
 
 

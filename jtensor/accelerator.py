@@ -8,20 +8,20 @@ from typing import Any
 from jtensor import cuda as _cuda
 from jtensor._devices import memory as _memory
 from jtensor._devices import of_type as _of_type
-from jtensor._engine import evaluation as _evaluation
-from jtensor._engine import platforms as _platforms
+from jtensor._engine import devices as _devices
+from jtensor._engine import scheduler as _scheduler
 from jtensor._types.device import device as _device
 
 
 def current_accelerator(check_available: bool = False) -> _device | None:
     """Return the type of accelerator as a device, or None if there is none."""
-    return next((_device(kind) for kind in ("cuda", "mps") if _platforms.jax_devices(kind)), None)
+    return next((_device(kind) for kind in ("cuda", "mps") if _devices.jax_devices(kind)), None)
 
 
 def _place(device: Any = None) -> _device:
     kind = current_accelerator()
     if kind is None:
-        raise RuntimeError(f"no accelerator is available: {'; or, '.join(_platforms.INSTALL_HINTS.values())}")
+        raise RuntimeError(f"no accelerator is available: {'; or, '.join(_devices.INSTALL_HINTS.values())}")
     return _of_type(kind.type, device)
 
 
@@ -32,7 +32,7 @@ def is_available() -> bool:
 
 def device_count() -> int:
     """Return the number of accelerators."""
-    return len(_platforms.jax_devices(_place().type)) if is_available() else 0
+    return len(_devices.jax_devices(_place().type)) if is_available() else 0
 
 
 def current_device_index() -> int:
@@ -53,7 +53,7 @@ def device_index(device: int | None, /) -> _contextlib.AbstractContextManager[No
 
 def synchronize(device: Any = None, /) -> None:
     """Wait until an accelerator has done all its work."""
-    _evaluation.synchronize(_place(device))
+    _scheduler.synchronize(_place(device))
 
 
 def memory_allocated(device_index: Any = None, /) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jtensor._engine import evaluation as _evaluation
+from jtensor._engine import scheduler as _scheduler
 
 
 def is_available() -> bool:
@@ -22,4 +22,4 @@ def current_device() -> str:
 
 def synchronize(device: Any = None) -> None:
     """Compute everything that this thread has recorded."""
-    _evaluation.flush()
+    _scheduler.flush()

@@ -1,7 +1,7 @@
 """Discrete Fourier transforms."""
 
 # ruff: noqa: F401
-from jtensor._core.publishing import publish as _publish
+from jtensor._core.api.exports import publish as _publish
 from jtensor._ops.spectral.frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from jtensor._ops.spectral.transforms import (
     fft,

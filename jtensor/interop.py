@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jtensor._core.access import from_host
-from jtensor._core.generator import TracedKeys
-from jtensor._core.jax_arrays import computed, from_jax, to_jax
-from jtensor._core.named_results import RESULT_TYPES
-from jtensor._core.publishing import publish as _publish
-from jtensor._core.pure_calls import call_pure
-from jtensor._core.staging import Recording, stage
-from jtensor._engine import compat, platforms
+from jtensor._core.api.exports import publish as _publish
+from jtensor._core.api.return_types import RESULT_TYPES
+from jtensor._core.dispatch.jax_call import call_pure
+from jtensor._core.dispatch.staging import Recording, stage
+from jtensor._core.random.generator import TracedKeys
+from jtensor._core.storage.access import from_host
+from jtensor._core.storage.jax_interop import computed, from_jax, to_jax
+from jtensor._engine import compat, devices
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
@@ -58,7 +58,7 @@ def as_jax_function(function: Callable[..., Any], *, device: Any = None) -> Call
         # Without JAX's 64-bit mode its integers are int32, where PyTorch code expects int64.
         widened = {} if jax.config.read("jax_enable_x64") else {np.dtype("int32"): np.dtype("int64")}
         types = [dtypes.from_numpy(widened.get(each.dtype, each.dtype)) for each in arrays]
-        specs = [contiguous_spec(each.shape, dtype, platforms.resolve(device)) for each, dtype in zip(arrays, types)]
+        specs = [contiguous_spec(each.shape, dtype, devices.resolve(device)) for each, dtype in zip(arrays, types)]
         stream = TracedKeys("a random op in a function from as_jax_function needs a JAX key: pass one as rng_key=")
         returned: list[Any] = []
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import secrets as _secrets
 from typing import Any
 
-from jtensor._core import generator as _generator
+from jtensor._core.random import generator as _generator
 from jtensor._devices import memory as _memory
 from jtensor._devices import of_type as _of_type
 from jtensor._devices import streams as _streams
-from jtensor._engine import evaluation as _evaluation
-from jtensor._engine import platforms as _platforms
+from jtensor._engine import devices as _devices
+from jtensor._engine import scheduler as _scheduler
 from jtensor._tensor import Tensor
 
 
@@ -22,7 +22,7 @@ class Event(_streams.Event):
 
 def device_count() -> int:
     """Return 1 if there is an Apple GPU, and 0 otherwise."""
-    return len(_platforms.jax_devices("mps"))
+    return len(_devices.jax_devices("mps"))
 
 
 def is_available() -> bool:
@@ -32,7 +32,7 @@ def is_available() -> bool:
 
 def synchronize() -> None:
     """Wait until the GPU has done all its work."""
-    _evaluation.synchronize(_of_type("mps"))
+    _scheduler.synchronize(_of_type("mps"))
 
 
 def manual_seed(seed: int) -> None:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from jtensor._core import intercepting, overriding
+from jtensor._core.api import intercepting, torch_function
 from jtensor._tensor import Tensor, get_default_nowrap_functions
 
 __all__ = [
@@ -18,7 +18,7 @@ __all__ = [
 
 def has_torch_function(relevant_args: Iterable[Any], /) -> bool:
     """Return whether a mode or one of these arguments would take over a call."""
-    return overriding.in_mode() or bool(overriding.overriders(relevant_args))
+    return torch_function.in_mode() or bool(torch_function.overriders(relevant_args))
 
 
 def has_torch_function_variadic(*relevant_args: Any) -> bool:
@@ -33,7 +33,7 @@ def handle_torch_function(
     public_api: Callable[..., Any], relevant_args: Iterable[Any], *args: Any, **kwargs: Any
 ) -> Any:
     """Hand the call `public_api(*args, **kwargs)` to those among `relevant_args` that override it."""
-    return overriding.dispatch(public_api, overriding.overriders(relevant_args), args, kwargs)
+    return torch_function.dispatch(public_api, torch_function.overriders(relevant_args), args, kwargs)
 
 
 def wrap_torch_function(dispatcher: Callable[..., Iterable[Any]]) -> Callable[..., Any]:
@@ -78,11 +78,11 @@ class TorchFunctionMode:
 
     def __enter__(self) -> Self:
         intercepting.start()
-        overriding.switches.modes.append(self)
+        torch_function.switches.modes.append(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        overriding.switches.modes.pop()
+        torch_function.switches.modes.pop()
 
 
 class BaseTorchFunctionMode(TorchFunctionMode):

@@ -1,6 +1,6 @@
 """The named tuples that ops return, such as `return_types.max`."""
 
-from jtensor._core.named_results import RESULT_TYPES as _RESULT_TYPES
+from jtensor._core.api.return_types import RESULT_TYPES as _RESULT_TYPES
 
 
 def __getattr__(name: str) -> type:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses as _dataclasses
 
-from jtensor._engine import evaluation as _evaluation
-from jtensor._engine import platforms as _platforms
+from jtensor._engine import devices as _devices
+from jtensor._engine import scheduler as _scheduler
 from jtensor._engine import state as _state
 
 __all__ = ["emulate", "flush", "get_mode", "set_mode", "stats"]
@@ -33,9 +33,9 @@ def set_mode(mode: str) -> None:
 
 def flush() -> None:
     """Compute everything that this thread has recorded."""
-    _evaluation.flush()
+    _scheduler.flush()
 
 
 def emulate(devices: str) -> None:
     """Back accelerators, as in "mps,cuda:2", with separate XLA CPU devices. Call it before JAX starts."""
-    _platforms.emulate(devices)
+    _devices.emulate(devices)

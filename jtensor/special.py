@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from jtensor._core.base import Tensor as _Tensor
-from jtensor._core.publishing import publish as _publish
-from jtensor._ops.bessel import (
+from jtensor._core.api.exports import publish as _publish
+from jtensor._core.tensor_impl import Tensor as _Tensor
+from jtensor._ops.pointwise.exponentials import entr, exp2, expm1, log1p, logit, xlog1py, xlogy
+from jtensor._ops.pointwise.exponentials import sigmoid as expit
+from jtensor._ops.pointwise.rounding import round
+from jtensor._ops.pointwise.trigonometry import sinc
+from jtensor._ops.reduction.logsumexp import logsumexp
+from jtensor._ops.special.bessel import (
     airy_ai,
     bessel_j0,
     bessel_j1,
@@ -20,16 +25,13 @@ from jtensor._ops.bessel import (
     scaled_modified_bessel_k1,
     spherical_bessel_j0,
 )
-from jtensor._ops.error_functions import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
-from jtensor._ops.exponentials import entr, exp2, expm1, log1p, logit, xlog1py, xlogy
-from jtensor._ops.exponentials import sigmoid as expit
-from jtensor._ops.gamma_functions import digamma, polygamma, zeta
-from jtensor._ops.gamma_functions import igamma as gammainc
-from jtensor._ops.gamma_functions import igammac as gammaincc
-from jtensor._ops.gamma_functions import lgamma as gammaln
-from jtensor._ops.gamma_functions import mvlgamma as multigammaln
-from jtensor._ops.log_sums import logsumexp
-from jtensor._ops.polynomials import (
+from jtensor._ops.special.erf import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
+from jtensor._ops.special.gamma import digamma, polygamma, zeta
+from jtensor._ops.special.gamma import igamma as gammainc
+from jtensor._ops.special.gamma import igammac as gammaincc
+from jtensor._ops.special.gamma import lgamma as gammaln
+from jtensor._ops.special.gamma import mvlgamma as multigammaln
+from jtensor._ops.special.polynomials import (
     chebyshev_polynomial_t,
     chebyshev_polynomial_u,
     chebyshev_polynomial_v,
@@ -43,8 +45,6 @@ from jtensor._ops.polynomials import (
     shifted_chebyshev_polynomial_v,
     shifted_chebyshev_polynomial_w,
 )
-from jtensor._ops.rounding import round
-from jtensor._ops.trigonometry import sinc
 from jtensor._types.dtypes import dtype as _dtype
 
 __all__ = [

@@ -1,5 +1,5 @@
 """The memory that tensors are views of."""
 
-from jtensor._ops.storages import TypedStorage, UntypedStorage
+from jtensor._ops.methods.storages import TypedStorage, UntypedStorage
 
 __all__ = ["TypedStorage", "UntypedStorage"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._ops.from_data import tensor
+from jtensor._ops.creation.from_data import tensor
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 

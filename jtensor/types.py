@@ -7,8 +7,8 @@ from builtins import bool as _bool
 from builtins import float as _float
 from builtins import int as _int
 
-from jtensor._ops.storages import TypedStorage as _TypedStorage
-from jtensor._ops.storages import UntypedStorage as _UntypedStorage
+from jtensor._ops.methods.storages import TypedStorage as _TypedStorage
+from jtensor._ops.methods.storages import UntypedStorage as _UntypedStorage
 from jtensor._tensor import Tensor
 from jtensor._types.device import device as _device
 from jtensor._types.dtypes import dtype as _dtype

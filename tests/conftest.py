@@ -6,8 +6,8 @@ import pytest
 from oracle import MODES, in_mode
 
 import jtensor
-from jtensor._core import generator
-from jtensor._ops import draws, sampling
+from jtensor._core.random import generator
+from jtensor._ops.random import draws, sampling
 from jtensor._types.device import CPU
 
 

@@ -1,4 +1,4 @@
-"""Write jtensor/_methods.py and jtensor/_functions.py from the `__all__` of every module under jtensor/_ops.
+"""Write the modules in jtensor/_generated from the `__all__` of every module under jtensor/_ops.
 
 PyTorch decides where each name goes: into the package if `torch` has it, onto Tensor if `torch.Tensor` has it, and
 with a derived in-place form if `torch.Tensor` has that. `<name>_method` and `<name>_property` bind on Tensor only.
@@ -50,8 +50,8 @@ def methods_of(owners):
 
 def methods_source(methods):
     modules = sorted({module for module, _ in methods.values()})
-    lines = [f'"""The ops as methods. {NOTICE}"""', "from jtensor._core.base import TensorBase"]
-    lines.append("from jtensor._core.writing import inplace")
+    lines = [f'"""The ops as methods. {NOTICE}"""', "from jtensor._core.tensor_impl import TensorBase"]
+    lines.append("from jtensor._core.dispatch.write import inplace")
     for module in modules:
         package, _, leaf = f"jtensor._ops.{module}".rpartition(".")
         lines.append(f"from {package} import {leaf} as {local_name(module)}")
@@ -67,7 +67,7 @@ def functions_source(owners, methods):
     in_place = sorted(
         name for name in methods if name[-1] == "_" != name[0] and hasattr(torch, name) and name not in owners
     )
-    lines = [f'"""The ops as functions. {NOTICE}"""', "from jtensor._methods import Methods"]
+    lines = [f'"""The ops as functions. {NOTICE}"""', "from jtensor._generated.methods import Methods"]
     lines += [f"from jtensor._ops.{module} import {name}" for name, module in functions.items()]
     lines += [f"{name} = Methods.{name}" for name in in_place]
     return "\n".join([*lines, f"__all__ = {sorted([*functions, *in_place])}"])
@@ -86,9 +86,9 @@ def main():
     suffixed = ("_method", "_property")
     if unknown := [n for n in owners if not (hasattr(torch, n) or hasattr(torch.Tensor, n) or n.endswith(suffixed))]:
         sys.exit(f"PyTorch has neither a function nor a method called {', '.join(unknown)}")
-    sources = {"_methods.py": methods_source(methods), "_functions.py": functions_source(owners, methods)}
+    sources = {"methods.py": methods_source(methods), "functions.py": functions_source(owners, methods)}
     for name, source in sources.items():
-        path = PACKAGE / name
+        path = PACKAGE / "_generated" / name
         if "--check" not in sys.argv:
             path.write_text(tidied(source, path))
         elif path.read_text() != tidied(source, path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtensor._engine import evaluation, platforms
+from jtensor._engine import devices, scheduler
 from jtensor._types.device import device
 
 _seen: dict[device, int] = {}  # the most that was found in use since the last reset
@@ -10,9 +10,9 @@ _peak_at_reset: dict[device, int] = {}
 
 
 def _statistics(place: device) -> dict[str, int]:
-    evaluation.synchronize(place)
-    found = platforms.jax_device(place).memory_stats()
-    found = found or {"bytes_in_use": sum(array.nbytes for array in platforms.live_arrays(place))}
+    scheduler.synchronize(place)
+    found = devices.jax_device(place).memory_stats()
+    found = found or {"bytes_in_use": sum(array.nbytes for array in devices.live_arrays(place))}
     _seen[place] = max(_seen.get(place, 0), found["bytes_in_use"])
     return found
 
@@ -43,4 +43,4 @@ def reset_peak(place: device) -> None:
 
 def limit(place: device) -> int:
     """Return the bytes that JAX may use."""
-    return (platforms.jax_device(place).memory_stats() or {}).get("bytes_limit") or platforms.host_memory()
+    return (devices.jax_device(place).memory_stats() or {}).get("bytes_limit") or devices.host_memory()

@@ -6,7 +6,7 @@ import importlib.metadata
 import platform
 
 import jtensor
-from jtensor._engine import platforms
+from jtensor._engine import devices
 from jtensor._types.device import device
 
 
@@ -28,10 +28,10 @@ def print_report() -> bool:
     jtensor.runtime.set_mode("compile")  # so that the CPU's check goes through XLA too
     verdicts = []
     for kind in ("cpu", "cuda", "mps"):
-        count = 1 if kind == "cpu" else len(platforms.jax_devices(kind))
-        for place in (platforms.resolve(device(kind, index)) for index in range(count)):
+        count = 1 if kind == "cpu" else len(devices.jax_devices(kind))
+        for place in (devices.resolve(device(kind, index)) for index in range(count)):
             verdicts.append(_check(place))
-            print(f"{place!s:7} {platforms.name_of(place)}: {verdicts[-1]}")
+            print(f"{place!s:7} {devices.name_of(place)}: {verdicts[-1]}")
         if not count:
-            print(f"{kind:7} not available: {platforms.INSTALL_HINTS[kind]}")
+            print(f"{kind:7} not available: {devices.INSTALL_HINTS[kind]}")
     return set(verdicts) == {"ok"}

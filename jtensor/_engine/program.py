@@ -14,16 +14,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jtensor._engine import compat, cost, forking, platforms
+from jtensor._engine import compat, cost, devices, forking
 from jtensor._engine.graph import Plan
 from jtensor._engine.node import HOST_TYPES, Node, Pick, Step, own_values, value_of
-from jtensor._engine.rewrites import Rewrite
-from jtensor._engine.rewrites.cpu import ForCpu
-from jtensor._engine.rewrites.narrowing import WithoutFloat64
-from jtensor._engine.rewrites.remedies import CpuRemedies, Remedies
 from jtensor._engine.scalars import Packing
 from jtensor._engine.state import counters, quiet
 from jtensor._engine.tracing import jaxpr_of
+from jtensor._engine.xla_passes import Rewrite
+from jtensor._engine.xla_passes.cpu import ForCpu
+from jtensor._engine.xla_passes.no_float64 import WithoutFloat64
+from jtensor._engine.xla_passes.remedies import CpuRemedies, Remedies
 from jtensor._types.device import CPU, device
 
 ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and copies any other
@@ -38,7 +38,7 @@ def _passes(place: device) -> Rewrite:
 
 
 def _runs_on_cpu(place: device) -> bool:
-    return place is CPU or platforms.is_emulated(place.type)
+    return place is CPU or devices.is_emulated(place.type)
 
 
 class _Body:
@@ -75,7 +75,7 @@ def _compile(
     function: Callable[..., Any], arguments: list[Any], place: device, donated: int, what: str, steps: Sequence[Step]
 ) -> Any:
     """Compile `function` for `place`; its first `donated` arguments give up their buffers."""
-    sharding = platforms.sharding(place)
+    sharding = devices.sharding(place)
     types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
     start = time.perf_counter()
     jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)

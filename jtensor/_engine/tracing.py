@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
-from jtensor._engine import compat, forking, platforms
+from jtensor._engine import compat, devices, forking
 from jtensor._engine.node import ArrayType
 
 TRACES_KEPT = 2048  # in JAX's cache, so that memory reaches a plateau under ever-new shapes
@@ -132,7 +132,7 @@ def trace(
     function: Callable[..., Any], inputs: Sequence[ArrayType], scalar_types: Sequence[np.dtype[Any]] = ()
 ) -> tuple[Trace, bool]:
     """Trace `function`; also return whether it gives a tuple."""
-    platforms.spare_gpu_memory()
+    devices.spare_gpu_memory()
     if next(_traces) % TRACES_KEPT == 0:
         compat.forget_traces()
     several = False

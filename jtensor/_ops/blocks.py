@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from jtensor._core.kernel import Array
+from jtensor._core.kernels.kernel import Array
 from jtensor._types import dtypes, layout
 from jtensor._types.device import CPU, device
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from jtensor._core.autocast import autocast, get_autocast_dtype, is_autocast_enabled
+from jtensor._core.dispatch.autocast import autocast, get_autocast_dtype, is_autocast_enabled
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 

@@ -1,6 +1,6 @@
 """Automatic differentiation."""
 
-from jtensor._core.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from jtensor._core.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from jtensor.autograd import function, functional, grad_mode, graph, profiler
 from jtensor.autograd._anomaly import detect_anomaly, set_detect_anomaly
 from jtensor.autograd._passes import backward, grad

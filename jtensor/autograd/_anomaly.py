@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtensor._core.backward import anomalies
+from jtensor._core.autograd.engine import anomalies
 
 
 def is_anomaly_enabled() -> bool:

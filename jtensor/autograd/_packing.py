@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from jtensor._core import tracking
-from jtensor._core.base import alias
-from jtensor._core.grad_mode import no_grad
-from jtensor._core.kernel import INPUTS, OPERANDS, RESULT
-from jtensor._core.saved import AllRecomputed, Saved, save
-from jtensor._core.tape import Grads, entry_class
-from jtensor._core.tracking import CallEntry
+from jtensor._core.autograd import recording
+from jtensor._core.autograd.grad_mode import no_grad
+from jtensor._core.autograd.graph import Grads, entry_class
+from jtensor._core.autograd.recording import CallEntry
+from jtensor._core.autograd.saved_tensor import AllRecomputed, Saved, save
+from jtensor._core.kernels.kernel import INPUTS, OPERANDS, RESULT
+from jtensor._core.tensor_impl import alias
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 
@@ -35,7 +35,7 @@ class saved_tensors_hooks:
         self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
 
     def __enter__(self) -> None:
-        tracking.after_saving = _pack_entry
+        recording.after_saving = _pack_entry
         _entered.hooks.append(self)
 
     def __exit__(self, *exception: object) -> None:

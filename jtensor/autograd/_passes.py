@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from jtensor._core.backward import run_backward
-from jtensor._core.intercepting import overridable
-from jtensor._core.tracking import edge_of
-from jtensor._ops.gradients import as_tuple, backward_from, roots_and_seeds
-from jtensor._ops.joining import stack
+from jtensor._core.api.intercepting import overridable
+from jtensor._core.autograd.engine import run_backward
+from jtensor._core.autograd.recording import edge_of
+from jtensor._ops.methods.autograd import as_tuple, backward_from, roots_and_seeds
+from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
 
 Tensors = Tensor | Sequence[Tensor]

@@ -7,10 +7,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jtensor._core.backward import call_after_backward, in_backward
-from jtensor._core.base import alias
-from jtensor._core.saved import AllRecomputed, Saved, save
-from jtensor._core.tracking import edge_of
+from jtensor._core.autograd.engine import call_after_backward, in_backward
+from jtensor._core.autograd.recording import edge_of
+from jtensor._core.autograd.saved_tensor import AllRecomputed, Saved, save
+from jtensor._core.tensor_impl import alias
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 from jtensor._types.spec import Spec

@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jtensor._core.base import Tensor
-from jtensor._core.grad_mode import enable_grad
-from jtensor._core.pure_calls import call_pure
-from jtensor._core.staging import Recording, Staged, stage
-from jtensor._core.tape import Entry
-from jtensor._ops.creation import zeros_like
-from jtensor._ops.gradients import rebind
+from jtensor._core.autograd.grad_mode import enable_grad
+from jtensor._core.autograd.graph import Entry
+from jtensor._core.dispatch.jax_call import call_pure
+from jtensor._core.dispatch.staging import Recording, Staged, stage
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.creation.factories import zeros_like
+from jtensor._ops.methods.autograd import rebind
 
 
 def _staged_backward(entry: Entry, outputs: Sequence[Tensor], inputs: dict[int, Tensor]) -> Staged:

@@ -7,16 +7,16 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-from jtensor._core import viewing
-from jtensor._core.grad_mode import no_grad
-from jtensor._core.saved import Saved, check_unchanged, freed_error, restored, save
-from jtensor._core.staging import is_traced
-from jtensor._core.tape import Edge, Entry, Grads
-from jtensor._core.tracking import edge_of
-from jtensor._core.writing import note_overwritten
+from jtensor._core.autograd.grad_mode import no_grad
+from jtensor._core.autograd.graph import Edge, Entry, Grads
+from jtensor._core.autograd.recording import edge_of
+from jtensor._core.autograd.saved_tensor import Saved, check_unchanged, freed_error, restored, save
+from jtensor._core.dispatch import views
+from jtensor._core.dispatch.staging import is_traced
+from jtensor._core.dispatch.write import note_overwritten
 from jtensor._engine.state import local
-from jtensor._ops.creation import filled
-from jtensor._ops.gradients import sum_to_spec
+from jtensor._ops.creation.factories import filled
+from jtensor._ops.methods.autograd import sum_to_spec
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 from jtensor._types.spec import Spec
@@ -124,11 +124,11 @@ class FunctionCtx(Entry):
         # A result that is returned twice stays one tensor, whose gradient all goes to its last place.
         has_own_history = output._edge is not None and output._edge[0] is not self and output._origin is None
         if _among(output, args) or has_own_history:
-            output = viewing.bare_view(output, output._spec, output._offset)
+            output = views.bare_view(output, output._spec, output._offset)
         if output._origin is not None:
             base = output._origin[0]
             shares_an_input = any(isinstance(each, Tensor) and each._storage is base._storage for each in args)
-            output._origin = (base, output._counter.version, viewing.FROM_CUSTOM_FUNCTION) if shares_an_input else None
+            output._origin = (base, output._counter.version, views.FROM_CUSTOM_FUNCTION) if shares_an_input else None
         output._edge = (self, index)
         return output
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jtensor._core.grad_mode import enable_grad
-from jtensor._ops.creation import ones_like, zeros_like
-from jtensor._ops.joining import stack
+from jtensor._core.autograd.grad_mode import enable_grad
+from jtensor._ops.creation.factories import ones_like, zeros_like
+from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
 from jtensor.autograd._passes import grad
 

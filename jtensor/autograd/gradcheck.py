@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._core.grad_mode import enable_grad
-from jtensor._ops.from_data import tensor
-from jtensor._ops.reinterpreting import view_as_real
+from jtensor._core.autograd.grad_mode import enable_grad
+from jtensor._ops.creation.from_data import tensor
+from jtensor._ops.shape.as_strided import view_as_real
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 from jtensor.autograd._passes import grad

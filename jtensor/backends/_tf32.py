@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtensor._core import precision
+from jtensor._core.kernels import precision
 
 
 class Switch:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib as _contextlib
 
-from jtensor._engine import platforms as _platforms
+from jtensor._engine import devices as _devices
 from jtensor.backends._tf32 import Switch as _Switch
 
 
@@ -19,7 +19,7 @@ matmul = _Matmul()
 
 def is_built() -> bool:
     """Return whether JAX has a CUDA device."""
-    return bool(_platforms.jax_devices("cuda"))
+    return bool(_devices.jax_devices("cuda"))
 
 
 def sdp_kernel(

@@ -1,7 +1,7 @@
 """Facts about Apple's GPU."""
 
 from jtensor._devices import of_type as _of_type
-from jtensor._engine import platforms as _platforms
+from jtensor._engine import devices as _devices
 from jtensor.mps import is_available
 
 __all__ = ["get_name", "is_available", "is_built"]
@@ -11,4 +11,4 @@ is_built = is_available
 
 def get_name() -> str:
     """Return the GPU's name, which says so if it is emulated."""
-    return _platforms.name_of(_of_type("mps"))
+    return _devices.name_of(_of_type("mps"))

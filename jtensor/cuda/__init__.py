@@ -10,10 +10,10 @@ from typing import Any
 from jtensor._devices import memory as _memory
 from jtensor._devices import of_type as _of_type
 from jtensor._devices.streams import Event, Stream
-from jtensor._engine import evaluation as _evaluation
-from jtensor._engine import platforms as _platforms
+from jtensor._engine import devices as _devices
+from jtensor._engine import scheduler as _scheduler
 from jtensor._engine.program import OutOfMemoryError
-from jtensor._ops.legacy import tensor_type as _tensor_type
+from jtensor._ops.creation.legacy import tensor_type as _tensor_type
 from jtensor._types import dtypes as _dtypes
 from jtensor.cuda import amp
 from jtensor.cuda.memory import (
@@ -50,7 +50,7 @@ FloatTensor, DoubleTensor = _tensor_type(_dtypes.float32, True), _tensor_type(_d
 
 def device_count() -> int:
     """Return the number of CUDA devices."""
-    return len(_platforms.jax_devices("cuda"))
+    return len(_devices.jax_devices("cuda"))
 
 
 def is_available() -> bool:
@@ -60,7 +60,7 @@ def is_available() -> bool:
 
 def is_initialized() -> bool:
     """Return whether JAX has started with a CUDA device."""
-    return _platforms.compat.backends_started() and is_available()
+    return _devices.compat.backends_started() and is_available()
 
 
 def init() -> None:
@@ -76,33 +76,33 @@ def current_device() -> int:
 def set_device(device: Any) -> None:
     """Set the index that "cuda" stands for in this thread. A negative one changes nothing."""
     if not (isinstance(device, int) and device < 0):
-        _platforms.current_cuda.index = _of_type("cuda", device).index or 0
+        _devices.current_cuda.index = _of_type("cuda", device).index or 0
 
 
 @_contextlib.contextmanager
 def device(device: Any) -> Iterator[None]:
     """Set the current device for a block."""
-    outer = _platforms.current_cuda.index
+    outer = _devices.current_cuda.index
     set_device(-1 if device is None else device)
     try:
         yield
     finally:
-        _platforms.current_cuda.index = outer
+        _devices.current_cuda.index = outer
 
 
 def synchronize(device: Any = None) -> None:
     """Wait until the device has done all its work."""
-    _evaluation.synchronize(_of_type("cuda", device))
+    _scheduler.synchronize(_of_type("cuda", device))
 
 
 def get_device_name(device: Any = None) -> str:
     """Return the device's name, which says so if it is emulated."""
-    return _platforms.name_of(_of_type("cuda", device))
+    return _devices.name_of(_of_type("cuda", device))
 
 
 def get_device_capability(device: Any = None) -> tuple[int, int]:
     """Return the major and minor compute capability; (0, 0) for an emulated device."""
-    major, minor = getattr(_platforms.jax_device(_of_type("cuda", device)), "compute_capability", "0.0").split(".")
+    major, minor = getattr(_devices.jax_device(_of_type("cuda", device)), "compute_capability", "0.0").split(".")
     return int(major), int(minor)
 
 
@@ -118,7 +118,7 @@ class _CudaDeviceProperties:
 def get_device_properties(device: Any = None) -> _CudaDeviceProperties:
     """Return the device's name, capability, multiprocessors, and the memory that JAX may use."""
     place = _of_type("cuda", device)
-    processors = getattr(_platforms.jax_device(place), "core_count", 0)
+    processors = getattr(_devices.jax_device(place), "core_count", 0)
     return _CudaDeviceProperties(
         get_device_name(place), *get_device_capability(place), _memory.limit(place), processors
     )

@@ -7,11 +7,11 @@ from typing import Any
 
 from jtensor._devices import memory as _memory
 from jtensor._devices import of_type as _of_type
-from jtensor._engine import platforms as _platforms
+from jtensor._engine import devices as _devices
 
 
 def _figure(measure: Callable[[Any], int], device: Any) -> int:
-    return measure(_of_type("cuda", device)) if _platforms.jax_devices("cuda") else 0
+    return measure(_of_type("cuda", device)) if _devices.jax_devices("cuda") else 0
 
 
 def memory_allocated(device: Any = None) -> int:

@@ -6,9 +6,9 @@ import secrets as _secrets
 from collections.abc import Iterable
 from typing import Any
 
-from jtensor._core import generator as _generator
+from jtensor._core.random import generator as _generator
 from jtensor._devices import of_type as _of_type
-from jtensor._engine import platforms as _platforms
+from jtensor._engine import devices as _devices
 from jtensor._tensor import Tensor
 
 
@@ -18,7 +18,7 @@ def _default(device: Any = None) -> _generator.Generator:
 
 def manual_seed(seed: int) -> None:
     """Seed the current device, if there is one."""
-    if _platforms.jax_devices("cuda"):
+    if _devices.jax_devices("cuda"):
         _default().manual_seed(int(seed))
 
 
@@ -54,7 +54,7 @@ def set_rng_state(new_state: Tensor, device: Any = "cuda") -> None:
 
 def get_rng_state_all() -> list[Tensor]:
     """Return the state of every device's generator."""
-    return [get_rng_state(index) for index in range(len(_platforms.jax_devices("cuda")))]
+    return [get_rng_state(index) for index in range(len(_devices.jax_devices("cuda")))]
 
 
 def set_rng_state_all(new_states: Iterable[Tensor]) -> None:

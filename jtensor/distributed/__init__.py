@@ -3,8 +3,7 @@
 # ruff: noqa: F401
 import typing as _typing
 
-from jtensor._core.publishing import publish as _publish
-from jtensor._engine.peers import DistBackendError, DistError, DistNetworkError
+from jtensor._core.api.exports import publish as _publish
 from jtensor.distributed._collectives import (
     ReduceOp,
     Work,
@@ -38,6 +37,7 @@ from jtensor.distributed._group import (
     is_torchelastic_launched,
 )
 from jtensor.distributed._objects import all_gather_object, broadcast_object_list, gather_object
+from jtensor.distributed._peers import DistBackendError, DistError, DistNetworkError
 
 
 def _unsupported(name: str) -> _typing.Callable[..., _typing.NoReturn]:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._core.access import from_host, host_array
-from jtensor._engine.peers import Peers
+from jtensor._core.storage.access import from_host, host_array
 from jtensor._tensor import Tensor
 from jtensor.distributed._group import ProcessGroup, world
+from jtensor.distributed._peers import Peers
 
 Group = ProcessGroup | None
 

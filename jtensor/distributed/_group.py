@@ -8,9 +8,9 @@ import warnings
 from datetime import timedelta
 from typing import Any
 
-from jtensor._engine import platforms
-from jtensor._engine.peers import Peers
+from jtensor._engine import devices
 from jtensor._types.device import device as Device
+from jtensor.distributed._peers import Peers
 
 default_pg_timeout = timedelta(minutes=30)
 
@@ -111,7 +111,7 @@ def init_process_group(
     if not isinstance(timeout, timedelta):
         raise TypeError(f"Expected timeout argument to be of type datetime.timedelta, got {timeout}")
     if device_id is not None:
-        platforms.resolve(device_id)  # it must exist; every device's tensors take the same route
+        devices.resolve(device_id)  # it must exist; every device's tensors take the same route
     backend = (backend or Backend.GLOO).lower()
     _check_backend(backend)
     peers = Peers(*_meeting_place(init_method or "env://", rank, world_size), timeout.total_seconds())
@@ -145,7 +145,7 @@ def is_gloo_available() -> bool:
 
 def is_nccl_available() -> bool:
     """Return whether "nccl" can be chosen as the backend, which needs a CUDA device."""
-    return bool(platforms.jax_devices("cuda"))
+    return bool(devices.jax_devices("cuda"))
 
 
 def is_mpi_available() -> bool:

@@ -1,6 +1,6 @@
 """Invertible functions with known Jacobians, for building new distributions from old."""
 
-from jtensor._core.publishing import publish as _publish
+from jtensor._core.api.exports import publish as _publish
 from jtensor.distributions._transforms.base import Transform
 from jtensor.distributions._transforms.composite import (
     CatTransform,

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jtensor._core import trees
-from jtensor._core.pure_calls import call_pure
-from jtensor._core.staging import Recording, stage_with_checks
+from jtensor._core.api import pytree
+from jtensor._core.dispatch.jax_call import call_pure
+from jtensor._core.dispatch.staging import Recording, stage_with_checks
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 from jtensor.func._reverse import as_users_see, split_aux, tensors_of
@@ -37,7 +37,7 @@ def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool =
     returned: list[Any] = []
 
     def flat(*varied: Tensor) -> list[Tensor]:
-        returned[:] = split_aux(func(*trees.with_leaves(primals, varied)), has_aux)
+        returned[:] = split_aux(func(*pytree.with_leaves(primals, varied)), has_aux)
         if strict and not all(each.requires_grad for each in tensors_of(returned[0], "outputs")):
             raise RuntimeError("jvp(f, primals, tangents, strict=True): The output of f is independent of the inputs.")
         if any(map(local.state.scope.passed_no_grad, tensors_of(returned[0], "outputs"))):
@@ -52,5 +52,5 @@ def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool =
     function, key = functools.partial(_pushed, recording, len(inputs)), ("jvp", recording, len(inputs))
     found = call_pure(function, key, "JvpBackward", tensors, scalars, recording.scalar_types())
     values = checked(found[: len(specs)])
-    result, aux = trees.with_leaves(returned, values)
-    return (result, trees.with_leaves(result, found[len(found) - len(values) :]), aux)[: 2 + has_aux]
+    result, aux = pytree.with_leaves(returned, values)
+    return (result, pytree.with_leaves(result, found[len(found) - len(values) :]), aux)[: 2 + has_aux]

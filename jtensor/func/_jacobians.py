@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jtensor._core import trees
-from jtensor._ops.creation import eye
+from jtensor._core.api import pytree
+from jtensor._ops.creation.factories import eye
 from jtensor._tensor import Tensor
 from jtensor.func._forward import jvp
 from jtensor.func._reverse import Argnums, of_chosen, tensors_of, vjp
@@ -21,7 +21,7 @@ def _basis(tree: Any) -> Any:
         raise RuntimeError("Expected all inputs and outputs of a Jacobian to be real, but received a complex tensor")
     sizes = [each.numel() for each in tensors]
     columns = eye(sum(sizes), device=tensors[0].device).split(sizes, 1)
-    return trees.with_leaves(
+    return pytree.with_leaves(
         tree, (part.type_as(each).reshape(sum(sizes), *each.shape) for part, each in zip(columns, tensors))
     )
 
@@ -41,9 +41,9 @@ def jacrev(
     def jacobian(*args: Any) -> Any:
         call, chosen = of_chosen(func, args, argnums)
         result, pull_back, *aux = vjp(call, chosen, has_aux=has_aux)
-        rows = trees.leaves(vmap(pull_back, chunk_size=chunk_size)(_basis(result)))
-        by_output = zip(*(_blocks(each, trees.leaves(result), 0) for each in rows))
-        found = trees.with_leaves(result, (trees.with_leaves(chosen, blocks) for blocks in by_output))
+        rows = pytree.leaves(vmap(pull_back, chunk_size=chunk_size)(_basis(result)))
+        by_output = zip(*(_blocks(each, pytree.leaves(result), 0) for each in rows))
+        found = pytree.with_leaves(result, (pytree.with_leaves(chosen, blocks) for blocks in by_output))
         return (found, *aux) if has_aux else found
 
     return functools.wraps(func, updated=())(jacobian)
@@ -61,10 +61,10 @@ def jacfwd(
             return jvp(call, (chosen,), (tangent,), has_aux=has_aux)[1:]
 
         columns, *aux = vmap(column, out_dims=-1, randomness=randomness)(_basis(chosen))
-        found = trees.map_leaves(
-            lambda each: trees.with_leaves(chosen, _blocks(each, trees.leaves(chosen), -1)), columns
+        found = pytree.map_leaves(
+            lambda each: pytree.with_leaves(chosen, _blocks(each, pytree.leaves(chosen), -1)), columns
         )
-        return (found, trees.map_leaves(lambda each: each[..., 0], aux[0])) if has_aux else found
+        return (found, pytree.map_leaves(lambda each: each[..., 0], aux[0])) if has_aux else found
 
     return functools.wraps(func, updated=())(jacobian)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jtensor._ops.joining import stack
+from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
 
 if TYPE_CHECKING:

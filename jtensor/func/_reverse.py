@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jtensor import autograd
-from jtensor._core import trees
-from jtensor._core.grad_mode import inference_mode, is_grad_enabled
-from jtensor._core.tape import Accumulator, Entry
-from jtensor._core.tracking import edge_of
-from jtensor._ops.creation import ones_like, zeros_like
+from jtensor._core.api import pytree
+from jtensor._core.autograd.grad_mode import inference_mode, is_grad_enabled
+from jtensor._core.autograd.graph import Accumulator, Entry
+from jtensor._core.autograd.recording import edge_of
+from jtensor._ops.creation.factories import ones_like, zeros_like
 from jtensor._tensor import Tensor
 
 Argnums = int | tuple[int, ...]
 
 
 def tensors_of(tree: Any, what: str) -> list[Tensor]:
-    leaves = trees.leaves(tree)
+    leaves = pytree.leaves(tree)
     for each in leaves:
         if not isinstance(each, Tensor):
             raise RuntimeError(f"Expected the {what} to be Tensors, however nested, but got {type(each).__name__}")
@@ -78,10 +78,10 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
             each.view_as(each) if outer and each.requires_grad else each.detach().requires_grad_()
             for each in tensors_of(primals, "inputs")
         ]
-        result, aux = split_aux(func(*trees.with_leaves(primals, inputs)), has_aux)
+        result, aux = split_aux(func(*pytree.with_leaves(primals, inputs)), has_aux)
     outputs = tensors_of(result, "outputs")
     _own_leaves.update(each._edge[0] for each in inputs if each._edge and type(each._edge[0]) is Accumulator)
-    nested = outer and _reaches_outside([each for each in trees.leaves((result, aux)) if isinstance(each, Tensor)])
+    nested = outer and _reaches_outside([each for each in pytree.leaves((result, aux)) if isinstance(each, Tensor)])
 
     def pull_back(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
         vectors = tensors_of(cotangents, "cotangents")
@@ -92,12 +92,12 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
         used = [pair for pair in zip(outputs, vectors) if pair[0].requires_grad]
         sources, seeds = zip(*used) if used else ((), ())
         found = autograd.grad(sources, inputs, seeds, retain_graph or create_graph, create_graph, allow_unused=True)
-        return trees.with_leaves(
+        return pytree.with_leaves(
             primals, (zeros_like(like) if each is None else each for each, like in zip(found, inputs))
         )
 
     if not nested:
-        result, aux = trees.map_leaves(lambda each: each.detach() if isinstance(each, Tensor) else each, (result, aux))
+        result, aux = pytree.map_leaves(lambda each: each.detach() if isinstance(each, Tensor) else each, (result, aux))
     return (result, pull_back, aux)[: 2 + has_aux]
 
 

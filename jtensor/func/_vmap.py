@@ -8,14 +8,14 @@ from typing import Any
 
 import jax
 
-from jtensor._core import trees
-from jtensor._core.access import read
-from jtensor._core.arguments import wrap_dim
-from jtensor._core.generator import TracedKeys
-from jtensor._core.pure_calls import call_pure
-from jtensor._core.staging import Recording, stage_with_checks
-from jtensor._ops.joining import cat
-from jtensor._ops.sampling import randint
+from jtensor._core.api import pytree
+from jtensor._core.dispatch.arguments import wrap_dim
+from jtensor._core.dispatch.jax_call import call_pure
+from jtensor._core.dispatch.staging import Recording, stage_with_checks
+from jtensor._core.random.generator import TracedKeys
+from jtensor._core.storage.access import read
+from jtensor._ops.random.sampling import randint
+from jtensor._ops.shape.cat_stack import cat
 from jtensor._tensor import Tensor
 from jtensor.func._reverse import as_users_see
 
@@ -29,7 +29,7 @@ def _batches(args: tuple[Any, ...], in_dims: Any) -> list[Tensor | None]:
             raise ValueError(f"vmap: Got in_dim={dim} for an input that is {what}; use None for one that is not mapped")
         return None if dim is None else leaf.movedim(dim, 0) if dim else leaf
 
-    batches = trees.leaves(trees.map_leaves(in_front, args, in_dims))
+    batches = pytree.leaves(pytree.map_leaves(in_front, args, in_dims))
     sizes = [len(each) for each in batches if each is not None]
     if len(set(sizes)) != 1:
         raise ValueError(
@@ -55,10 +55,10 @@ def _run(func: Callable[..., Any], args: Any, batches: Sequence[Tensor | None], 
         nonlocal result
         stream.seed = examples[-1] if randomness == "different" else None
         remaining, before = iter(examples), list(map(read, examples))
-        leaves = (leaf if batch is None else next(remaining) for leaf, batch in zip(trees.leaves(args), batches))
-        result = func(*trees.with_leaves(args, leaves))
+        leaves = (leaf if batch is None else next(remaining) for leaf, batch in zip(pytree.leaves(args), batches))
+        result = func(*pytree.with_leaves(args, leaves))
         written.extend(index for index, each in enumerate(examples) if read(each) is not before[index])
-        outputs = trees.leaves(result)
+        outputs = pytree.leaves(result)
         if not outputs or not all(isinstance(each, Tensor) for each in outputs):
             raise ValueError("vmap: the function must only return Tensors")
         return outputs + [examples[index] for index in written]
@@ -71,7 +71,7 @@ def _run(func: Callable[..., Any], args: Any, batches: Sequence[Tensor | None], 
     found = checked(call_pure(function, key, "VmapBackward", tensors, scalars, recording.scalar_types()))
     for index, value in zip(written, found[len(found) - len(written) :]):
         inputs[index].copy_(value)
-    return trees.with_leaves(result, found)
+    return pytree.with_leaves(result, found)
 
 
 def _placed(output: Tensor, dim: int | None) -> Tensor:
@@ -97,10 +97,10 @@ def vmap(
     def mapped(*args: Any, **kwargs: Any) -> Any:
         call, batches = functools.partial(func, **kwargs), _batches(args, in_dims)
         if chunk_size is None or randomness == "same":
-            return trees.map_leaves(_placed, _run(call, args, batches, randomness), out_dims)
+            return pytree.map_leaves(_placed, _run(call, args, batches, randomness), out_dims)
         starts = range(0, next(len(each) for each in batches if each is not None), chunk_size)
         chunks = ([None if each is None else each[start : start + chunk_size] for each in batches] for start in starts)
         results = [_run(call, args, chunk, randomness) for chunk in chunks]
-        return trees.map_leaves(_placed, trees.map_leaves(lambda *parts: cat(parts), *results), out_dims)
+        return pytree.map_leaves(_placed, pytree.map_leaves(lambda *parts: cat(parts), *results), out_dims)
 
     return functools.wraps(func, updated=())(mapped)

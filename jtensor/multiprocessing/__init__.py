@@ -3,7 +3,7 @@
 # ruff: noqa: F401, F403
 from multiprocessing import *
 
-from jtensor._core.publishing import publish as _publish
+from jtensor._core.api.exports import publish as _publish
 from jtensor._engine import forking as _forking
 from jtensor.multiprocessing._spawning import (
     ProcessContext,

@@ -1,6 +1,6 @@
 """The layers and losses as functions, which hold no state."""
 
-from jtensor._core.publishing import publish as _publish
+from jtensor._core.api.exports import publish as _publish
 from jtensor._ops.nn.activations import (
     celu,
     celu_,

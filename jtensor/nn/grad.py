@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jtensor import Tensor
-from jtensor._core.arguments import Sizes
+from jtensor._core.dispatch.arguments import Sizes
 from jtensor.func import vjp
 from jtensor.nn import functional as F
 

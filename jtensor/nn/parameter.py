@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 
 import jtensor
 from jtensor import Tensor
-from jtensor._copying import python_state
-from jtensor._core.overriding import no_override
+from jtensor._core.api.torch_function import no_override
+from jtensor._tensor.pickling import python_state
 from jtensor._types.naming import NamedAsInPyTorch
 from jtensor._utils import _rebuild_parameter, _rebuild_parameter_with_state
 

@@ -13,10 +13,10 @@ from jax import Array
 
 import jtensor
 from jtensor import Tensor
-from jtensor._core.arguments import fit
-from jtensor._core.base import wrap
-from jtensor._core.constants import ready_full_node
-from jtensor._core.updates import Update
+from jtensor._core.dispatch.arguments import fit
+from jtensor._core.dispatch.update import Update
+from jtensor._core.storage.fill import ready_full_node
+from jtensor._core.tensor_impl import wrap
 from jtensor.optim._scalar_state import count_step, scalar_state
 from jtensor.optim.optimizer import Optimizer, ParamsT
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._core.access import from_host, host_array
-from jtensor._core.base import Tensor
-from jtensor._core.writing import write
-from jtensor._engine.evaluation import upload
+from jtensor._core.dispatch.write import write
+from jtensor._core.storage.access import from_host, host_array
+from jtensor._core.tensor_impl import Tensor
 from jtensor._engine.node import known
+from jtensor._engine.scheduler import upload
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 from jtensor._types.spec import contiguous_spec

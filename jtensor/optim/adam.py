@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jtensor import Tensor
-from jtensor._core.updates import Update
+from jtensor._core.dispatch.update import Update
 from jtensor.optim._elementwise import (
     ElementwiseOptimizer,
     Group,

@@ -1,6 +1,6 @@
 """Schedules that change an optimizer's learning rates as training goes on."""
 
-from jtensor._core.publishing import publish as _publish
+from jtensor._core.api.exports import publish as _publish
 from jtensor.optim._schedulers.base import LRScheduler, _LRScheduler
 from jtensor.optim._schedulers.composite import ChainedScheduler, SequentialLR
 from jtensor.optim._schedulers.custom import LambdaLR, MultiplicativeLR

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from jtensor import Tensor
-from jtensor._core.tape import RemovableHandle
-from jtensor._engine.evaluation import flush
+from jtensor._core.autograd.graph import RemovableHandle
+from jtensor._engine.scheduler import flush
 from jtensor.nn.modules._hooks import add_hook
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from jax import Array
 
 from jtensor import Tensor
-from jtensor._core.updates import Update
+from jtensor._core.dispatch.update import Update
 from jtensor.optim._elementwise import (
     ElementwiseOptimizer,
     Group,

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
-from jtensor._ops.storages import StorageView, TypedStorage, storage_of_array
+from jtensor._ops.methods.storages import StorageView, TypedStorage, storage_of_array
 from jtensor._types.device import CPU
 from jtensor.serialization._elements import read_elements
 from jtensor.serialization._errors import CheckpointError, corrupt, truncated

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from jtensor._engine import platforms
-from jtensor._ops.storages import StorageView
+from jtensor._engine import devices
+from jtensor._ops.methods.storages import StorageView
 
 
 def default_restore_location(storage: StorageView, location: Any) -> StorageView:
     """Return the storage on the device that `location` names."""
     try:
-        place = platforms.resolve(location)
+        place = devices.resolve(location)
     except (AssertionError, RuntimeError) as error:
         raise RuntimeError(
             f"Attempting to deserialize object on the device '{location}', but {error}. Pass map_location='cpu' to "

@@ -12,8 +12,8 @@ import uuid
 from collections.abc import Iterator
 from typing import IO, Any
 
-from jtensor._core.base import Storage
-from jtensor._ops.storages import StorageView, TypedStorage, UntypedStorage
+from jtensor._core.tensor_impl import Storage
+from jtensor._ops.methods.storages import StorageView, TypedStorage, UntypedStorage
 from jtensor.serialization import _archive, _stream
 from jtensor.serialization._names import STORAGE_CLASSES, Name, StorageClass, theirs
 

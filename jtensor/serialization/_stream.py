@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from jtensor._ops.storages import StorageView, TypedStorage, refill, storage_of_array
+from jtensor._ops.methods.storages import StorageView, TypedStorage, refill, storage_of_array
 from jtensor._types.device import CPU
 from jtensor.serialization._elements import read_elements
 from jtensor.serialization._errors import CheckpointError, corrupt, truncated

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 import jtensor
-from jtensor._ops.storages import StorageView
+from jtensor._ops.methods.storages import StorageView
 from jtensor._types import dtypes
 from jtensor.serialization import _allowed
 from jtensor.serialization._errors import CheckpointError, corrupt, truncated

@@ -1,7 +1,7 @@
 """Window functions, as SciPy defines them."""
 
 # ruff: noqa: F401
-from jtensor._core.publishing import publish as _publish
+from jtensor._core.api.exports import publish as _publish
 from jtensor._ops.spectral.symmetric_windows import (
     bartlett,
     blackman,

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from jtensor._core.named_results import NamedResults
+from jtensor._core.api.return_types import NamedResults
 
 PyTree: TypeAlias = Any
 Context: TypeAlias = Any

@@ -7,13 +7,13 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from jtensor._core import trees
-from jtensor._core.backward import run_backward
-from jtensor._core.generator import default_for
-from jtensor._core.grad_mode import enable_grad
-from jtensor._core.saved import check_unchanged, save
-from jtensor._core.tape import Accumulator, Edge, Entry, Grads, next_sequence
-from jtensor._core.tracking import edge_of
+from jtensor._core.api import pytree
+from jtensor._core.autograd.engine import run_backward
+from jtensor._core.autograd.grad_mode import enable_grad
+from jtensor._core.autograd.graph import Accumulator, Edge, Entry, Grads, next_sequence
+from jtensor._core.autograd.recording import edge_of
+from jtensor._core.autograd.saved_tensor import check_unchanged, save
+from jtensor._core.random.generator import default_for
 from jtensor._engine.state import local
 from jtensor._tensor import Tensor
 from jtensor._types.device import CPU
@@ -25,7 +25,7 @@ Context = contextlib.AbstractContextManager[Any]
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
-    return [each for each in trees.leaves(value) if isinstance(each, Tensor)]
+    return [each for each in pytree.leaves(value) if isinstance(each, Tensor)]
 
 
 def _tracked_run(run: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Edge]]:

@@ -1,7 +1,7 @@
 """The handle that registering a hook returns."""
 
-from jtensor._core.publishing import publish as _publish
-from jtensor._core.tape import RemovableHandle
+from jtensor._core.api.exports import publish as _publish
+from jtensor._core.autograd.graph import RemovableHandle
 
 __all__ = ["RemovableHandle"]
 

@@ -11,8 +11,8 @@ from jax import lax
 from jax._src.lax.lax import empty2
 
 from jtensor._engine import compat
-from jtensor._engine.host import loops, lowering
 from jtensor._engine.node import ArrayType
+from jtensor._engine.numpy_backend import loops, lowering
 from jtensor._engine.state import quiet
 from jtensor._engine.tracing import trace
 

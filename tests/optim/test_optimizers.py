@@ -107,7 +107,7 @@ def test_schedule_and_step_count_never_change_the_rule(name, settings, monkeypat
     def record(update, targets, grad):
         recorded.append((update._kernel, len(targets), update._signature_end))
 
-    monkeypatch.setattr("jtensor._core.updates.Update.__call__", record)
+    monkeypatch.setattr("jtensor._core.dispatch.update.Update.__call__", record)
     params, optimizer = build(jtensor, name, settings)
     for step in range(10):
         take_step(jtensor, params[:1], optimizer, step)

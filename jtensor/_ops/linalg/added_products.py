@@ -7,12 +7,12 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Number, as_number
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import PROMOTE, Array, Kernel, convert
-from jtensor._ops.products import product
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Number, as_number
+from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel, convert
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.linalg.matmul import product
 from jtensor._types import dtypes
 
 __all__ = ["addbmm", "addmm", "addmv", "addr", "baddbmm"]

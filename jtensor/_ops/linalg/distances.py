@@ -5,14 +5,14 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, kernel, only_where, with_slopes
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.kernels.kernel import Array, kernel, only_where, with_slopes
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks, with_rank
+from jtensor._ops.linalg.matmul import product
 from jtensor._ops.linalg.matrices import or_one
 from jtensor._ops.linalg.vector_norms import norm_of, split_order
-from jtensor._ops.products import product
 from jtensor._types import dtypes
 
 __all__ = ["cdist"]

@@ -12,14 +12,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core import precision
-from jtensor._core.apply import apply
-from jtensor._core.arguments import as_tensors
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import PROMOTE, Array, Kernel, convert
-from jtensor._core.result_layouts import Order, following
-from jtensor._ops.reductions import accumulated
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import as_tensors
+from jtensor._core.kernels import precision
+from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel, convert
+from jtensor._core.kernels.result_layouts import Order, following
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.reduction.sum_mean import accumulated
 from jtensor._types import dtypes, promotion
 from jtensor._types.layout import Shape
 from jtensor._types.spec import Spec

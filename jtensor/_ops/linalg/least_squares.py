@@ -8,12 +8,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.autocast import autocast_by, autocast_suspended
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, convert, kernel, only_where, with_slopes
-from jtensor._core.named_results import named_results
+from jtensor._core.api.op import op
+from jtensor._core.api.return_types import named_results
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
+from jtensor._core.kernels.kernel import Array, convert, kernel, only_where, with_slopes
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.eigen import eigvalsh, hermitian_eigen
 from jtensor._ops.linalg.matrices import adjoint, by_columns, or_one, require_factorable, require_success, times
 from jtensor._ops.linalg.solving import holds_vectors

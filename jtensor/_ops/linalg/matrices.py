@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.access import host_array
-from jtensor._core.autocast import is_autocast_enabled
-from jtensor._core.base import Tensor
-from jtensor._core.checks import require
-from jtensor._core.kernel import Array, only_where, with_slopes
-from jtensor._core.result_layouts import Order, column_major
-from jtensor._core.staging import is_traced
-from jtensor._core.tracking import laid_out
+from jtensor._core.autograd.recording import laid_out
+from jtensor._core.dispatch.autocast import is_autocast_enabled
+from jtensor._core.dispatch.staging import is_traced
+from jtensor._core.dispatch.value_checks import require
+from jtensor._core.kernels.kernel import Array, only_where, with_slopes
+from jtensor._core.kernels.result_layouts import Order, column_major
+from jtensor._core.storage.access import host_array
+from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes, layout
 from jtensor._types.layout import Shape, strides_in_order
 from jtensor._types.spec import Spec

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from jtensor._core.arguments import Dims, wrap_dims
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.arguments import Dims, wrap_dims
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import require_factorable, require_matrices
 from jtensor._ops.linalg.solving import inv_ex
 from jtensor._ops.linalg.svd import svdvals

@@ -10,15 +10,15 @@ from collections.abc import Callable, Sequence
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import as_tensors
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, convert, kernel
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import as_tensors
+from jtensor._core.kernels.kernel import Array, convert, kernel
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.linalg.matmul import matmul
 from jtensor._ops.linalg.matrices import identity_like, require_matrices, times
 from jtensor._ops.linalg.solving import inv
-from jtensor._ops.products import matmul
-from jtensor._ops.reductions import accumulated
+from jtensor._ops.reduction.sum_mean import accumulated
 from jtensor._types import dtypes
 
 __all__ = ["chain_matmul", "matrix_exp", "matrix_power", "vander"]

@@ -7,14 +7,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply, apply_many
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, kernel
-from jtensor._core.named_results import named_results
-from jtensor._core.result_layouts import column_major, contiguous
-from jtensor._ops.absent_slopes import with_no_slope
+from jtensor._core.api.op import op
+from jtensor._core.api.return_types import named_results
+from jtensor._core.dispatch.apply import apply, apply_many
+from jtensor._core.kernels.kernel import Array, kernel
+from jtensor._core.kernels.result_layouts import column_major, contiguous
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import adjoint, identity_like, require_factorable, require_matrices, times, triangle
+from jtensor._ops.nondifferentiable import with_no_slope
 
 __all__ = ["geqrf", "orgqr", "ormqr", "qr"]
 

@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from jtensor._core.apply import apply_many
-from jtensor._core.arguments import wrap_dims
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, kernel, with_slopes
-from jtensor._core.named_results import named_results
-from jtensor._core.result_layouts import column_major, contiguous
+from jtensor._core.api.op import op
+from jtensor._core.api.return_types import named_results
+from jtensor._core.dispatch.apply import apply_many
+from jtensor._core.dispatch.arguments import wrap_dims
+from jtensor._core.kernels.kernel import Array, kernel, with_slopes
+from jtensor._core.kernels.result_layouts import column_major, contiguous
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.lu import factor, first_zero_pivot, solve_factored
 from jtensor._ops.linalg.matrices import (
     by_columns,

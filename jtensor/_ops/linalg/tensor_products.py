@@ -8,14 +8,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core import precision
-from jtensor._core.apply import apply
-from jtensor._core.arguments import wrap_dim, wrap_dims
-from jtensor._core.autocast import autocast_by
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import PROMOTE, Array, convert, kernel
-from jtensor._ops.products import product
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import wrap_dim, wrap_dims
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.kernels import precision
+from jtensor._core.kernels.kernel import PROMOTE, Array, convert, kernel
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.linalg.matmul import product
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 

@@ -7,14 +7,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply, apply_many
-from jtensor._core.autocast import autocast_by
-from jtensor._core.base import Tensor
-from jtensor._core.checks import require
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, kernel, with_slopes
-from jtensor._core.named_results import named_results
-from jtensor._core.result_layouts import column_major, contiguous
+from jtensor._core.api.op import op
+from jtensor._core.api.return_types import named_results
+from jtensor._core.dispatch.apply import apply, apply_many
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.dispatch.value_checks import require
+from jtensor._core.kernels.kernel import Array, kernel, with_slopes
+from jtensor._core.kernels.result_layouts import column_major, contiguous
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import (
     FULL_PRECISION,
     adjoint,

@@ -7,13 +7,13 @@ import math
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Dims, as_number, reduced_axes, wrap_dim
-from jtensor._core.autocast import autocast_by
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, convert, divide, kernel, only_where, with_slopes
-from jtensor._core.tape import named
+from jtensor._core.api.op import op
+from jtensor._core.autograd.graph import named
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Dims, as_number, reduced_axes, wrap_dim
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.kernels.kernel import Array, convert, divide, kernel, only_where, with_slopes
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import or_one
 from jtensor._types import dtypes, promotion
 from jtensor._types.layout import Shape

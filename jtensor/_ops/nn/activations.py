@@ -8,11 +8,11 @@ from typing import Any
 
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import as_number, fit, wrap_dim
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import (
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import as_number, fit, wrap_dim
+from jtensor._core.dispatch.write import inplace as in_place_form
+from jtensor._core.kernels.kernel import (
     SAME,
     TO_FLOAT,
     Array,
@@ -26,10 +26,10 @@ from jtensor._core.kernel import (
     pointwise,
     with_slopes,
 )
-from jtensor._core.writing import inplace as in_place_form
-from jtensor._ops.bounds import refusing_wrapped
-from jtensor._ops.nn.arrays import along, constant, log_sigmoid
-from jtensor._ops.rounding import magnitude
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.nn.jax_utils import along, constant, log_sigmoid
+from jtensor._ops.pointwise.clamp import refusing_wrapped
+from jtensor._ops.pointwise.rounding import magnitude
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 

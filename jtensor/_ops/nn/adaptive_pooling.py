@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply, apply_many
-from jtensor._core.arguments import Sizes
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, convert
-from jtensor._core.result_layouts import LayoutRule, as_batch_of, contiguous
-from jtensor._ops.nn.arrays import widened
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply, apply_many
+from jtensor._core.dispatch.arguments import Sizes
+from jtensor._core.kernels.kernel import Array, Kernel, convert
+from jtensor._core.kernels.result_layouts import LayoutRule, as_batch_of, contiguous
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.average_pooling import box_means, window_sums
+from jtensor._ops.nn.jax_utils import widened
 from jtensor._ops.nn.max_pooling import located_maxima, with_indices
 from jtensor._ops.nn.windows import check_spatial, per_axis
 from jtensor._types import dtypes

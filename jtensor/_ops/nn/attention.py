@@ -10,16 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, broadcast, convert
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.kernels.kernel import Array, Kernel, broadcast, convert
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks, with_rank
-from jtensor._ops.nn.arrays import constant, kept_peak, kept_total, label
+from jtensor._ops.linalg.matmul import batched_product
 from jtensor._ops.nn.dropout import thinned
+from jtensor._ops.nn.jax_utils import constant, kept_peak, kept_total, label
 from jtensor._ops.nn.softmax import softmax_slope
-from jtensor._ops.products import batched_product
-from jtensor._ops.sampling import bernoulli_mask
+from jtensor._ops.random.sampling import bernoulli_mask
 from jtensor._types import dtypes, layout
 from jtensor._types.layout import Shape
 

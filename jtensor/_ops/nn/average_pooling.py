@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Sizes
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, divide, only_where
-from jtensor._core.result_layouts import as_batch_of
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Sizes
+from jtensor._core.kernels.kernel import Array, Kernel, divide, only_where
+from jtensor._core.kernels.result_layouts import as_batch_of
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn import max_pooling
-from jtensor._ops.nn.arrays import along, total
+from jtensor._ops.nn.jax_utils import along, total
 from jtensor._ops.nn.long_windows import is_long, long_sums
 from jtensor._ops.nn.windows import MOST_TAPS, per_axis, pooling_slides, stride_of, windows_at
 from jtensor._types import dtypes

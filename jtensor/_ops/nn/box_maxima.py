@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.kernel import Array
+from jtensor._core.kernels.kernel import Array
 from jtensor._engine.tracing import in_memory
-from jtensor._ops.nn.arrays import constant, total
+from jtensor._ops.nn.jax_utils import constant, total
 from jtensor._ops.nn.windows import Slide
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.checks import index_error, require_range
-from jtensor._core.declare import op
-from jtensor._core.kernel import PROMOTE, Array, Kernel, convert, kernel, only_where
-from jtensor._core.tape import named
-from jtensor._ops.nn.arrays import along, label, take, total
+from jtensor._core.api.op import op
+from jtensor._core.autograd.graph import named
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.value_checks import index_error, require_range
+from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel, convert, kernel, only_where
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.nn.jax_utils import along, label, take, total
 from jtensor._ops.nn.linear import linear
 from jtensor._ops.nn.loss_reduction import reduced, reduction_of
 from jtensor._ops.nn.softmax import log_probabilities

@@ -8,12 +8,12 @@ from typing import Any
 
 from jax import lax
 
-from jtensor._core import precision
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, broadcast
-from jtensor._core.result_layouts import Order, as_batch, channels_last_order, looks_channels_last
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.kernels import precision
+from jtensor._core.kernels.kernel import Array, Kernel, broadcast
+from jtensor._core.kernels.result_layouts import Order, as_batch, channels_last_order, looks_channels_last
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.windows import Sizes, per_axis
 from jtensor._types import dtypes
 from jtensor._types.device import CPU

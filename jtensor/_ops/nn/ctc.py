@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.access import from_host, host_array
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.checks import require_range
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, convert, kernel, only_where
-from jtensor._ops.nn.arrays import take, with_gradient_scaled
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.value_checks import require_range
+from jtensor._core.kernels.kernel import Array, convert, kernel, only_where
+from jtensor._core.storage.access import from_host, host_array
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.nn.jax_utils import take, with_gradient_scaled
 from jtensor._ops.nn.loss_reduction import named_for, reduced, reduction_of
 from jtensor._types import dtypes
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtensor._core.access import from_host
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Dims
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import NOTHING, elementwise
-from jtensor._core.tape import named
+from jtensor._core.api.op import op
+from jtensor._core.autograd.graph import named
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Dims
+from jtensor._core.kernels.kernel import NOTHING, elementwise
+from jtensor._core.storage.access import from_host
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.distances import cdist
-from jtensor._ops.nn.arrays import floored_unseen
-from jtensor._ops.views import broadcast_tensors
+from jtensor._ops.nn.jax_utils import floored_unseen
+from jtensor._ops.shape.views import broadcast_tensors
 from jtensor._types import promotion
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]

@@ -7,11 +7,11 @@ import warnings
 
 from jax import lax
 
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import SAME, Array, pointwise
+from jtensor._core.api.op import op
+from jtensor._core.kernels.kernel import SAME, Array, pointwise
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.activations import SELU_ALPHA, SELU_SCALE, activate
-from jtensor._ops.sampling import bernoulli_mask
+from jtensor._ops.random.sampling import bernoulli_mask
 from jtensor._types import dtypes, layout
 
 _SATURATION = -SELU_ALPHA * SELU_SCALE

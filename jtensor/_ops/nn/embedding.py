@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.checks import require_range
-from jtensor._core.declare import op
-from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel
-from jtensor._core.writing import write
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.value_checks import require_range
+from jtensor._core.dispatch.write import write
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, convert, kernel
+from jtensor._core.tensor_impl import Tensor
 from jtensor._engine.state import local
-from jtensor._ops.nn.arrays import take, widened, with_gradient_scaled
+from jtensor._ops.nn.jax_utils import take, widened, with_gradient_scaled
 from jtensor._types import dtypes
 
 

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.checks import require
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, convert, divide, kernel, only_where
-from jtensor._ops.nn.arrays import widened
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.value_checks import require
+from jtensor._core.kernels.kernel import Array, convert, divide, kernel, only_where
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.embedding import looked_up, padding_row, prepare_table
+from jtensor._ops.nn.jax_utils import widened
 from jtensor._types import dtypes
 
 MODES = ("sum", "mean", "max")

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import as_ints
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, convert, kernel, only_where
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import as_ints
+from jtensor._core.kernels.kernel import Array, Kernel, convert, kernel, only_where
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.linalg.matmul import contract
 from jtensor._ops.nn.resampling_weights import SHARP_CUBIC, cubic
-from jtensor._ops.products import contract
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 

@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Sizes
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, convert
-from jtensor._core.result_layouts import as_image
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Sizes
+from jtensor._core.kernels.kernel import Array, Kernel, convert
+from jtensor._core.kernels.result_layouts import as_image
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn import adaptive_pooling
-from jtensor._ops.nn.arrays import along, take, total
+from jtensor._ops.nn.jax_utils import along, take, total
 from jtensor._ops.nn.resampling_weights import Resampling
 from jtensor._ops.nn.windows import MOST_TAPS, check_spatial
 from jtensor._types import dtypes, formats

@@ -6,13 +6,13 @@ import math
 
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, broadcast, convert, kernel
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.kernels.kernel import Array, Kernel, broadcast, convert, kernel
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks
-from jtensor._ops.nn.arrays import total
-from jtensor._ops.products import contract
+from jtensor._ops.linalg.matmul import contract
+from jtensor._ops.nn.jax_utils import total
 from jtensor._types import dtypes
 
 __all__ = ["bilinear"]

@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from jtensor._core.base import Tensor
-from jtensor._core.kernel import PROMOTE, Array, Function, Kernel, Promotion, divide
-from jtensor._core.result_layouts import as_elementwise
-from jtensor._core.tape import named
-from jtensor._ops.nn.arrays import constant, total
+from jtensor._core.autograd.graph import named
+from jtensor._core.kernels.kernel import PROMOTE, Array, Function, Kernel, Promotion, divide
+from jtensor._core.kernels.result_layouts import as_elementwise
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.nn.jax_utils import constant, total
 from jtensor._types import dtypes
 
 REDUCTIONS = ("none", "mean", "sum")

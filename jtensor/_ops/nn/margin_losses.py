@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.checks import require_range
-from jtensor._core.declare import op
-from jtensor._core.kernel import SAME, TO_FLOAT, Array, broadcast, convert, only_where
-from jtensor._core.result_layouts import led_by
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.value_checks import require_range
+from jtensor._core.kernels.kernel import SAME, TO_FLOAT, Array, broadcast, convert, only_where
+from jtensor._core.kernels.result_layouts import led_by
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks
-from jtensor._ops.nn.arrays import hinge, label, log_sigmoid, take, widened
 from jtensor._ops.nn.distances import pairwise_distance
+from jtensor._ops.nn.jax_utils import hinge, label, log_sigmoid, take, widened
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduction_of
 
 

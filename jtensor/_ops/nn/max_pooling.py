@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.autocast import autocast_suspended
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, position_of
-from jtensor._core.result_layouts import as_batch_of
-from jtensor._ops.nn.arrays import channels_first, channels_last
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.autocast import autocast_suspended
+from jtensor._core.kernels.kernel import Array, Kernel, position_of
+from jtensor._core.kernels.result_layouts import as_batch_of
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.box_maxima import box_maxima
+from jtensor._ops.nn.jax_utils import channels_first, channels_last
 from jtensor._ops.nn.long_windows import is_long, long_argmax
 from jtensor._ops.nn.windows import MOST_TAPS, Sizes, Slide, per_axis, pooling_slides, stride_of, windows_at
 from jtensor._types import dtypes

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from jtensor._core.autocast import autocast_by
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._ops.joining import cat
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.attention import scaled_dot_product_attention
 from jtensor._ops.nn.dropout import dropout
 from jtensor._ops.nn.linear import linear
 from jtensor._ops.nn.padding import constant_pad_nd
+from jtensor._ops.shape.cat_stack import cat
 from jtensor._types import dtypes
 
 

@@ -11,17 +11,17 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply, apply_many
-from jtensor._core.arguments import as_ints
-from jtensor._core.autocast import autocast_by
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import AS_GIVEN, Array, convert, kernel
-from jtensor._core.result_layouts import Order, as_image
-from jtensor._core.saved import AllRecomputed
-from jtensor._core.tape import named
-from jtensor._core.writing import write
-from jtensor._ops.nn.arrays import along, constant, kept_mean, label, widened
+from jtensor._core.api.op import op
+from jtensor._core.autograd.graph import named
+from jtensor._core.autograd.saved_tensor import AllRecomputed
+from jtensor._core.dispatch.apply import apply, apply_many
+from jtensor._core.dispatch.arguments import as_ints
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.dispatch.write import write
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, convert, kernel
+from jtensor._core.kernels.result_layouts import Order, as_image
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.nn.jax_utils import along, constant, kept_mean, label, widened
 from jtensor._ops.nn.windows import Slide
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape

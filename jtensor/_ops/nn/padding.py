@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Number, as_ints, fit
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, broadcast, kernel
-from jtensor._core.result_layouts import as_image
-from jtensor._core.tape import named
+from jtensor._core.api.op import op
+from jtensor._core.autograd.graph import named
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Number, as_ints, fit
+from jtensor._core.kernels.kernel import Array, Kernel, broadcast, kernel
+from jtensor._core.kernels.result_layouts import as_image
+from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 

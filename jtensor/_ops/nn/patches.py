@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Sizes
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, convert, kernel
-from jtensor._core.result_layouts import as_image
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Sizes
+from jtensor._core.kernels.kernel import Array, convert, kernel
+from jtensor._core.kernels.result_layouts import as_image
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.windows import Slide, check_spatial, checked_slides, per_axis
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape

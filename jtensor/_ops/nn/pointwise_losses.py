@@ -9,16 +9,16 @@ import warnings
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.autocast import autocast_by
-from jtensor._core.base import Tensor
-from jtensor._core.checks import require
-from jtensor._core.declare import op
-from jtensor._core.kernel import PROMOTE, SAME, Array, Kernel, broadcast, convert, only_where, with_slopes
-from jtensor._core.result_layouts import led_by
-from jtensor._ops.nn.arrays import floored_unseen, log_sigmoid
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.dispatch.value_checks import require
+from jtensor._core.kernels.kernel import PROMOTE, SAME, Array, Kernel, broadcast, convert, only_where, with_slopes
+from jtensor._core.kernels.result_layouts import led_by
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.nn.jax_utils import floored_unseen, log_sigmoid
 from jtensor._ops.nn.loss_reduction import loss, named_for, reduced, reduction_of
-from jtensor._ops.rounding import magnitude
+from jtensor._ops.pointwise.rounding import magnitude
 from jtensor._types import dtypes, layout
 
 

@@ -13,12 +13,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.kernel import Array
+from jtensor._core.kernels.kernel import Array
 from jtensor._engine import compat
 from jtensor._engine.tracing import transposed_in_memory
+from jtensor._ops.linalg.matmul import contract
 from jtensor._ops.nn.linear import affine
 from jtensor._ops.nn.recurrent_cells import Cell, States
-from jtensor._ops.products import contract
 
 Weights = tuple[Array, Any, Any]  # from the hidden state, their bias, and the projection
 History = tuple[States, States]  # the states after each step, and the open gates at each

@@ -10,18 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.access import from_host, host_array
-from jtensor._core.apply import apply_many
-from jtensor._core.autocast import autocast_by, autocast_suspended
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel
-from jtensor._ops.joining import cat, stack
-from jtensor._ops.nn.arrays import take
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply_many
+from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
+from jtensor._core.kernels.kernel import Array, Kernel
+from jtensor._core.storage.access import from_host, host_array
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.dropout import drop
+from jtensor._ops.nn.jax_utils import take
 from jtensor._ops.nn.linear import affine
 from jtensor._ops.nn.recurrence import history_of, with_derivative
 from jtensor._ops.nn.recurrent_cells import GRU, LSTM, RELU, TANH, Cell, States, check_states, keeps_float32
+from jtensor._ops.shape.cat_stack import cat, stack
 from jtensor._types import dtypes
 
 __all__ = ["gru", "lstm", "rnn_relu", "rnn_tanh"]

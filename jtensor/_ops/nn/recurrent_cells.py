@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
-from jtensor._core.apply import apply_many
-from jtensor._core.autocast import autocast_by, autocast_suspended
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel, only_where
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply_many
+from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
+from jtensor._core.kernels.kernel import Array, Kernel, only_where
+from jtensor._core.tensor_impl import Tensor
 from jtensor._engine.state import local
 from jtensor._ops.nn.linear import affine
 from jtensor._types import dtypes

@@ -6,13 +6,13 @@ import warnings
 
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import wrap_dim
-from jtensor._core.autocast import autocast_by
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Array, Kernel
-from jtensor._ops.nn.arrays import constant, kept_peak, kept_total
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import wrap_dim
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.kernels.kernel import Array, Kernel
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.nn.jax_utils import constant, kept_peak, kept_total
 from jtensor._types import dtypes
 
 __all__ = ["log_softmax", "softmax"]

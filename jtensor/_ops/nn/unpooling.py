@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from jtensor._core.arguments import Sizes
-from jtensor._core.autocast import autocast_by
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.result_layouts import looks_channels_last
-from jtensor._core.tape import named
+from jtensor._core.api.op import op
+from jtensor._core.autograd.graph import named
+from jtensor._core.dispatch.arguments import Sizes
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.kernels.result_layouts import looks_channels_last
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.windows import per_axis, stride_of
 from jtensor._types import dtypes, formats
 

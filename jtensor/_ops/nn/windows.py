@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
-from jtensor._core.arguments import Sizes
-from jtensor._core.kernel import Array
-from jtensor._ops.nn.arrays import constant, take
+from jtensor._core.dispatch.arguments import Sizes
+from jtensor._core.kernels.kernel import Array
+from jtensor._ops.nn.jax_utils import constant, take
 from jtensor._types.layout import Shape
 
 MOST_TAPS = 8  # a longer window is gathered, since a slice for each of its places would make a long program

@@ -6,12 +6,12 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Dims, wrap_dims
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import NOTHING, Array, kernel
-from jtensor._ops.creation import arange
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Dims, wrap_dims
+from jtensor._core.kernels.kernel import NOTHING, Array, kernel
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.creation.factories import arange
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
+from jtensor._core.api.op import op
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.spectral.window_shapes import bessel, cosine_sum, triangle, window
 from jtensor._types import dtypes
 

@@ -9,13 +9,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply, apply_many
-from jtensor._core.base import Tensor
-from jtensor._core.checks import require
-from jtensor._core.declare import op
-from jtensor._core.kernel import PROMOTE, Array, kernel
-from jtensor._core.result_layouts import Order
-from jtensor._ops.reinterpreting import view_as_real
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply, apply_many
+from jtensor._core.dispatch.value_checks import require
+from jtensor._core.kernels.kernel import PROMOTE, Array, kernel
+from jtensor._core.kernels.result_layouts import Order
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.shape.as_strided import view_as_real
 from jtensor._ops.spectral.transforms import COMPLEX, FROM_REAL, TO_REAL, transform
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape

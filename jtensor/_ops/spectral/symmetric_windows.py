@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import Kernel
+from jtensor._core.api.op import op
+from jtensor._core.kernels.kernel import Kernel
+from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.spectral.window_shapes import arch, bell, bessel, cosine_sum, peak, triangle, window
 from jtensor._types import dtypes, formats
 

@@ -10,12 +10,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.arguments import Dims, as_ints, wrap_dims
-from jtensor._core.base import Tensor
-from jtensor._core.declare import op
-from jtensor._core.kernel import NOTHING, TO_FLOAT, Array, Kernel
-from jtensor._core.result_layouts import Order, as_image, as_input
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Dims, as_ints, wrap_dims
+from jtensor._core.kernels.kernel import NOTHING, TO_FLOAT, Array, Kernel
+from jtensor._core.kernels.result_layouts import Order, as_image, as_input
+from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 from jtensor._types.spec import Spec

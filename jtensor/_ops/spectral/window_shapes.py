@@ -9,10 +9,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jtensor._core.apply import apply
-from jtensor._core.base import Tensor
-from jtensor._core.kernel import Array, Kernel, divide, pointwise
-from jtensor._ops.creation import arange
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.kernels.kernel import Array, Kernel, divide, pointwise
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.creation.factories import arange
 from jtensor._types import dtypes
 
 # A shape takes the positions, the position at which a symmetric window ends, and its own parameters.

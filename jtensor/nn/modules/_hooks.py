@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import jtensor
 from jtensor import Tensor
-from jtensor._core.tape import RemovableHandle
+from jtensor._core.autograd.graph import RemovableHandle
 from jtensor.nn.modules._backward_hooks import BackwardHooks, attach_to_last_op
 
 if TYPE_CHECKING:

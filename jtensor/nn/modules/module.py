@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import jtensor
 from jtensor import Tensor
-from jtensor._core.tape import RemovableHandle
+from jtensor._core.autograd.graph import RemovableHandle
 from jtensor.nn._typing import Device
 from jtensor.nn.modules import _conversion, _loading, _state_dicts, _walking
 from jtensor.nn.modules._hooks import (

@@ -15,17 +15,17 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jtensor
-from jtensor._core import trees
-from jtensor._core.access import read
-from jtensor._core.backward import has_hooks_behind
-from jtensor._core.generator import TracedKeys
-from jtensor._core.grad_mode import is_grad_enabled, set_grad_enabled
-from jtensor._core.staging import Recording, stage
-from jtensor._core.tracking import edge_of
-from jtensor._engine import compat, platforms
+from jtensor._core.api import pytree
+from jtensor._core.autograd.engine import has_hooks_behind
+from jtensor._core.autograd.grad_mode import is_grad_enabled, set_grad_enabled
+from jtensor._core.autograd.recording import edge_of
+from jtensor._core.dispatch.staging import Recording, stage
+from jtensor._core.random.generator import TracedKeys
+from jtensor._core.storage.access import read
+from jtensor._engine import compat, devices
 from jtensor._engine.state import local
-from jtensor._ops.joining import stack
-from jtensor._ops.sampling import randint
+from jtensor._ops.random.sampling import randint
+from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
 from jtensor._types.device import device
 from jtensor.autograd.function import Function
@@ -87,13 +87,13 @@ class Partitioned(Function):
         ctx.job = job
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
-        mesh = Mesh(np.array(list(map(platforms.jax_device, job.places))), "share")
+        mesh = Mesh(np.array(list(map(devices.jax_device, job.places))), "share")
         layouts = [
             NamedSharding(mesh, PartitionSpec("share") if each else PartitionSpec()) for each in job.split_inputs
         ]
         with compat.enable_x64():
             results = _jitted(job.function)(jax.device_put(list(map(to_jax, tensors)), layouts), job.scalars)
-            return tuple(map(from_jax, jax.device_put(results, list(map(platforms.sharding, job.homes)))))
+            return tuple(map(from_jax, jax.device_put(results, list(map(devices.sharding, job.homes)))))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -115,7 +115,7 @@ class Partitioned(Function):
 def run_partitioned(module: Module, shares: Sequence[Arguments], places: Sequence[device]) -> list[Any] | None:
     """Return the module's result for each share; or None, with the module unchanged, if it needs real tensors."""
     home, count, grad_enabled = places[0], len(shares), is_grad_enabled()
-    columns = [each for each in zip(*map(trees.leaves, shares)) if isinstance(each[0], Tensor)]
+    columns = [each for each in zip(*map(pytree.leaves, shares)) if isinstance(each[0], Tensor)]
     mapped = [stack(each).to(home) for each in columns] + [randint(2**32, (count, 2), device=home)]
     buffers = list(module.buffers())
     stream = TracedKeys("a share has no seed", replaces_generators=False)
@@ -129,10 +129,10 @@ def run_partitioned(module: Module, shares: Sequence[Arguments], places: Sequenc
         stream.seed, remaining = inputs[len(columns)], iter(inputs)
         twins = dict(zip(map(id, buffers), inputs[len(mapped) :]))
         before = {key: read(each) for key, each in twins.items()}
-        args, kwargs = trees.map_leaves(lambda leaf: next(remaining) if isinstance(leaf, Tensor) else leaf, shares[0])
+        args, kwargs = pytree.map_leaves(lambda leaf: next(remaining) if isinstance(leaf, Tensor) else leaf, shares[0])
         with set_grad_enabled(grad_enabled), jtensor.cuda.device(home):
             result = replica_of(module, lambda each: twins.get(id(each), each))(*args, **kwargs)
-        outputs = [each for each in trees.leaves(result) if isinstance(each, Tensor)]
+        outputs = [each for each in pytree.leaves(result) if isinstance(each, Tensor)]
         if has_hooks_behind([edge for edge in map(edge_of, outputs) if edge]):
             raise NotImplementedError("a partitioned program cannot call hooks")
         tracked.extend(each.requires_grad for each in outputs)
@@ -162,6 +162,6 @@ def run_partitioned(module: Module, shares: Sequence[Arguments], places: Sequenc
 
     def next_result() -> Any:
         own = map(next, rows)
-        return trees.map_leaves(lambda leaf: next(own) if isinstance(leaf, Tensor) else leaf, result)
+        return pytree.map_leaves(lambda leaf: next(own) if isinstance(leaf, Tensor) else leaf, result)
 
     return [next_result() for _ in shares]

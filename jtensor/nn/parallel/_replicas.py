@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jtensor
-from jtensor._core import trees
+from jtensor._core.api import pytree
 from jtensor._tensor import Tensor
 from jtensor._types.device import device
 from jtensor.nn.modules.module import Module
@@ -37,7 +37,7 @@ def run_replicas(module: Module, shares: Sequence[Arguments], places: Sequence[d
     moves = [functools.partial(_moved, place) for place in places[: len(shares)]]
     replicas = [replica_of(module, move) for move in moves]  # before the first copy updates its buffers
     results = []
-    for replica, place, (args, kwargs) in zip(replicas, places, map(trees.map_leaves, moves, shares)):
+    for replica, place, (args, kwargs) in zip(replicas, places, map(pytree.map_leaves, moves, shares)):
         with jtensor.cuda.device(place):
             results.append(replica(*args, **kwargs))
     return results

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from jtensor._core import trees
-from jtensor._engine import platforms
+from jtensor._core.api import pytree
+from jtensor._engine import devices
 from jtensor._engine.state import local
-from jtensor._ops.joining import cat
+from jtensor._ops.shape.cat_stack import cat
 from jtensor._tensor import Tensor
 from jtensor._types.device import CPU, device
 from jtensor.nn.modules import _hooks
@@ -20,24 +20,24 @@ from jtensor.nn.parallel._replicas import Arguments, run_replicas
 
 def _index_of(name: Any) -> int:
     """Return a CUDA device's index, or -1 for the CPU."""
-    index = name if isinstance(name, int) else platforms.resolve(name).index
+    index = name if isinstance(name, int) else devices.resolve(name).index
     return -1 if index is None else index
 
 
 def _cuda(index: int) -> device:
-    return platforms.resolve(device("cuda", index))
+    return devices.resolve(device("cuda", index))
 
 
 def _shares(arguments: Arguments, count: int, dim: int) -> list[Arguments]:
     """Cut every tensor into at most `count` chunks. Anything else is given to each share."""
-    leaves = trees.leaves(arguments)
+    leaves = pytree.leaves(arguments)
     chunks = {index: each.chunk(count, dim) for index, each in enumerate(leaves) if isinstance(each, Tensor)}
     counts = set(map(len, chunks.values())) or {count if leaves else 1}
     if len(counts) > 1:
         sizes = [leaves[index].shape[dim] for index in chunks]
         raise RuntimeError(f"DataParallel cuts every tensor along dimension {dim}, where the sizes differ: {sizes}")
     return [
-        trees.with_leaves(arguments, (chunks[i][share] if i in chunks else leaf for i, leaf in enumerate(leaves)))
+        pytree.with_leaves(arguments, (chunks[i][share] if i in chunks else leaf for i, leaf in enumerate(leaves)))
         for share in range(counts.pop())
     ]
 
@@ -52,12 +52,12 @@ def _joined(results: Sequence[Any], place: device, dim: int) -> Any:
             warnings.warn("DataParallel gathered scalars, so it returns a vector of one for each device", stacklevel=2)
         return cat([(each if each.ndim else each[None]).to(place) for each in parts], dim)
 
-    return trees.map_leaves(join, *results)
+    return pytree.map_leaves(join, *results)
 
 
 def _suits_partitioning(module: Module, shares: Sequence[Arguments], places: Sequence[device]) -> bool:
     """One program needs equal shares, and hooks expect to be called with each share's real tensors."""
-    shapes = [[each.shape for each in trees.leaves(share) if isinstance(each, Tensor)] for share in shares]
+    shapes = [[each.shape for each in pytree.leaves(share) if isinstance(each, Tensor)] for share in shares]
     tables = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
     return (
         len(set(places)) == len(places)
@@ -79,7 +79,7 @@ def data_parallel(
 ) -> Any:
     """Call `module` on a share of the inputs on each device, and join the results along `dim` on `output_device`."""
     arguments = (inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,), module_kwargs or {})
-    available = len(platforms.jax_devices("cuda"))
+    available = len(devices.jax_devices("cuda"))
     if not available:
         return module(*arguments[0], **arguments[1])
     places = [_cuda(_index_of(each)) for each in (range(available) if device_ids is None else device_ids)]
@@ -90,7 +90,7 @@ def data_parallel(
                 f"them on device: {each.device}"
             )
     if len(places) == 1:
-        args, kwargs = trees.map_leaves(lambda x: x.to(places[0]) if isinstance(x, Tensor) else x, arguments)
+        args, kwargs = pytree.map_leaves(lambda x: x.to(places[0]) if isinstance(x, Tensor) else x, arguments)
         return module(*args, **kwargs)
     shares = _shares(arguments, len(places), dim)
     results = run_partitioned(module, shares, places) if _suits_partitioning(module, shares, places) else None
@@ -108,7 +108,7 @@ class DataParallel(Module):
         self.module, self.dim = module, dim
         self.device_ids: list[int] = []
         self.output_device: int | None = None
-        if available := len(platforms.jax_devices("cuda")):
+        if available := len(devices.jax_devices("cuda")):
             self.device_ids = list(range(available) if device_ids is None else map(_index_of, device_ids))
             if not self.device_ids:
                 raise RuntimeError("no available devices were found")

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import jtensor
-from jtensor._core import trees
-from jtensor._core.backward import call_after_backward
-from jtensor._core.grad_mode import is_grad_enabled, no_grad
-from jtensor._engine import platforms
-from jtensor._ops.joining import cat
+from jtensor._core.api import pytree
+from jtensor._core.autograd.engine import call_after_backward
+from jtensor._core.autograd.grad_mode import is_grad_enabled, no_grad
+from jtensor._engine import devices
+from jtensor._ops.shape.cat_stack import cat
 from jtensor._tensor import Tensor
 from jtensor.nn.modules.module import Module
 
@@ -92,7 +92,7 @@ class DistributedDataParallel(Module):
         self.device = self._trained[0].device
         if self.device.type == "cpu" and (device_ids or output_device is not None):
             raise ValueError("device_ids and output_device are for a module on a GPU, but this one is on the CPU")
-        self.device_ids = [platforms.resolve(each).index for each in device_ids] if device_ids else None
+        self.device_ids = [devices.resolve(each).index for each in device_ids] if device_ids else None
         self.output_device = self.device_ids[0] if self.device_ids and output_device is None else output_device
         self.require_backward_grad_sync = self.require_forward_param_sync = True
         self._averages = self._is_queued = False
@@ -133,7 +133,7 @@ class DistributedDataParallel(Module):
             self._averages, self._is_queued = self.require_backward_grad_sync, False
         if self.device_ids:
             place = jtensor.device(self.device.type, self.device_ids[0])
-            inputs, kwargs = trees.map_leaves(lambda x: x.to(place) if isinstance(x, Tensor) else x, (inputs, kwargs))
+            inputs, kwargs = pytree.map_leaves(lambda x: x.to(place) if isinstance(x, Tensor) else x, (inputs, kwargs))
         return self.module(*inputs, **kwargs)
 
     @contextlib.contextmanager

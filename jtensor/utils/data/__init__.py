@@ -1,6 +1,6 @@
 """Datasets, samplers, and the loader that turns them into batches."""
 
-from jtensor._core.publishing import publish as _publish
+from jtensor._core.api.exports import publish as _publish
 from jtensor.utils.data._collate import default_collate, default_convert
 from jtensor.utils.data._workers import get_worker_info
 from jtensor.utils.data.dataloader import DataLoader

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from jtensor import Tensor
-from jtensor._core import segments
-from jtensor._core.base import Counter, Storage, alias
-from jtensor._core.sharing import home_of
+from jtensor._core.storage import shared_segment
+from jtensor._core.storage.numpy_alias import home_of
+from jtensor._core.tensor_impl import Counter, Storage, alias
 from jtensor._engine import forking
 from jtensor._engine.program import ALIGNMENT, aligned_empty
-from jtensor._ops.storages import StorageView, TypedStorage, storage_of_array
+from jtensor._ops.methods.storages import StorageView, TypedStorage, storage_of_array
 from jtensor._types import dtypes
 from jtensor._types.device import CPU, META
 
@@ -100,7 +100,7 @@ def _socket_of(connection: Any) -> Iterator[socket.socket]:
 def _stored(parts: Parts, cleanup: contextlib.ExitStack) -> int | None:
     """Return the descriptor of a new file that holds the parts, or None if there is no room for one."""
     try:
-        descriptor = segments.anonymous_file()
+        descriptor = shared_segment.anonymous_file()
         cleanup.callback(os.close, descriptor)
         with open(descriptor, "wb", closefd=False) as file:
             file.writelines(_padded(parts))
@@ -112,7 +112,7 @@ def _stored(parts: Parts, cleanup: contextlib.ExitStack) -> int | None:
 def send(connection: Any, parts: Parts) -> None:
     sizes = list(map(len, parts))
     with contextlib.ExitStack() as cleanup:
-        descriptor = _stored(parts, cleanup) if segments.SUPPORTED and sum(sizes) > LARGEST_INLINE else None
+        descriptor = _stored(parts, cleanup) if shared_segment.SUPPORTED and sum(sizes) > LARGEST_INLINE else None
         connection.send_bytes(pickle.dumps((sizes, b"".join(_padded(parts)) if descriptor is None else None)))
         if descriptor is not None:
             socket.send_fds(cleanup.enter_context(_socket_of(connection)), [b"\0"], [descriptor])
@@ -145,7 +145,7 @@ def _receive_file(connection: Any, size: int) -> np.ndarray:
         raise RuntimeError("too many files are open to receive a batch from a DataLoader worker; raise `ulimit -n`")
     with open(descriptors[0], "rb") as file:
         if size >= SMALLEST_MAPPED:
-            return segments.mapped(file.fileno(), shared=False)
+            return shared_segment.mapped(file.fileno(), shared=False)
         memory = aligned_empty((size,), np.dtype(np.uint8))
         file.seek(0)
         file.readinto(memory.data)

@@ -1,0 +1,45 @@
+"""Giving re-exported functions and classes their public address."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from jtensor._core.api.intercepting import copy_of, for_modes_only, overridable
+
+_BLIND_TO_SUBCLASSES = frozenset({"tensor", "as_tensor", "asarray", "from_dlpack", "to_dlpack"})
+_NEVER_OVERRIDDEN = ("is_tensor", "is_storage", "get_default_", "set_", "get_float32_")
+_PREFIXES = {f"jtensor.{each}": f"{each}_" for each in ("fft", "linalg", "special")}  # of `__name__`, as in PyTorch
+_OPS_PACKAGE = "jtensor._ops"
+_ops: set[types.FunctionType] = set()
+
+
+def _is_internal(module: str) -> bool:
+    return module.startswith("jtensor.") and "._" in module
+
+
+def _published_op(function: types.FunctionType, name: str) -> types.FunctionType:
+    if function in _ops:
+        if function.__name__ == name:
+            return function
+        function = copy_of(function)  # an override tells the functions apart by identity and by name
+        function.__module__ = _OPS_PACKAGE
+    _ops.add(function)
+    function.__name__ = name
+    if not name.startswith(_NEVER_OVERRIDDEN):
+        overridable(function, for_modes_only(function) if name in _BLIND_TO_SUBCLASSES else None)
+    return function
+
+
+def publish(namespace: dict[str, Any]) -> None:
+    """Make a public module the home of what it imports from internal ones, and its ops overridable.
+
+    A pickle names a function or class by its home, and must still load after the internals have moved.
+    """
+    for name, value in namespace.items():
+        if name[0] == "_" or not isinstance(value, (type, types.FunctionType)):
+            continue
+        if isinstance(value, types.FunctionType) and (value in _ops or value.__module__.startswith(_OPS_PACKAGE)):
+            value = namespace[name] = _published_op(value, _PREFIXES.get(namespace["__name__"], "") + name)
+        if _is_internal(value.__module__):
+            value.__module__, value.__qualname__ = namespace["__name__"], name

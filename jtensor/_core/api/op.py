@@ -1,0 +1,109 @@
+"""The decorator that makes a function a public op."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from jtensor._core.api import intercepting, pytree, torch_function
+from jtensor._core.dispatch.autocast import autocast_suspended
+from jtensor._core.dispatch.write import check_overlap, deliver
+from jtensor._core.tensor_impl import Tensor
+
+AFunction = TypeVar("AFunction", bound=Callable[..., Any])
+
+# PyTorch's built-in functions also take NumPy's names for these arguments.
+_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
+_NOTE = "in the call "
+
+
+def op(function: AFunction, casts_out: bool = True, out_sets_dtype: bool = False) -> AFunction:
+    """Give an op its `out=` form, if its signature spells one, NumPy's keyword names, and errors that name the call.
+
+    The function itself never sees `out`.
+    """
+    parameters = inspect.signature(function).parameters
+    renamed = {other: own for other, own in _NUMPY_NAMES.items() if own in parameters and other not in parameters}
+    takes_out = "out" in parameters
+    out_sets_dtype |= "dtype" in parameters and "requires_grad" in parameters  # as in every factory
+
+    @functools.wraps(function)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if not kwargs:
+                return function(*args)
+            for name in renamed.keys() & kwargs.keys():
+                kwargs[renamed[name]] = kwargs.pop(name)
+            if not takes_out or "out" not in kwargs:
+                return function(*args, **kwargs)
+            out, options = kwargs["out"], {name: value for name, value in kwargs.items() if name != "out"}
+            if out is None:
+                return function(*args, **options)
+            if isinstance(out, Tensor):
+                check_overlap(out, args)
+                if out_sets_dtype and kwargs.get("dtype") is None:
+                    options["dtype"] = out.dtype
+                if "device" in parameters and kwargs.get("device") is None:
+                    options["device"] = out.device
+            with autocast_suspended():
+                result = function(*args, **options)
+            if not casts_out:
+                _require_same_dtypes(result, out)
+            return deliver(result, out)
+        except MemoryError as error:  # from NumPy; PyTorch's allocator raises RuntimeError
+            raise RuntimeError(f"{function.__name__}(): can't allocate memory. {error}") from error
+        except Exception as error:
+            given = [*args, *kwargs.values()]
+            asked = torch_function.overriders(given) and _is_outermost_op() and intercepting.starts_for(given)
+            if not asked:
+                if isinstance(error, AttributeError) and any(
+                    error.obj is each for each in given if not isinstance(each, Tensor)
+                ):
+                    kind = type(error.obj).__name__
+                    raise TypeError(f"{function.__name__}(): expected a Tensor, not {kind}") from None
+                _note_call(error, function.__name__, args, kwargs)
+                raise
+        return torch_function.dispatch(public, asked, args, kwargs)
+
+    return cast(AFunction, public)
+
+
+def _is_outermost_op() -> bool:
+    caller = sys._getframe(1)
+    return all(frame.f_code is not caller.f_code for frame, _ in traceback.walk_stack(caller.f_back))
+
+
+def op_with_exact_out(function: AFunction) -> AFunction:
+    """Like `op`, for one whose `out=` must have the result's dtype."""
+    return op(function, casts_out=False)
+
+
+def op_in_dtype_of_out(function: AFunction) -> AFunction:
+    """Like `op`, for one whose `dtype=` is by default that of `out=`."""
+    return op(function, out_sets_dtype=True)
+
+
+def _require_same_dtypes(result: Any, out: Any) -> None:
+    for value, target in zip(pytree.leaves(result), pytree.leaves(out)):
+        if isinstance(target, Tensor) and target.dtype is not value.dtype:
+            raise RuntimeError(f"Expected out tensor to have dtype {value.dtype}, but got {target.dtype} instead")
+
+
+def _note_call(error: Exception, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Say which call failed. An outer op replaces an inner one's note, since it is the one that the user wrote."""
+    shown = [*map(_shown, args), *(f"{key}={_shown(value)}" for key, value in kwargs.items())]
+    notes = [note for note in getattr(error, "__notes__", ()) if not note.startswith(_NOTE)]
+    error.__notes__ = [*notes, f"{_NOTE}{name}({', '.join(shown)})"]
+
+
+def _shown(value: Any, depth: int = 0) -> str:
+    if isinstance(value, Tensor):
+        return f"{value._spec.dtype._name}{list(value._spec.shape)}"
+    if isinstance(value, (tuple, list)):
+        items = [_shown(each, depth + 1) for each in value[:6]] if depth < 2 else []
+        return f"[{', '.join(items + ['...'] * (len(value) > len(items)))}]"
+    return f"{value!r:.40}"

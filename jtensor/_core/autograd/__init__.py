@@ -1,0 +1,1 @@
+"""The tape: recording `grad_fn`s, and walking them backward."""

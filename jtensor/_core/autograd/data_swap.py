@@ -1,0 +1,42 @@
+"""Leaves that were given other `.data` between forward and backward, as in training with quantized weights.
+
+Where PyTorch saves the leaf itself, backward finds the new values. Our tape saves storages, so it is mended beforehand.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+
+from jtensor._core.autograd.graph import Accumulator, Edge, Entry
+from jtensor._core.autograd.recording import CallEntry
+from jtensor._core.autograd.saved_tensor import save
+from jtensor._core.tensor_impl import Storage
+
+left_behind: weakref.WeakSet[Storage] = weakref.WeakSet()  # storages that a leaf has left, while anything holds them
+
+# Not the matrix products: whether PyTorch saves the leaf there, or a view of it, depends on how each is composed.
+_SAVE_THE_LEAF = ("MulBack", "DivBack", "PowBack", "ConvolutionBack", "Native")
+
+
+def follow_moved_leaves(roots: Sequence[Edge]) -> None:
+    """Make the entries behind `roots` read their leaves where those are now."""
+    seen: set[Entry] = set()
+    stack = [entry for entry, _ in roots]
+    while stack:
+        entry = stack.pop()
+        if entry not in seen:
+            seen.add(entry)
+            stack += [edge[0] for edge in entry._edges if edge is not None]
+            if isinstance(entry, CallEntry) and entry._call.name.startswith(_SAVE_THE_LEAF):
+                _mend(entry)
+
+
+def _mend(entry: CallEntry) -> None:
+    saved = entry._saved or []
+    for index, (position, old) in enumerate(zip(entry._gradient.needs, saved)):
+        edge = entry._edges[position]
+        if edge and isinstance(edge[0], Accumulator) and isinstance(old, tuple) and old[0] in left_behind:
+            leaf = edge[0].variable
+            if leaf is not None and leaf._storage is not old[0] and leaf._spec.packed is old[1].packed:
+                saved[index] = (*save(leaf)[:4], old[4])

@@ -1,0 +1,148 @@
+"""The entries of the tape, which users meet as `grad_fn`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from jtensor._core.tensor_impl import Tensor
+from jtensor._types.spec import Spec
+
+Edge = tuple["Entry", int]  # an entry, and which of its results
+Grads = Sequence["Tensor | None"]
+Hook = Callable[..., Any]
+AnEntry = TypeVar("AnEntry", bound="Entry")
+
+next_sequence = itertools.count().__next__
+
+
+class RemovableHandle:
+    """Removes a hook."""
+
+    __module__ = "jtensor.utils.hooks"
+    _next_id = itertools.count().__next__
+
+    def __init__(self, hooks_dict: dict[int, Any], *, extra_dict: Any = None) -> None:
+        self.id = RemovableHandle._next_id()
+        self._dicts = [hooks_dict, *([extra_dict] if isinstance(extra_dict, dict) else extra_dict or ())]
+
+    def remove(self) -> None:
+        for hooks in self._dicts:
+            hooks.pop(self.id, None)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+def add_hook(hooks: dict[int, Hook], hook: Hook) -> RemovableHandle:
+    handle = RemovableHandle(hooks)
+    hooks[handle.id] = hook
+    return handle
+
+
+class Hooks:
+    def __init__(self) -> None:
+        self.on_result: defaultdict[int, dict[int, Hook]] = defaultdict(dict)  # from `Tensor.register_hook`
+        self.retained: dict[int, weakref.ref[Tensor]] = {}
+        self.before: dict[int, Hook] = {}
+        self.after: dict[int, Hook] = {}
+        self.after_accumulating: dict[int, Hook] = {}
+
+
+class Entry:
+    """One differentiable op. Later entries have higher sequence numbers, so that order is a valid one for backward."""
+
+    __slots__ = ("__weakref__", "_edges", "_hooks", "_sequence", "_specs")
+    _runs_without_grads = False  # a user's backward may have effects, or make a gradient out of zeros
+
+    def __init__(self, edges: Sequence[Edge | None], specs: Sequence[Spec]) -> None:
+        self._edges = edges  # one for each input; None where no gradient is wanted
+        self._specs = specs  # of its results
+        self._sequence = next_sequence()
+        self._hooks: Hooks | None = None
+
+    def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
+        """Return a gradient or None for each edge, given one for each result."""
+        raise NotImplementedError
+
+    def _release(self) -> None:
+        """Free what was saved for backward."""
+
+    def _hook_table(self) -> Hooks:
+        if self._hooks is None:
+            self._hooks = Hooks()
+        return self._hooks
+
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
+        return tuple(edge if edge and edge is not DEAD_END else (None, 0) for edge in self._edges)
+
+    def register_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(grad_inputs, grad_outputs)` after this entry's backward; it may return new `grad_inputs`."""
+        return add_hook(self._hook_table().after, hook)
+
+    def register_prehook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(grad_outputs)` before this entry's backward; it may return new ones."""
+        return add_hook(self._hook_table().before, hook)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} object at {id(self):#x}>"
+
+
+class Accumulator(Entry):
+    """Where a leaf's gradient ends up. It refers to the leaf weakly, since the leaf refers to it."""
+
+    __slots__ = ("_leaf",)
+
+    def __init__(self, leaf: Tensor | None) -> None:
+        super().__init__((), [] if leaf is None else [leaf._spec])
+        self._leaf: Callable[[], Tensor | None] = type(None) if leaf is None else weakref.ref(leaf)
+
+    @property
+    def variable(self) -> Tensor | None:
+        return self._leaf()
+
+    def name(self) -> str:
+        return "torch::autograd::AccumulateGrad"
+
+
+Accumulator.__name__ = "AccumulateGrad"
+
+# The edge of a view made under no_grad: as in PyTorch, it requires grad, and its gradient goes nowhere.
+DEAD_END: Edge = (Accumulator(None), 0)
+
+
+class RuleEntry(Entry):
+    """An entry whose backward is Python code on tensors, and which saves nothing."""
+
+    __slots__ = ("_rule",)
+
+    def __init__(self, edges: Sequence[Edge | None], specs: Sequence[Spec], rule: Callable[..., Grads]) -> None:
+        super().__init__(edges, specs)
+        self._rule = rule
+
+    def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
+        return self._rule(*grads)
+
+
+@functools.cache
+def entry_class(base: type[AnEntry], name: str) -> type[AnEntry]:
+    """Return `base` under PyTorch's name for an op's `grad_fn`."""
+    return type(name, (base,), {"__slots__": ()})
+
+
+def named(result: Tensor, name: str) -> Tensor:
+    """Give the `grad_fn` of a composite op's fresh result PyTorch's name for it, such as "AddmmBackward0"."""
+    if result._edge is not None and not isinstance(entry := result._edge[0], Accumulator):
+        entry.__class__ = entry_class(type(entry).__bases__[0], name)
+    return result

@@ -1,0 +1,54 @@
+"""Applying a kernel to tensors: the hot path of every op."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jtensor._core.autograd.recording import invoke
+from jtensor._core.dispatch.arguments import as_number
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.kernels.kernel import Kernel
+from jtensor._core.kernels.specialize import build_call, calls
+from jtensor._core.tensor_impl import Tensor
+from jtensor._engine.state import local
+
+_known_call = calls.get
+
+
+def apply(kernel: Kernel, /, *operands: Any, **options: Any) -> Tensor:
+    """Return the kernel's result. Operands are tensors, numbers or None; options are static, and must be hashable.
+
+    Pass as an operand any number that may change from call to call: each new option is a new program.
+    """
+    state = local.state
+    if state.autocast and kernel.autocast:
+        operands = autocast_by(kernel.autocast, *operands)
+    key: list[Any] = [kernel]
+    tensors, scalars = [], []
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            key.append(operand._spec)
+            tensors.append(operand)
+            continue
+        if operand is not None:
+            if type(operand) is not float:
+                operand = as_number(operand)
+            scalars.append(operand)
+        key.append(type(operand))
+    if options:
+        key += options.items()
+        key += map(type, options.values())  # 1, 1.0 and True are equal, but are not the same option
+    signature = tuple(key)
+    call = _known_call(signature)
+    if call is None:
+        if any(isinstance(each, Tensor) for each in options.values()):  # a later write would leave its key stale
+            numbers = {name: each.item() for name, each in options.items() if isinstance(each, Tensor)}
+            return apply(kernel, *operands, **options | numbers)
+        end = len(operands) + 1
+        call = calls.build(signature, build_call, kernel, signature[1:end], options, signature[end:])
+    return invoke(call, tensors, scalars, state)
+
+
+def apply_many(kernel: Kernel, /, *operands: Any, **options: Any) -> tuple[Tensor, ...]:
+    """Like `apply`, for a kernel that returns a tuple."""
+    return apply(kernel, *operands, **options)  # type: ignore[return-value]

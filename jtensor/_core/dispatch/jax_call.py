@@ -1,0 +1,42 @@
+"""Running any pure function of arrays as one differentiable op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from jtensor._core.autograd.recording import invoke
+from jtensor._core.kernels.bound_kernel import Call, array_type, call_of_trace, contiguous_specs
+from jtensor._core.kernels.specialize import common_device
+from jtensor._core.tensor_impl import Tensor
+from jtensor._engine.state import local
+from jtensor._engine.tracing import trace
+from jtensor._types.cache import Interned
+from jtensor._types.spec import Spec
+
+_calls: Interned[Call] = Interned(256)
+
+
+def _build(function: Callable[..., Any], name: str, specs: Sequence[Spec], scalar_types: Sequence[Any]) -> Call:
+    def flat(*arguments: Any) -> tuple[Any, ...]:
+        return tuple(function(arguments[: len(specs)], arguments[len(specs) :]))
+
+    inputs, place = list(map(array_type, specs)), common_device(specs)
+    traced, _ = trace(flat, inputs, scalar_types)
+    call = call_of_trace(flat, traced, True, inputs, scalar_types, contiguous_specs(traced, place), name)
+    call.foreign = tuple(position for position, spec in enumerate(specs) if spec.device is not place)
+    return call
+
+
+def call_pure(
+    function: Callable[..., Sequence[Any]],
+    key: Hashable,
+    name: str,
+    tensors: Sequence[Tensor],
+    scalars: Sequence[Any] = (),
+    scalar_types: Sequence[Any] = (),
+) -> tuple[Tensor, ...]:
+    """Return `function(arrays, scalars)`. Functions with equal keys must be the same."""
+    specs = tuple([each._spec for each in tensors])
+    call = _calls.get((key, specs)) or _calls.build((key, specs), _build, function, name, specs, scalar_types)
+    return invoke(call, tensors, scalars, local.state)

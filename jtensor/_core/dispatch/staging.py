@@ -1,0 +1,243 @@
+"""Turning tensor code into a pure function of arrays, which JAX can transform.
+
+The code runs once, on tensors that have no values. Every step that depends on them is noted in a scope, and whatever
+else such a step reads is captured as one more argument. Inputs are put on the tape, so that the tape tells where
+PyTorch would stop a gradient, and JAX is told to stop it there too.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.autograd.recording import edge_of, rule_edge
+from jtensor._core.kernels.kernel import Array
+from jtensor._core.storage.access import read, store
+from jtensor._core.tensor_impl import Tensor, births, wrap
+from jtensor._engine.node import ArrayType, Node, Traced, known
+from jtensor._engine.state import local
+from jtensor._types import dtypes
+from jtensor._types.device import CPU
+from jtensor._types.spec import Spec, contiguous_spec
+
+# A function, the slots that it reads and the dtypes of its scalars. Without a function, the slot is the next argument.
+Instruction = tuple[Callable[..., Any] | None, tuple[int, ...], tuple[Any, ...]]
+
+
+class Recording(NamedTuple):
+    """The structure of staged code. It holds no values, so equal recordings are the same function."""
+
+    instructions: tuple[Instruction, ...]
+    outputs: tuple[int, ...]
+
+    def __call__(self, arguments: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
+        next_argument, remaining = iter(arguments).__next__, iter(scalars)
+        values: list[Any] = []
+        for function, sources, scalar_types in self.instructions:
+            own = itertools.islice(remaining, len(scalar_types))
+            values.append(next_argument() if function is None else function(*map(values.__getitem__, sources), *own))
+        return [values[slot] for slot in self.outputs]
+
+    def scalar_types(self) -> list[Any]:
+        return [each for _, _, types in self.instructions for each in types]
+
+
+class Staged(NamedTuple):
+    recording: Recording  # takes the inputs and then what was captured
+    captured: list[Tensor]
+    scalars: list[Any]
+    specs: list[Spec]  # of the outputs
+
+
+def is_traced(tensor: Tensor) -> bool:
+    return type(tensor._storage.node.value) is Traced
+
+
+@jax.custom_jvp
+def _with_tangent_of(new: Array, old: Array) -> Array:
+    return new
+
+
+_with_tangent_of.defjvps(None, lambda tangent, *_: tangent)
+
+
+def _nan_unless(x: Array, valid: Array) -> Array:
+    """A kernel may have marked just the elements concerned; otherwise all are."""
+    return x * jnp.where(valid | jnp.isnan(x).any(), 1, jnp.nan).astype(x.dtype)
+
+
+class Check(NamedTuple):
+    """A check on values that staged code could not make. `run` makes it, given the values of `subject`."""
+
+    subject: Tensor
+    run: Callable[[Tensor], None]
+
+
+def _read_in_own_scope(tensor: Tensor) -> Node:
+    """A view of an enclosing scope's tensor is read there. Read here, its storage would be captured with no edge."""
+    state, stored = local.state, tensor._storage.node.value if is_traced(tensor) else None
+    if stored is None or stored.scope is state.scope or not stored.scope.is_open:
+        return read(tensor)
+    inner, state.scope = state.scope, stored.scope
+    try:
+        return read(tensor)
+    finally:
+        state.scope = inner
+
+
+class Scope:
+    """The notes on code that is being staged. The thread's state holds the innermost one."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream  # for random ops; None for the usual ones
+        self.instructions: list[Instruction] = []
+        self.scalars: list[Any] = []
+        self.captured: list[Tensor] = []
+        self.checks: list[Tensor] = []  # for each check on values, whether it holds
+        self.postponed: list[Check] = []  # the same checks, for a transformation that can raise once it has values
+        self._slots: dict[tuple[Node, Any], Node] = {}
+        self._doubts: dict[Node, list[Node]] = {}
+        self._untaped: set[Node] = set()  # floats that `no_grad` has cut off from the inputs
+        self.is_open = True
+        self._start = births.advance()
+
+    def note(self, function: Any, inputs: Sequence[Node] = (), scalar_types: tuple[Any, ...] = ()) -> Node:
+        self.instructions.append((function, tuple([each.value.slot for each in inputs]), scalar_types))
+        node = known(Traced(self, len(self.instructions) - 1))
+        if not self._untaped.isdisjoint(inputs):
+            self._untaped.add(node)
+        return node
+
+    def input(self, spec: Spec) -> Tensor:
+        tensor = wrap(self.note(None), spec)
+        if spec.dtype in dtypes.INEXACT:
+            tensor._edge = rule_edge("TracedInput", (), spec, lambda grad: ())
+        return tensor
+
+    def _owns(self, node: Node) -> bool:
+        return type(node.value) is Traced and node.value.scope is self
+
+    def _capture(self, node: Node, spec: Spec, edge: Any = None) -> Node:
+        if type(node.value) is Traced and not node.value.scope.is_open:
+            raise node.value.unreadable()
+        if (node, edge) not in self._slots:
+            self._slots[node, edge] = self.note(None)
+            self.captured.append(wrap(node, spec))
+            self.captured[-1]._edge = edge
+        return self._slots[node, edge]
+
+    def operand(self, tensor: Tensor) -> Node:
+        """Return a node of this scope for a tensor's value, through which JAX differentiates if the tape would."""
+        node, edge = _read_in_own_scope(tensor), edge_of(tensor) if local.state.grad else None
+        if not self._owns(node):
+            return self._capture(node, tensor._spec.packed, edge)
+        if edge is not None or tensor._spec.dtype not in dtypes.INEXACT:
+            return node
+        stopped = self.note(lax.stop_gradient, [node])
+        if tensor._edge is not None and not local.state.grad:
+            self._untaped.add(stopped)
+        return stopped
+
+    def passed_no_grad(self, tensor: Tensor) -> bool:
+        """Return whether a value depends on the inputs by way of `no_grad`, which in PyTorch stops no tangent."""
+        return tensor._storage.node in self._untaped
+
+    def operands(self, tensors: Sequence[Tensor]) -> list[Node]:
+        return list(map(self.operand if any(map(is_traced, tensors)) else read, tensors))
+
+    def record(self, step: Any, inputs: Sequence[Node], scalars: Sequence[Any]) -> Node | None:
+        """Note a step if it depends on what is traced."""
+        if not any(type(each.value) is Traced for each in inputs):
+            return None
+        nodes = list(inputs)
+        for position, (shape, dtype) in enumerate(step.inputs):
+            if not self._owns(nodes[position]):
+                place = CPU if position in step.foreign else step.device
+                nodes[position] = self._capture(
+                    nodes[position], contiguous_spec(shape, dtypes.from_numpy(dtype), place)
+                )
+        self.scalars += scalars
+        result = self.note(step.function, nodes, step.scalar_types)
+        doubts = [valid for each in nodes for valid in self._doubts.pop(each, ())]
+        if isinstance(step.outputs, ArrayType) and dtypes.from_numpy(step.outputs.dtype) in dtypes.INEXACT:
+            return self._marked(result, doubts)
+        if isinstance(step.outputs, ArrayType):
+            self._untaped.discard(result)
+        if doubts:
+            self._doubts[result] = doubts
+        return result
+
+    def doubt(self, valid: Tensor, subject: Tensor, check: Check) -> None:
+        """Where a check fails, put NaN in the first float that is computed from `subject`, or else in every output."""
+        self.checks.append(valid.all())
+        self.postponed.append(check)
+        self._doubts.setdefault(subject._storage.node, []).append(self.operand(self.checks[-1]))
+
+    def _marked(self, node: Node, doubts: Iterable[Node]) -> Node:
+        return functools.reduce(lambda node, valid: self.note(_nan_unless, [node, valid]), doubts, node)
+
+    def write(self, base: Tensor, target: Tensor, value: Tensor, tracked: bool) -> None:
+        storage = target._storage
+        if storage.born < self._start:
+            raise RuntimeError(
+                "a traced function wrote to a tensor that was made outside it. JAX's transformations need pure "
+                "functions: pass that tensor in as an argument, and return its new value"
+            )
+        if tracked and is_traced(value) and not is_traced(target) and base._edge and target._spec is not storage.spec:
+            if base._spec is not storage.spec:
+                raise NotImplementedError("writing a traced value into a view with its own history; clone() it first")
+            storage.node = self.operand(base)
+        old = storage.node
+        store(storage, target._spec, target._offset, self.operands([value, target])[0])
+        if not tracked and self._owns(old) and self._owns(storage.node) and storage.spec.dtype in dtypes.INEXACT:
+            storage.node = self.note(_with_tangent_of, [storage.node, old])  # the tape did not see this write
+
+    def output(self, tensor: Tensor) -> int:
+        node = self.operand(tensor)
+        doubts = itertools.chain(*self._doubts.values()) if tensor._spec.dtype in dtypes.INEXACT else ()
+        return self._marked(node, doubts).value.slot
+
+
+def stage_with_checks(
+    function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], stream: Any = None
+) -> tuple[Staged, Callable[[Sequence[Tensor]], Sequence[Tensor]]]:
+    """Like `stage`, with the subjects of the function's checks as its first outputs.
+
+    The function returned takes the computed outputs, raises if a check fails, and returns the remaining outputs.
+    """
+    checks: list[Check] = []
+
+    def with_subjects(*inputs: Tensor) -> list[Tensor]:
+        results = function(*inputs)
+        checks.extend(local.state.scope.postponed)
+        return [*(check.subject for check in checks), *results]
+
+    def checked(outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        for check, values in zip(checks, outputs):
+            check.run(values)
+        return outputs[len(checks) :]
+
+    return stage(with_subjects, specs, stream), checked
+
+
+def stage(function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], stream: Any = None) -> Staged:
+    """Run `function` on traced tensors. Random ops draw from `stream`, or else from the enclosing scope's."""
+    state = local.state
+    outer = state.scope, state.grad, state.inference
+    scope = Scope(stream or (state.scope and state.scope.stream))
+    state.scope, state.grad, state.inference = scope, True, False
+    try:
+        results = function(*(scope.input(contiguous_spec(each.shape, each.dtype, each.device)) for each in specs))
+        outputs = tuple(map(scope.output, results))
+    finally:
+        state.scope, state.grad, state.inference = outer
+        scope.is_open = False
+    return Staged(
+        Recording(tuple(scope.instructions), outputs), scope.captured, scope.scalars, [each._spec for each in results]
+    )

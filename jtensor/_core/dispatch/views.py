@@ -1,0 +1,81 @@
+"""Making views, and their places on the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from jtensor._core.autograd.graph import DEAD_END, Accumulator
+from jtensor._core.autograd.recording import edge_of, edge_through, reading_edge
+from jtensor._core.tensor_impl import Tensor, alias
+from jtensor._engine.state import local
+from jtensor._types import dtypes, layout
+from jtensor._types.layout import Shape
+from jtensor._types.spec import Spec, strided_spec
+
+# Takes a shape, strides and its own arguments; gives the view's shape and strides, and how far its start moves.
+Transform = Callable[..., tuple[Shape, Shape, int]]
+
+MADE_WITHOUT_GRAD = "created in no_grad mode"
+ONE_OF_SEVERAL = "returned by a function that returns multiple views"
+FROM_CUSTOM_FUNCTION = "returned by a custom Function"
+
+
+def bare_view(parent: Tensor, spec: Spec, offset: int) -> Tensor:
+    """Return a view that knows its base. If it `wants_edge`, the caller must then give it one."""
+    origin = parent._origin
+    view = alias(parent._storage, spec, offset, parent._counter)
+    restriction = None if local.state.grad else MADE_WITHOUT_GRAD
+    is_leaf = parent._edge is not None and parent._edge is not DEAD_END and type(parent._edge[0]) is Accumulator
+    if origin is None or (is_leaf and restriction is None):
+        view._origin = (parent, parent._counter.version, restriction)
+    else:
+        view._origin = (origin[0], parent._counter.version, restriction or origin[2])
+    return view
+
+
+def wants_edge(view: Tensor, parent: Tensor) -> bool:
+    if parent._edge is None and (parent._origin is None or edge_of(parent) is None):
+        return False
+    if view._spec.dtype not in dtypes.INEXACT:
+        return False
+    if not local.state.grad:
+        view._edge = DEAD_END if view._origin and view._origin[0]._edge else None
+        return False
+    return True
+
+
+def view(parent: Tensor, name: str, transform: Transform, *arguments: Any) -> Tensor:
+    """Return a view of `parent`. `name` is its `grad_fn`'s."""
+    spec = parent._spec
+    shape, strides, moved = transform(spec.shape, spec.strides, *arguments)
+    result = bare_view(parent, strided_spec(shape, strides, spec.dtype, spec.device), parent._offset + moved)
+    if wants_edge(result, parent):
+        seen = result._spec
+        if not spec.contiguous:
+            # The gradient has the parent's shape, whatever its strides: take the same view of a contiguous stand-in.
+            spec = spec.with_layout(spec.shape, layout.contiguous_strides(spec.shape))
+            shape, strides, moved = transform(spec.shape, spec.strides, *arguments)
+            seen = spec.with_layout(shape, strides)
+        result._edge = reading_edge(edge_of(parent), spec, seen, moved, name)
+    return result
+
+
+def storage_view(parent: Tensor, name: str, spec: Spec, offset: int) -> Tensor:
+    """Return a view that addresses the storage directly, perhaps as another dtype."""
+    result = bare_view(parent, spec, offset)
+    if wants_edge(result, parent):
+        result._edge = edge_through(parent, result, name)
+    return result
+
+
+def restrict(tensor: Tensor, restriction: str) -> None:
+    """Refuse tracked writes through a view."""
+    if tensor._origin is not None:
+        base, version, earlier = tensor._origin
+        tensor._origin = (base, version, earlier or restriction)
+
+
+def detached(tensor: Tensor, cls: type[Tensor] | None = None) -> Tensor:
+    """Return a tensor on the same storage and version counter, off the tape."""
+    return alias(tensor._storage, tensor._spec, tensor._offset, tensor._counter, cls)

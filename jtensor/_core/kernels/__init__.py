@@ -1,0 +1,1 @@
+"""Kernels, and binding one to its operands' shapes and dtypes."""

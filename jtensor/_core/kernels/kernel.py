@@ -1,0 +1,164 @@
+"""Declaring a kernel: a pure `jax.numpy` function, and PyTorch's rules for its operands."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.kernels.result_layouts import LayoutRule
+from jtensor._types import dtypes
+from jtensor._types.dtypes import dtype
+
+Array = jax.Array
+Function = Callable[..., Any]
+
+
+class Promotion(enum.Enum):
+    SAME = "the tensors must have one dtype"
+    PROMOTE = "the operands are cast to their common dtype"
+    TO_FLOAT = "as PROMOTE, and integers and booleans become the default float"
+    AS_GIVEN = "nothing is cast, checked or widened"
+
+
+class Saves(enum.Enum):
+    """What backward refuses to find changed, as PyTorch would. Whatever else it needs is frozen at the call."""
+
+    INPUTS = "the input tensors that the gradient reads"
+    OPERANDS = "as INPUTS, and numbers are freed by backward too"
+    RESULT = "the first result"
+    NOTHING = "nothing"
+
+
+SAME, PROMOTE, TO_FLOAT, AS_GIVEN = Promotion
+INPUTS, OPERANDS, RESULT, NOTHING = Saves
+
+
+@dataclass(eq=False, slots=True)
+class Kernel:
+    """A pure function of arrays, given its operands by position and its static options by keyword.
+
+    It runs once for each signature, on tracers, so checks of shapes and dtypes belong inside it. A TypeError or
+    ValueError from it, which is how JAX refuses, reaches the user as RuntimeError. It returns an array or a tuple.
+
+    Operands are tensors, numbers or None. Tensors and numbers arrive as arrays of the common dtype.
+    """
+
+    function: Function
+    name: str  # of its `grad_fn`; "Sin" stands for "SinBackward0"
+    promotion: Promotion = SAME
+    accepts: Collection[dtype] = dtypes.ALL  # common dtypes; any other raises NotImplementedError
+    # Positions left out of promotion, such as indices and masks. There, a float arrives in the real common dtype.
+    keep: Collection[int] = ()
+    widen: bool = True  # compute halves in float32, and narrow float32 results again
+    elementwise: bool = False  # operands arrive broadcast together; the function must not look at shapes
+    numbers_alone: bool = False  # whether an elementwise kernel may be given no tensor at all
+    like_input: bool = False  # a result of the first operand's rank keeps its order of dimensions, as in channels-last
+    # Any other layout: a rule from `result_layouts` for every result, or one for each.
+    layout: LayoutRule | tuple[LayoutRule, ...] | None = None
+    differentiable: bool | tuple[int, ...] = True  # or just these results
+    saves: Saves = INPUTS
+    # `slope(tangent, result, *numbers, **options)`: the result's tangent, for one tensor operand. Implies RESULT.
+    slope: Function | None = None
+    # "lower" to run in autocast's dtype, "float32" to run in full precision, "widest" to do so if dtypes are mixed.
+    # "cpu_", "cuda_" or "gpu_" in front limits it to those devices.
+    autocast: str | None = None
+
+
+def kernel(name: str, promotion: Promotion = SAME, **rules: Any) -> Callable[[Function], Kernel]:
+    """Return a decorator that makes a `Kernel` with these fields."""
+    return lambda function: Kernel(function, name, promotion, **rules)
+
+
+def elementwise(function: Function, name: str, promotion: Promotion = PROMOTE, **rules: Any) -> Kernel:
+    return Kernel(function, name, promotion, elementwise=True, **rules)
+
+
+def pointwise(name: str, promotion: Promotion = PROMOTE, **rules: Any) -> Callable[[Function], Kernel]:
+    """Return a decorator that makes an elementwise `Kernel`."""
+    return lambda function: elementwise(function, name, promotion, **rules)
+
+
+def convert(x: Array, target: Any) -> Array:
+    """Cast an array to a NumPy dtype as PyTorch does."""
+    if x.dtype == target:
+        return x
+    if target == jnp.bool_:
+        return x != jnp.zeros((), x.dtype)
+    if jnp.iscomplexobj(x) and not jnp.issubdtype(target, jnp.complexfloating):
+        x = x.real
+    if jnp.issubdtype(x.dtype, jnp.floating):
+        if target == jnp.bfloat16:
+            # XLA drops a cast to bfloat16 that is followed by one back up, and with it the rounding.
+            x = lax.reduce_precision(lax.convert_element_type(x, jnp.float32), exponent_bits=8, mantissa_bits=7)
+        elif jnp.issubdtype(target, jnp.integer) and jnp.dtype(target).itemsize < 4:
+            x = lax.convert_element_type(x, jnp.int32)  # so that values out of range wrap, where XLA would saturate
+    return lax.convert_element_type(x, target)
+
+
+def broadcast(x: Array, shape: Sequence[int], axes: Sequence[int] | None = None) -> Array:
+    """Broadcast to a shape, in which `axes` are those of `x`: by default the last.
+
+    The gradient is a sum, which for halves is made in float32 even under a user's own `jax.grad`.
+    """
+    if x.shape == tuple(shape):
+        return x
+    places = range(len(shape) - x.ndim, len(shape)) if axes is None else axes
+    repeat = functools.partial(lax.broadcast_in_dim, shape=shape, broadcast_dimensions=places)
+    if x.dtype not in (jnp.float16, jnp.bfloat16):
+        return repeat(x)
+    return with_slopes(lambda tangent, *_: repeat(tangent.astype(jnp.float32)).astype(tangent.dtype))(repeat)(x)
+
+
+def divide(x: Array, y: Array) -> Array:
+    """Divide exactly. XLA turns division by a broadcast value into multiplication by its reciprocal: 41 / 41 < 1."""
+    x, y = jnp.broadcast_arrays(x, y)
+    return lax.div(x, _opaque(y))
+
+
+@jax.custom_jvp
+def _opaque(x: Array) -> Array:
+    return lax.optimization_barrier(x)
+
+
+_opaque.defjvps(lambda tangent, result, x: tangent)
+
+
+def with_slopes(*slopes: Function | None) -> Callable[[Function], Function]:
+    """Return a decorator that replaces JAX's derivative of a function of arrays by PyTorch's.
+
+    Each slope takes its operand's tangent, the result and all the operands, and gives a term of the result's tangent.
+    """
+
+    def decorate(function: Function) -> Function:
+        sloped = jax.custom_jvp(function)
+
+        def rule(operands: Any, tangents: Any) -> Any:
+            result = sloped(*operands)
+            terms = [
+                slope(tangent, result, *operands)
+                for slope, tangent in zip(slopes, tangents)
+                if slope is not None and not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
+            ]
+            return result, sum(terms[1:], terms[0]) if terms else jnp.zeros_like(result)
+
+        sloped.defjvp(rule, symbolic_zeros=True)
+        return sloped
+
+    return decorate
+
+
+def only_where(condition: Array, x: Array) -> Array:
+    """Return `x` where the condition holds, and zero elsewhere, even in place of NaN."""
+    return lax.select(jnp.broadcast_to(condition, x.shape), x, lax.full_like(x, 0))
+
+
+def position_of(find: Function, x: Array, axis: int) -> Array:
+    """Apply `lax.argmax` or `lax.argmin`. Asked for int64 directly, they fail to lower inside a user's 32-bit `jit`."""
+    return lax.convert_element_type(find(x, axis, jnp.int32 if x.shape[axis] < 2**31 else jnp.int64), jnp.int64)

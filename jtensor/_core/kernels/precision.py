@@ -1,0 +1,26 @@
+"""Whether float32 products may use TF32 on the GPUs that have it. Kernels read this when they are traced."""
+
+from __future__ import annotations
+
+from jax import lax
+
+from jtensor._core.kernels.specialize import forget_signatures
+from jtensor._engine.scheduler import flush
+
+_levels = {"matmul": "highest", "convolution": "high"}  # PyTorch's defaults
+
+
+def level(kind: str) -> str:
+    return _levels[kind]
+
+
+def set_level(kind: str, value: str) -> None:
+    if value != _levels[kind]:
+        flush()
+        _levels[kind] = value
+        forget_signatures()
+
+
+def of(kind: str) -> lax.Precision:
+    """Return the `precision=` argument for a "matmul" or a "convolution"."""
+    return lax.Precision.HIGHEST if _levels[kind] == "highest" else lax.Precision.DEFAULT

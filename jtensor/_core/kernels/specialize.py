@@ -1,0 +1,248 @@
+"""Working out, once for each signature, what applying a kernel means."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from types import NoneType
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jtensor._core.kernels.bound_kernel import Call, array_type, call_of_trace, contiguous_specs, converters
+from jtensor._core.kernels.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel, broadcast, convert
+from jtensor._core.kernels.result_layouts import Order, as_input
+from jtensor._engine.cost import Cost
+from jtensor._engine.node import ArrayType
+from jtensor._engine.numpy_backend import lowering
+from jtensor._engine.tracing import Trace, trace
+from jtensor._types import dtypes, layout, promotion
+from jtensor._types.cache import Interned
+from jtensor._types.device import CPU, device
+from jtensor._types.dtypes import dtype
+from jtensor._types.spec import Spec, strided_spec
+
+Operand = Spec | type  # a tensor's spec, or the type of a number or of None
+
+calls: Interned[Call] = Interned(4096)
+_recipes: Interned[_Recipe] = Interned(2048)
+
+
+def forget_signatures() -> None:
+    """Drop what was worked out under a setting that has changed, such as the default dtype."""
+    calls.clear()
+    _recipes.clear()
+
+
+class _Slot(NamedTuple):
+    is_tensor: bool
+    casts: tuple[Any, ...]  # the NumPy dtypes that the operand passes through
+
+
+class _Recipe:
+    """A kernel with its options and casts: a function of arrays and then scalars, for operands of any shape."""
+
+    def __init__(self, kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any]) -> None:
+        common = _common_dtype(kernel, operands)
+        compute = dtypes.widened(common) if kernel.widen else common
+        self.options = options
+        self.scalar_types: list[np.dtype[Any]] = []
+        slots: list[_Slot | None] = []
+        for position, operand in enumerate(operands):
+            kept = kernel.promotion is AS_GIVEN or position in kernel.keep
+            if isinstance(operand, Spec):
+                path = () if kept else (common, compute) if operand.shape else (compute,)
+                slots.append(_Slot(True, tuple(each._numpy for each in path)))
+            elif operand is NoneType:
+                slots.append(None)
+            else:
+                self.scalar_types.append(_scalar_dtype(operand, compute, kept)._numpy)
+                slots.append(_Slot(False, () if kept else (compute._numpy,)))
+        narrow = (compute._numpy, common._numpy) if compute is not common and kernel.promotion is not AS_GIVEN else None
+        function: Function = functools.partial(kernel.function, **options)
+        self.slope = None
+        if kernel.slope is not None:
+            slope = functools.partial(kernel.slope, **options)
+            function = _with_slope(function, slope)
+            self.slope = _adapted(slope, [slots[0], *slots], narrow, kernel.elementwise)
+        self.function = _adapted(function, slots, narrow, kernel.elementwise)
+        self.on_scalars: tuple[Trace, bool, Function | None, Cost, list[set[int]]] | None = None
+        if kernel.elementwise:
+            inputs = [array_type(each) for each in operands if isinstance(each, Spec)]
+            traced, several = _trace(self.function, [each._replace(shape=()) for each in inputs], self.scalar_types)
+            if lowering.is_elementwise(traced):
+                host, cost = lowering.lower(traced, several, converters(inputs, self.scalar_types))
+                self.on_scalars = traced, several, host, cost, traced.dependencies()
+
+
+def _trace(function: Function, inputs: Sequence[ArrayType], scalar_types: Any) -> tuple[Trace, bool]:
+    try:
+        return trace(function, inputs, scalar_types)
+    except (TypeError, ValueError) as error:
+        raise RuntimeError(str(error)) from error
+
+
+def _common_dtype(kernel: Kernel, operands: Sequence[Operand]) -> dtype:
+    promoted = [each for position, each in enumerate(operands) if each is not NoneType and position not in kernel.keep]
+    given = [each.dtype for each in promoted if isinstance(each, Spec)]
+    if kernel.promotion is AS_GIVEN:
+        return next((each for each in given if each in dtypes.INEXACT), dtypes.get_default())
+    if kernel.promotion is SAME and given:
+        common = given[0]
+        if other := next((each for each in given if each is not common), None):
+            raise RuntimeError(f"expected tensors of the same dtype, but got {common._label} and {other._label}")
+    else:
+        common = promotion.common_dtype(promoted)
+        common = promotion.at_least_float(common) if kernel.promotion is TO_FLOAT else common
+    if common not in kernel.accepts:
+        raise NotImplementedError(
+            f"\"{kernel.name.partition('Backward')[0].lower()}\" not implemented for '{common._label}'"
+        )
+    return common
+
+
+def _scalar_dtype(kind: type, compute: dtype, kept: bool) -> dtype:
+    """Return the dtype in which a number enters a program. Integers enter whole, and wrap when they are cast."""
+    if not kept and compute in dtypes.INEXACT and (kind is not complex or compute.is_complex):
+        return dtypes.widened(compute)
+    if kind is float or kind is complex:
+        real = dtypes.widened(promotion.at_least_float(compute).to_real())
+        return real if kind is float else real.to_complex()
+    return promotion.number_dtype(kind)
+
+
+def _with_slope(function: Function, slope: Function) -> Function:
+    """Give `function` its declared slope under JAX's own transformations too."""
+    sloped = jax.custom_jvp(lambda *operands: function(*operands))
+
+    @sloped.defjvp
+    def _(primals: Any, tangents: Any) -> Any:
+        result = sloped(*primals)
+        return result, slope(tangents[0], result, *primals[1:])
+
+    return sloped
+
+
+def _adapted(function: Function, slots: Sequence[_Slot | None], narrow: Any, elementwise: bool) -> Function:
+    tensor_count = sum(1 for slot in slots if slot and slot.is_tensor)
+
+    def finish(result: Any) -> Any:
+        if not isinstance(result, jax.Array):
+            result = jnp.asarray(result)
+        if narrow and result.dtype == narrow[0]:
+            return convert(result, narrow[1])
+        # A weak type would make the next kernel of a fused program promote differently.
+        return lax.convert_element_type(result, result.dtype) if result.weak_type else result
+
+    def adapted(*arguments: Any) -> Any:
+        arrays, scalars = iter(arguments[:tensor_count]), iter(arguments[tensor_count:])
+        values = [
+            slot and functools.reduce(convert, slot.casts, next(arrays if slot.is_tensor else scalars))
+            for slot in slots
+        ]
+        if elementwise:
+            shape = layout.broadcast_shapes(each.shape for each in values if each is not None)
+            values = [None if each is None else broadcast(each, shape) for each in values]
+        result = function(*values)
+        return tuple(map(finish, result)) if isinstance(result, (tuple, list)) else finish(result)
+
+    return adapted
+
+
+def mixed_devices(first: device, second: device) -> RuntimeError:
+    return RuntimeError(
+        f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}!"
+    )
+
+
+def common_device(specs: Sequence[Spec]) -> device:
+    """Return the operands' device. A 0-d tensor on the CPU goes with any."""
+    places = dict.fromkeys(spec.device for spec in specs if spec.shape or spec.device is not CPU)
+    if len(places) > 1:
+        raise mixed_devices(*list(places)[:2])
+    return next(iter(places), CPU)
+
+
+def _input_type(spec: Spec, place: device) -> ArrayType:
+    if spec.device is not place and place.type == "mps" and spec.dtype is dtypes.float64:
+        return ArrayType((), dtypes.float32._numpy)
+    return array_type(spec)
+
+
+def build_call(kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any], option_key: Any) -> Call:
+    specs = [each for each in operands if isinstance(each, Spec)]
+    if not specs and (len(operands) < 2 or (kernel.elementwise and not kernel.numbers_alone)):
+        raise TypeError(f"argument 'input' must be Tensor, not {operands[0].__name__ if operands else 'empty'}")  # type: ignore[union-attr]
+    place = common_device(specs)
+    kinds = tuple((each.dtype, not each.shape) if isinstance(each, Spec) else each for each in operands)
+    key = (kernel, kinds, option_key)
+    recipe = _recipes.get(key) or _recipes.build(key, _Recipe, kernel, operands, options)
+    call = (_elementwise_call if kernel.elementwise else _traced_call)(kernel, recipe, specs, place)
+    call.foreign = tuple(position for position, spec in enumerate(specs) if spec.device is not place)
+    call.slope, call.saves = recipe.slope, RESULT if recipe.slope else kernel.saves
+    if kernel.differentiable is not True:
+        call.differentiable = tuple(index for index in call.differentiable if index in (kernel.differentiable or ()))
+    return call
+
+
+def _grad_name(kernel: Kernel) -> str:
+    return kernel.name if "Backward" in kernel.name else f"{kernel.name}Backward0"
+
+
+def _traced_call(kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: device) -> Call:
+    inputs = [_input_type(spec, place) for spec in specs]
+    traced, several = _trace(recipe.function, inputs, recipe.scalar_types)
+    results = contiguous_specs(traced, place)
+    if rules := (as_input if kernel.like_input else kernel.layout):
+        each_rule = rules if isinstance(rules, tuple) else itertools.repeat(rules)
+        results = [_in_order(each, rule(each.shape, specs, **recipe.options)) for each, rule in zip(results, each_rule)]
+    elif kernel.elementwise:
+        results = [_ordered_like(result, specs) for result in results]
+    return call_of_trace(recipe.function, traced, several, inputs, recipe.scalar_types, results, _grad_name(kernel))
+
+
+def _in_order(result: Spec, order: Order) -> Spec:
+    return result if order is None else result.with_layout(result.shape, layout.strides_in_order(result.shape, order))
+
+
+def _ordered_like(result: Spec, operands: Sequence[Spec]) -> Spec:
+    return result.with_layout(result.shape, _elementwise_strides(result.shape, operands))
+
+
+def _elementwise_strides(shape: layout.Shape, operands: Sequence[Spec]) -> layout.Shape:
+    if all(each.contiguous for each in operands):
+        return layout.contiguous_strides(shape)
+    return layout.inherited_strides(
+        shape, [layout.broadcast_strides(each.shape, each.strides, shape) for each in operands]
+    )
+
+
+def _elementwise_call(kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: device) -> Call:
+    """Build the call from the trace on scalars, so that a new shape costs no tracing."""
+    shape = layout.broadcast_shapes(spec.shape for spec in specs)
+    if recipe.on_scalars is None:
+        return _traced_call(kernel, recipe, specs, place)
+    traced, several, host, cost, dependencies = recipe.on_scalars
+    if any(layout.broadcast_shapes(specs[i].shape for i in each if i < len(specs)) != shape for each in dependencies):
+        return _traced_call(kernel, recipe, specs, place)
+    if callable(kernel.layout):
+        strides = layout.strides_in_order(shape, kernel.layout(shape, specs, **recipe.options) or range(len(shape)))
+    else:
+        strides = _elementwise_strides(shape, specs)
+    results = [strided_spec(shape, strides, dtypes.from_numpy(each.dtype), place) for each in traced.output_types()]
+    inputs, cost = [_input_type(spec, place) for spec in specs], cost.scaled(math.prod(shape))
+    return Call(
+        recipe.function,
+        inputs,
+        recipe.scalar_types,
+        results if several else results[0],
+        place,
+        host,
+        cost,
+        _grad_name(kernel),
+    )

@@ -1,0 +1,1 @@
+"""Reading and writing a storage through strides, and sharing its memory."""

@@ -1,0 +1,111 @@
+"""Reading and replacing the values that a layout shows of a storage. The tape is not involved."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jtensor._core.storage.fill import full_node
+from jtensor._core.storage.numpy_alias import shared_view, write_lock
+from jtensor._core.storage.strided import window_of
+from jtensor._core.tensor_impl import Storage, Tensor, wrap
+from jtensor._engine.node import HOST_TYPES, Node, known, owns_host_buffer, owns_node
+from jtensor._engine.scheduler import fetch, fetch_alone, record, upload
+from jtensor._engine.state import local, settings
+from jtensor._types import dtypes
+from jtensor._types.device import CPU, device
+from jtensor._types.spec import Spec, contiguous_spec
+
+SMALL_READ = 2**14  # elements up to which copying a view at the call is cheaper than recording it
+
+
+def load(storage: Storage, spec: Spec, offset: int, at_once: bool = True) -> Node:
+    """Return a node for the present value of a view."""
+    if storage.spec is spec:
+        return storage.node
+    if not spec.numel:
+        return full_node(spec.packed, 0)
+    if storage.shared is not None:
+        seen = shared_view(storage, spec, offset)
+        return load(storage, spec, offset) if seen is None else upload(seen.copy(), CPU)
+    node = storage.node
+    window = window_of(storage.spec, spec)
+    if at_once and spec.numel <= SMALL_READ and type(node.value) is np.ndarray and settings.shortcuts:
+        if spec.shape or not storage.spec.contiguous:
+            node.value = window.laid_out(node.value)  # kept, so that the next read costs only its own elements
+        return known(window.read(node.value, offset))
+    call, starts = window.reader(offset)
+    return record(call, [node], starts, local.state)
+
+
+def read(tensor: Tensor) -> Node:
+    """Return a node for the tensor's present value."""
+    storage = tensor._storage
+    if storage.spec is tensor._spec:
+        return storage.node
+    # Views of weights are always recorded, so that a training step is the same graph before and after it is compiled.
+    return load(storage, tensor._spec, tensor._offset, tensor._edge is None)
+
+
+def _bits(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    return array.view(f"u{array.itemsize}" if array.itemsize <= 8 else f"V{array.itemsize}")
+
+
+def store(storage: Storage, spec: Spec, offset: int, value: Node, basis: Node | None = None) -> None:
+    """Replace what a view shows by `value`, which has the view's shape, dtype and device.
+
+    `basis` is the earlier read of the view that `value` was computed from. Elements that are the same in both are not
+    written to shared memory, where another process may have changed them meanwhile.
+    """
+    if not spec.numel:
+        return
+    with write_lock:
+        if storage.spec is spec:
+            storage.node = value
+        elif storage.shared is not None:
+            seen = shared_view(storage, spec, offset)
+            if seen is None:
+                store(storage, spec, offset, value)
+            elif basis is not None:
+                new = fetch_alone(value)
+                np.copyto(seen, new, where=_bits(new) != _bits(fetch_alone(basis)))
+            elif seen.flags.writeable:
+                seen[...] = fetch_alone(value)
+            else:
+                raise RuntimeError("this tensor shares memory with a read-only NumPy array; clone() it before writing")
+        elif (
+            type(value.value) in HOST_TYPES
+            and settings.shortcuts
+            and owns_node(storage)
+            and owns_host_buffer(storage.node)
+        ):
+            storage.node.value = window_of(storage.spec, spec).write(storage.node.value, value.value, offset)
+        else:
+            call, starts = window_of(storage.spec, spec).writer(offset, local.state.scope is not None)
+            storage.node = record(call, [storage.node, value], starts, local.state)
+
+
+def host_array(tensor: Tensor, alone: bool = False) -> Any:
+    """Return the tensor's values as a NumPy array or scalar, to be used at once and never written to.
+
+    With `alone`, unrelated pending work stays pending.
+    """
+    storage, spec = tensor._storage, tensor._spec
+    get = fetch_alone if alone else fetch
+    if storage.spec is spec or spec.device is not CPU or not spec.numel:
+        return get(read(tensor))
+    if storage.shared is not None:
+        seen = shared_view(storage, spec, tensor._offset)
+        return host_array(tensor, alone) if seen is None else seen
+    node, window = storage.node, window_of(storage.spec, spec)
+    array = window.laid_out(get(node))
+    if type(node.value) is np.ndarray:
+        node.value = array
+    return window.read(array, tensor._offset)
+
+
+def from_host(array: Any, place: device = CPU) -> Tensor:
+    """Return a contiguous tensor with the values of a NumPy array that nothing else will change."""
+    return wrap(upload(array, place), contiguous_spec(array.shape, dtypes.from_numpy(array.dtype), place))

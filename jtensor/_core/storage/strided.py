@@ -1,0 +1,286 @@
+"""Lowering a strided view to steps that read it from, and write it to, a storage's node."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jtensor._core.kernels.bound_kernel import Call, array_type
+from jtensor._core.kernels.kernel import Array, broadcast
+from jtensor._engine.cost import Cost
+from jtensor._engine.overwriting import out_of_place
+from jtensor._types import layout
+from jtensor._types.cache import Interned
+from jtensor._types.spec import Spec, contiguous_spec
+
+EDGE = 4  # the most that a slice may leave out along an axis, for its place to be part of the program
+
+_windows: Interned[Window] = Interned(4096)
+
+
+def window_of(home: Spec, view: Spec) -> Window:
+    key = (home, view)
+    return _windows.get(key) or _windows.build(key, Window, home, view)
+
+
+def _reinterpreted(flat: Array, dtype: np.dtype[Any]) -> Array:
+    """Return the same bytes as another dtype, padded to a whole element. Between complex and real it has a slope."""
+    if flat.dtype == dtype:
+        return flat
+    if jnp.iscomplexobj(flat):
+        return _reinterpreted(jnp.stack([flat.real, flat.imag], -1).reshape(-1), dtype)
+    if dtype.kind == "c":
+        parts = _reinterpreted(flat, np.finfo(dtype).dtype)
+        pairs = jnp.pad(parts, (0, len(parts) % 2)).reshape(-1, 2)
+        return lax.complex(pairs[:, 0], pairs[:, 1])
+    return jnp.pad(flat, (0, -len(flat) % max(dtype.itemsize // flat.dtype.itemsize, 1))).view(dtype)
+
+
+class Memory:
+    """A storage's array, laid out by the dense spec `home`, seen as a row of the view's elements."""
+
+    def __init__(self, home: Spec, view: Spec) -> None:
+        self.home, self.view = home, view
+        self.length = -(-home.numel * home.dtype.itemsize // view.dtype.itemsize)
+        self._order = None if home.contiguous else layout.memory_order(home.shape, home.strides)
+        self._byte_strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
+        self._is_element = not view.shape and home.contiguous and home.dtype is view.dtype
+
+    def flatten(self, x: Array) -> Array:
+        return _reinterpreted(
+            (x if self._order is None else x.transpose(self._order)).reshape(-1), self.view.dtype._numpy
+        )
+
+    def restore(self, flat: Array) -> Array:
+        flat = _reinterpreted(flat.reshape(-1), self.home.dtype._numpy)[: self.home.numel]
+        return self.arranged(flat)
+
+    def arranged(self, flat: Any) -> Any:
+        """Return the storage's array, given its elements in memory order."""
+        if self._order is None:
+            return flat.reshape(self.home.shape)
+        return flat.reshape([self.home.shape[axis] for axis in self._order]).transpose(np.argsort(self._order).tolist())
+
+    def in_order(self, array: np.ndarray) -> np.ndarray:
+        return array if self._order is None else array.transpose(self._order)
+
+    def laid_out(self, array: Any, copy: bool | None = None) -> np.ndarray:
+        """Return the storage's NumPy array with its elements really in memory order."""
+        array = np.asarray(array)
+        if not copy and self.in_order(array).flags.c_contiguous:
+            return array
+        return self.arranged(np.array(self.in_order(array), order="C"))
+
+    def view_on(self, buffer: np.ndarray, offset: int) -> np.ndarray:
+        """Return the view as a NumPy view of a C-contiguous buffer."""
+        view = self.view
+        return np.ndarray(view.shape, view.dtype._numpy, buffer, offset * view.dtype.itemsize, self._byte_strides)
+
+    def read(self, array: Any, offset: int) -> Any:
+        if self._is_element:
+            return array.flat[offset]
+        seen = self.view_on(self.in_order(self.laid_out(array)), offset)
+        if 2 * self.view.numel <= self.length:
+            return seen.copy()  # a small part must not keep the whole alive, or stop it being updated in place
+        if not self.view.dense:
+            seen.flags.writeable = False  # its elements may overlap
+        return seen
+
+    def write(self, array: Any, value: Any, offset: int, copy: bool | None = None) -> np.ndarray:
+        """Return the storage's array with `value` in the view; without `copy`, that is usually `array` itself."""
+        if self._is_element and not copy:
+            array.flat[offset] = value
+            return array
+        array = self.laid_out(array, copy)
+        self.view_on(self.in_order(array), offset)[...] = value
+        return array
+
+
+class _Lowering:
+    """One way to lower a view. Where the view starts is given by scalars, so that moving it compiles nothing."""
+
+    scalar_strides: Sequence[int]
+    fixed_offset = 0
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+        self.index_type = np.dtype(np.uint32 if memory.length < 2**31 else np.uint64)
+
+    def take(self, flat: Array, *starts: Array) -> Array:
+        raise NotImplementedError
+
+    def put(self, flat: Array, value: Array, *starts: Array) -> Array:
+        raise NotImplementedError
+
+
+class _Box(_Lowering):
+    """The view as a box in the memory reshaped to a grid: a slice, a transpose and a broadcast."""
+
+    def __init__(self, memory: Memory) -> None:
+        super().__init__(memory)
+        view = memory.view
+        self._axes = [a for a in layout.memory_order(view.shape, view.strides) if view.shape[a] > 1 and view.strides[a]]
+        sizes, strides = [1], [1]
+        for axis in reversed(self._axes):
+            if view.strides[axis] == sizes[0] * strides[0]:
+                sizes[0] *= view.shape[axis]
+            else:
+                sizes.insert(0, view.shape[axis])
+                strides.insert(0, view.strides[axis])
+        outer = [memory.length, *strides[:-1]]
+        self._sizes, self._grid = sizes, [whole // part for whole, part in zip(outer, strides)]
+        self.exists = not any(map(operator.mod, outer, strides)) and all(map(operator.le, sizes, self._grid))
+        self._moving = [axis for axis, (size, limit) in enumerate(zip(sizes, self._grid)) if size < limit]
+        self._bounds = [(strides[axis], self._grid[axis] - sizes[axis]) for axis in self._moving]
+        self.scalar_strides = [strides[axis] for axis in self._moving]
+        self._fixed_starts: list[Any] = []
+        self._thin = tuple(size if axis in self._axes else 1 for axis, size in enumerate(view.shape))
+
+    def starts(self, offset: int) -> list[int] | None:
+        """Return where the box starts along each axis that it does not fill; None if it would cross an edge."""
+        starts = []
+        for stride, last in self._bounds:
+            start, offset = divmod(offset, stride)
+            if start > last:
+                return None
+            starts.append(start)
+        return None if offset else starts
+
+    def trims_edges(self) -> bool:
+        """Return whether the box is nearly all of the grid, as in a stencil, and so has few places to be."""
+        slack = [(last, self._sizes[axis]) for (_, last), axis in zip(self._bounds, self._moving)]
+        return 0 < len(slack) <= 3 and all(last <= EDGE and size >= 8 * last for last, size in slack)
+
+    def fixed_at(self, offset: int) -> _Box:
+        box = copy.copy(self)
+        box.fixed_offset, box.scalar_strides = offset, ()
+        box._fixed_starts = list(map(self.index_type.type, self.starts(offset) or ()))
+        return box
+
+    def _corner(self, starts: Sequence[Array]) -> list[Any]:
+        moved = dict(zip(self._moving, starts or self._fixed_starts))
+        return [moved.get(axis, self.index_type.type(0)) for axis in range(len(self._grid))]
+
+    def take(self, flat: Array, *starts: Array) -> Array:
+        shape = self.memory.view.shape
+        if self._moving:
+            flat = lax.dynamic_slice(flat.reshape(self._grid), self._corner(starts), self._sizes)
+        box = flat.reshape([shape[axis] for axis in self._axes]).transpose(np.argsort(self._axes).tolist())
+        return broadcast(box.reshape(self._thin), shape)
+
+    def put(self, flat: Array, value: Array, *starts: Array) -> Array:
+        order = self._axes + [axis for axis in range(value.ndim) if axis not in self._axes]
+        box = value if value.shape == self._thin else lax.slice(value, (0,) * value.ndim, self._thin)
+        box = box.transpose(order).reshape(self._sizes)
+        return lax.dynamic_update_slice(flat.reshape(self._grid), box, self._corner(starts)) if self._moving else box
+
+
+class _Scattered(_Lowering):
+    """The last resort: the position of every element."""
+
+    scalar_strides = (1,)
+
+    def _positions(self, offset: Array) -> Array:
+        view = self.memory.view
+        steps = (
+            lax.broadcasted_iota(self.index_type, view.shape, a) * self.index_type.type(s)
+            for a, s in enumerate(view.strides)
+        )
+        return functools.reduce(operator.add, steps, offset)
+
+    def take(self, flat: Array, *starts: Array) -> Array:
+        return flat.at[self._positions(*starts)].get(mode="promise_in_bounds")
+
+    def put(self, flat: Array, value: Array, *starts: Array) -> Array:
+        return flat.at[self._positions(*starts)].set(value, mode="promise_in_bounds")
+
+
+def _reader(lowering: _Lowering) -> Call:
+    memory, strides = lowering.memory, lowering.scalar_strides
+    view = memory.view
+
+    def function(x: Array, *starts: Array) -> Array:
+        return lowering.take(memory.flatten(x), *starts)
+
+    def host(x: Any, *starts: int) -> Any:
+        return memory.read(x, sum(map(operator.mul, starts, strides), lowering.fixed_offset))
+
+    cost = Cost(2, 3, view.numel, view.numel if view.numel < memory.length else 0)
+    return _linear(function, host, [memory.home], contiguous_spec(view.shape, view.dtype, view.device), lowering, cost)
+
+
+def _writer(lowering: _Lowering, in_place: bool = True) -> Call:
+    memory, strides = lowering.memory, lowering.scalar_strides
+
+    def function(x: Array, value: Array, *starts: Array) -> Array:
+        def put(flat: Array, part: Array) -> Array:
+            return lowering.put(flat, part, *starts)
+
+        flat = memory.flatten(x)
+        return memory.restore(put(flat, value) if in_place or value.size == 1 else out_of_place(put, flat, value))
+
+    def host(x: Any, value: Any, *starts: int, copy: bool | None = True) -> Any:
+        return memory.write(x, value, sum(map(operator.mul, starts, strides), lowering.fixed_offset), copy)
+
+    cost = Cost(3, 3, memory.view.numel, memory.view.numel)
+    call = _linear(function, host, [memory.home, memory.view], memory.home, lowering, cost)
+    call.host_in_place = functools.partial(host, copy=None)
+    return call
+
+
+_staged_writer = functools.partial(_writer, in_place=False)  # it may end up in a user's `jit`
+
+
+def _linear(function: Any, host: Any, inputs: list[Spec], result: Spec, lowering: _Lowering, cost: Cost) -> Call:
+    scalar_types = [lowering.index_type] * len(lowering.scalar_strides)
+    call = Call(
+        function, list(map(array_type, inputs)), scalar_types, result, result.device, host, cost, "AsStridedBackward0"
+    )
+    call.linear = True
+    return call
+
+
+class Window(Memory):
+    """A view's place in a storage, but for its offset. The view must have at least one element."""
+
+    def __init__(self, home: Spec, view: Spec) -> None:
+        super().__init__(home, view)
+        self._box: _Box | None = None
+        self._calls: dict[tuple[Any, int | None], Call] = {}
+        self._trims_edges = False
+
+    def reader(self, offset: int) -> tuple[Call, list[int]]:
+        """Return the step from the storage's node to the view, and its scalars."""
+        return self._step(_reader, offset)
+
+    def writer(self, offset: int, staged: bool = False) -> tuple[Call, list[int]]:
+        """Return the step from the storage's node and a value for the view to the next node, and its scalars."""
+        return self._step(_staged_writer if staged else _writer, offset)
+
+    def _step(self, build: Any, offset: int) -> tuple[Call, list[int]]:
+        box = self._box
+        if box is None:
+            box = _Box(Memory(self.home, self.view))
+            self._trims_edges, self._box = box.trims_edges(), box
+        starts = box.starts(offset) if box.exists else None
+        place = None if starts is None else offset if self._trims_edges else -1
+        call = self._calls.get((build, place))
+        if call is None:
+            lowering = _Scattered(box.memory) if place is None else box if place < 0 else box.fixed_at(place)
+            call = self._calls[build, place] = build(lowering)
+        return call, [offset] if starts is None else [] if self._trims_edges else starts
+
+
+def flat_spec(home: Spec, like: Spec) -> Spec:
+    """Return the spec of a whole storage seen as a row of `like`'s elements."""
+    return contiguous_spec(
+        (math.ceil(home.numel * home.dtype.itemsize / like.dtype.itemsize),), like.dtype, like.device
+    )

@@ -1,0 +1,113 @@
+"""The fields of a tensor, and the two ways to make one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from jtensor._engine.node import Node
+from jtensor._engine.state import local
+from jtensor._types.spec import Spec
+
+if TYPE_CHECKING:
+    from jtensor._core.autograd.graph import Accumulator, Edge
+    from jtensor._core.storage.numpy_alias import SharedMemory
+
+__all__ = ["Counter", "Origin", "Storage", "Tensor", "TensorBase", "alias", "births", "results", "wrap"]
+
+# A view's base, the version at which the view's tape edge was made, and why writes through it are refused, if they are.
+Origin = tuple["Tensor", int, str | None]
+
+
+class Counter:
+    """The number of writes seen by the tensors that share it."""
+
+    __slots__ = ("version",)
+    version: int
+
+    @staticmethod
+    def starting_at(version: int) -> Counter:
+        counter = Counter()
+        counter.version = version
+        return counter
+
+
+class Storage(Counter):
+    """A mutable cell that holds one node, and the usual counter of the tensors on it.
+
+    `spec` is dense, and tells where each element of the node lies in memory. A tensor with that very spec is the node.
+    While memory is `shared` with NumPy there is no node, and no tensor has that spec.
+    """
+
+    __slots__ = ("__weakref__", "born", "inference", "node", "shared", "spec")
+    born: int  # tells staged code whether the storage was made inside it
+    inference: bool  # whether it was made in inference mode
+    node: Node
+    spec: Spec
+    shared: SharedMemory | None
+
+
+class TensorBase:
+    __slots__ = ("_accumulator", "_counter", "_edge", "_grad", "_offset", "_origin", "_spec", "_storage")
+    _storage: Storage
+    _spec: Spec
+    _offset: int
+    _counter: Counter
+    _edge: Edge | None  # its place on the tape; a view's may be stale, so read it through `edge_of`
+    _origin: Origin | None
+    _grad: Tensor | None
+    _accumulator: Accumulator  # unset until the tensor first becomes a leaf that requires grad
+
+
+if TYPE_CHECKING:
+    from jtensor._tensor import Tensor
+else:
+    Tensor = TensorBase  # so that lower layers can test for tensors, and still be checked against the full class
+
+
+class _Results:
+    __slots__ = ("tensor_class",)
+    tensor_class: Any
+
+
+class _Births:
+    __slots__ = ("epoch",)
+
+    def __init__(self) -> None:
+        self.epoch = 0
+
+    def advance(self) -> int:
+        self.epoch += 1
+        return self.epoch
+
+
+births = _Births()
+results = _Results()  # `jtensor._tensor` fills this in: the only link upward
+_new = object.__new__
+
+
+def wrap(node: Node, spec: Spec) -> Tensor:
+    """Return a tensor on a new storage that holds `node`. `spec` must be dense."""
+    storage = Storage()
+    storage.node = node
+    storage.spec = spec
+    storage.version = 0
+    storage.born = births.epoch
+    storage.inference = local.state.inference
+    storage.shared = None
+    tensor: Tensor = _new(results.tensor_class)
+    tensor._storage = tensor._counter = storage
+    tensor._spec = spec
+    tensor._offset = 0
+    tensor._edge = tensor._origin = tensor._grad = None
+    return tensor
+
+
+def alias(storage: Storage, spec: Spec, offset: int, counter: Counter, cls: type[Tensor] | None = None) -> Tensor:
+    """Return a tensor on existing storage, off the tape."""
+    tensor: Tensor = _new(cls or results.tensor_class)
+    tensor._storage = storage
+    tensor._counter = counter
+    tensor._spec = spec
+    tensor._offset = offset
+    tensor._edge = tensor._origin = tensor._grad = None
+    return tensor

@@ -1,0 +1,73 @@
+"""Replacing the primitives that XLA's CPU code is slow at."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jtensor._engine.tracing import in_memory
+from jtensor._engine.xla_passes import convolutions, products, transcendentals
+from jtensor._engine.xla_passes.layout import LONG_AXIS, LateTransposes
+
+WORTH_VECTORISING = 2**12  # elements
+LARGE_BODY = 2**20  # elements of an array in a loop, from which its body is rewritten too
+
+
+def _running_sum(x: Array, *, axis: int, reverse: bool) -> Array | None:
+    """Add whole rows in turn, in float64 as PyTorch does."""
+    if x.size < max(LONG_AXIS * x.shape[axis], 16 * WORTH_VECTORISING):
+        return None
+
+    def add(total: Array, row: Array) -> tuple[Array, Array]:
+        return total + row, (total + row).astype(x.dtype)
+
+    rows = jnp.moveaxis(x, axis, 0)
+    return jnp.moveaxis(lax.scan(add, jnp.zeros(rows.shape[1:], np.float64), rows, reverse=reverse)[1], 0, axis)
+
+
+def _convolution_in_float32(x: Array, filters: Array, **params: Any) -> Array:
+    """XLA has no quick convolution of halves, and the replacements below are for float32."""
+    wide = x.astype(np.float32), filters.astype(np.float32)
+    result = lax.conv_general_dilated_p.bind(*wide, **params | {"preferred_element_type": None})
+    return result.astype(params["preferred_element_type"] or x.dtype)
+
+
+# Each takes its primitive's operands and parameters, and returns None where the primitive is better.
+_REPLACEMENTS: dict[str, Any] = {
+    "conv_general_dilated": convolutions.quicker,
+    "cumsum": _running_sum,
+    "dot_general": products.quicker,
+}
+
+
+def _has_large_arrays(body: Any) -> bool:
+    return any(var.aval.size >= LARGE_BODY for equation in body.eqns for var in (*equation.invars, *equation.outvars))
+
+
+def _is_worth_vectorising(inputs: list[Any]) -> bool:
+    count = math.prod(np.broadcast_shapes(*map(np.shape, inputs)))
+    return count >= WORTH_VECTORISING and all(getattr(each, "dtype", None) == np.float32 for each in inputs)
+
+
+def _vectorised(name: str, *operands: Array) -> Array:
+    # XLA takes arithmetic to be cheap, and would repeat it for each reader.
+    return in_memory(transcendentals.BY_PRIMITIVE[name](*jnp.broadcast_arrays(*operands)))
+
+
+class ForCpu(LateTransposes):
+    def apply(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
+        name, result = primitive.name, None
+        if name == "scan" and _has_large_arrays(params["jaxpr"].jaxpr):
+            params = params | {"jaxpr": self.rewritten_body(params["jaxpr"])}
+        if name in _REPLACEMENTS and inputs[0].dtype in (np.float32, np.float64):
+            result = self.substitute(functools.partial(_REPLACEMENTS[name], **params), inputs)
+        elif name == "conv_general_dilated" and inputs[0].dtype in (np.float16, jnp.bfloat16):
+            result = self.substitute(functools.partial(_convolution_in_float32, **params), inputs)
+        elif name in transcendentals.BY_PRIMITIVE and _is_worth_vectorising(inputs):
+            result = self.substitute(functools.partial(_vectorised, name), inputs)
+        return super().apply(primitive, inputs, params) if result is None else result

@@ -1,0 +1,35 @@
+"""Keeping float64 out of programs for Metal, which lacks it.
+
+Kernels are traced with 64-bit types on, for the sake of int64. There, `jax.numpy` gives Python floats the type
+float64 on their way to float32. No tensor on `mps` has that type, so every float64 in its programs is of this kind.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jtensor._engine.xla_passes import Rewrite
+
+_NARROW: dict[Any, np.dtype[Any]] = {
+    np.dtype("float64"): np.dtype("float32"),
+    np.dtype("complex128"): np.dtype("complex64"),
+}
+
+
+class WithoutFloat64(Rewrite):
+    def constant(self, var: Any, value: Any) -> Any:
+        return np.asarray(value, _NARROW[var.aval.dtype]) if var.aval.dtype in _NARROW else value
+
+    def apply(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
+        return self.emit(primitive, inputs, {name: self._parameter(each) for name, each in params.items()})
+
+    def _parameter(self, value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(self._parameter, value))
+        return _narrowed(value) if isinstance(value, np.dtype) else self.rewritten_body(value, _narrowed)
+
+
+def _narrowed(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return _NARROW.get(dtype, dtype)

@@ -1,0 +1,1 @@
+"""The bindings that tools/bind_ops.py writes."""

@@ -1,0 +1,121 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+from jax import lax
+
+from jtensor._core.api.op import op
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.kernels import precision
+from jtensor._core.kernels.kernel import Array, Kernel, broadcast, convert, with_slopes
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.blocks import with_rank
+from jtensor._types import dtypes, layout
+
+__all__ = ["bmm", "dot", "matmul", "mm", "mv"]
+
+
+def contract(x: Array, y: Array, x_axis: int, y_axis: int, batch: int = 0, narrow: bool = True) -> Array:
+    """Sum products over one axis of each, the first `batch` axes being paired.
+
+    Halves accumulate in float32, and stay so without `narrow`.
+    """
+    wide = dtypes.widened(dtypes.from_numpy(x.dtype))._numpy
+    numbers = ((x_axis % x.ndim,), (y_axis % y.ndim,)), (tuple(range(batch)),) * 2
+    dot = functools.partial(lax.dot_general, dimension_numbers=numbers, precision=precision.of("matmul"))
+    if wide == x.dtype:
+        return dot(x, y, preferred_element_type=wide)
+    # JAX's own gradient would multiply a float32 cotangent, at a sixteenth of the speed of halves on a GPU.
+    result = with_slopes(
+        lambda tangent, _, x, y: dot(tangent, y).astype(wide), lambda tangent, _, x, y: dot(x, tangent).astype(wide)
+    )(functools.partial(dot, preferred_element_type=wide))(x, y)
+    return convert(result, x.dtype) if narrow else result
+
+
+def product(x: Array, y: Array, narrow: bool = True) -> Array:
+    """`matmul` on arrays."""
+    if not x.ndim or not y.ndim:
+        raise RuntimeError(f"both arguments to matmul need to be at least 1D, but they are {x.ndim}D and {y.ndim}D")
+    inner = max(y.ndim - 2, 0)
+    if x.shape[-1] != y.shape[inner]:
+        shapes = " and ".join("x".join(map(str, each.shape)) for each in (x, y))
+        raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({shapes})")
+    if y.ndim <= 2 or x.ndim == 1:
+        return contract(x, y, -1, inner, narrow=narrow)
+    rank = max(x.ndim, y.ndim)
+    return batched_product(with_rank(x, rank), with_rank(y, rank), -2, narrow)
+
+
+def batched_product(x: Array, y: Array, y_axis: int, narrow: bool = True) -> Array:
+    """Sum products over the last axis of `x` and one of the last two of `y`. The other axes broadcast."""
+    batch = layout.broadcast_shapes((x.shape[:-2], y.shape[:-2]))
+    repeated = [[axis for axis, size in enumerate(batch) if each.shape[axis] != size] for each in (x, y)]
+    copies = sum(math.prod((*batch, *each.shape[-2:])) for each, axes in zip((x, y), repeated) if axes)
+    if copies <= 2 * math.prod((*batch, x.shape[-2], y.shape[-3 - y_axis])):
+        x, y = (broadcast(each, (*batch, *each.shape[-2:])) for each in (x, y))
+        return contract(x, y, -1, y_axis, len(batch), narrow)
+    # An axis along which one operand repeats becomes more rows, or more columns, of the other.
+    columns, rows = repeated
+    paired = [axis for axis in range(len(batch)) if axis not in rows + columns]
+    last = [len(batch), len(batch) + 1]
+    x = lax.squeeze(x.transpose(columns + paired + rows + last), range(len(columns)))
+    y = lax.squeeze(y.transpose(rows + paired + columns + last), range(len(rows)))
+    result = contract(x, y, -1, y_axis, len(paired), narrow)
+    return result.transpose(np.argsort(paired + rows + last[:1] + columns + last[1:]).tolist())
+
+
+_DOT, _MV, _MM, _BMM, _VECTOR_MATRIX, _BATCHED = (
+    Kernel(product, name, accepts=dtypes.NUMBERS, widen=False, autocast="lower")
+    for name in ("Dot", "Mv", "Mm", "Bmm", "SqueezeBackward4", "UnsafeView")
+)
+# By their own names, these two are not lowered as they are in `matmul`.
+_OWN_DOT, _OWN_MV = dataclasses.replace(_DOT, autocast="gpu_widest"), dataclasses.replace(_MV, autocast="gpu_lower")
+_BY_RANKS = {(1, 1): _DOT, (2, 1): _MV, (2, 2): _MM, (1, 2): _VECTOR_MATRIX}
+
+
+@op
+def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the matrix product. Vectors count as a row or a column, and leading dimensions broadcast."""
+    return apply(_BY_RANKS.get((len(input._spec.shape), len(other._spec.shape)), _BATCHED), input, other)
+
+
+def _require_ranks(name: str, input: Tensor, other: Tensor, *ranks: int) -> None:
+    if (len(input._spec.shape), len(other._spec.shape)) != ranks:
+        raise RuntimeError(
+            f"{name} expects a {ranks[0]}D and a {ranks[1]}D tensor, but got {input.dim()}D and {other.dim()}D"
+        )
+
+
+@op
+def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the product of two matrices."""
+    _require_ranks("mm", input, mat2, 2, 2)
+    return apply(_MM, input, mat2)
+
+
+@op
+def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the product of a matrix and a vector."""
+    _require_ranks("mv", input, vec, 2, 1)
+    return apply(_OWN_MV, input, vec)
+
+
+@op
+def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the sum of the products of two vectors' elements."""
+    _require_ranks("dot", input, tensor, 1, 1)
+    return apply(_OWN_DOT, input, tensor)
+
+
+@op
+def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the products of two equally long batches of matrices."""
+    _require_ranks("bmm", input, mat2, 3, 3)
+    if len(input) != len(mat2):
+        raise RuntimeError(f"bmm expects batches of one size, but got {len(input)} and {len(mat2)}")
+    return apply(_BMM, input, mat2)

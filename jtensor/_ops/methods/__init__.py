@@ -1,0 +1,1 @@
+"""Ops that are mostly used as methods and operators of Tensor."""

@@ -1,0 +1,240 @@
+"""A tensor's memory as an object of its own: `untyped_storage()` and `storage()`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from jtensor._core.storage.access import from_host, host_array, load, read, store
+from jtensor._core.storage.numpy_alias import home_of, move_to_segment, segment_of, tensor_on
+from jtensor._core.storage.strided import window_of
+from jtensor._core.tensor_impl import Counter, Storage, Tensor, alias, wrap
+from jtensor._engine.node import known
+from jtensor._engine.scheduler import upload
+from jtensor._ops.creation.factories import zeros
+from jtensor._ops.creation.from_data import tensor
+from jtensor._types import dtypes
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
+from jtensor._types.spec import contiguous_spec
+
+__all__ = ["is_shared", "is_storage", "share_memory_", "storage_method", "untyped_storage"]
+
+
+def twin_of(storage: Storage, memo: dict[Any, Any]) -> Storage:
+    """Return the one copy that a `deepcopy` makes of a storage. Nodes are immutable, so no data moves."""
+    if storage not in memo:
+        home = home_of(storage)
+        memo[storage] = wrap(load(storage, home, 0), home)._storage
+    return memo[storage]
+
+
+def storage_of_array(elements: np.ndarray, place: Device) -> Storage:
+    """Return a storage that takes over a row of elements."""
+    return from_host(elements, place)._storage
+
+
+def refill(storage: Storage, elements: np.ndarray) -> None:
+    """Replace all of a storage by a row of its elements in memory order, which it takes over."""
+    home = home_of(storage)
+    if home.numel:
+        store(storage, home, 0, upload(window_of(home, home).arranged(elements), home.device))
+
+
+def take_shape_of(tensor: Tensor) -> None:
+    """Hold a freshly read row in the shape of a tensor that covers it, so that using the tensor costs no reshape."""
+    storage, spec = tensor._storage, tensor._spec
+    home = storage.spec
+    if storage.shared is None and spec.dense and spec.numel and (home.shape, home.dtype) == ((spec.numel,), spec.dtype):
+        row = storage.node.value
+        storage.node = known(window_of(spec, spec).arranged(row)) if type(row) is np.ndarray else read(tensor)
+        storage.spec = spec
+
+
+class StorageView:
+    """A whole storage, as a row of elements of one dtype."""
+
+    _storage: Storage
+    dtype: dtypes.dtype
+    _awaits_data = False  # in PyTorch's older format, the data is read after the tensors are built
+
+    @classmethod
+    def _on(cls, storage: Storage, dtype: dtypes.dtype) -> Self:
+        view = object.__new__(cls)
+        view._storage, view.dtype = storage, dtype
+        return view
+
+    def _row(self) -> Tensor:
+        return alias(self._storage, contiguous_spec((len(self),), self.dtype, self.device), 0, Counter.starting_at(0))
+
+    def _bytes(self) -> np.ndarray:
+        """Return the bytes of the whole elements, to be used at once."""
+        return np.ascontiguousarray(host_array(self._row())).view(np.uint8)
+
+    @property
+    def device(self) -> Device:
+        return home_of(self._storage).device
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.device.type == "cuda"
+
+    def nbytes(self) -> int:
+        home = home_of(self._storage)
+        return home.numel * home.dtype.itemsize
+
+    def element_size(self) -> int:
+        return self.dtype.itemsize
+
+    def size(self) -> int:
+        return self.nbytes() // self.dtype.itemsize
+
+    __len__ = size
+
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes()
+
+    def share_memory_(self) -> Self:
+        """Move a storage on the CPU to memory that other processes can share; do nothing on other devices."""
+        if self.device is CPU:
+            move_to_segment(self._storage, requested=True)
+        return self
+
+    def is_shared(self) -> bool:
+        """Return whether the storage is in shared memory. As in PyTorch, any on a CUDA device counts."""
+        return self.is_cuda or segment_of(self._storage) is not None
+
+    def data_ptr(self) -> int:
+        """Return the first byte's address, as `Tensor.data_ptr` does."""
+        return self._row().data_ptr()
+
+    def untyped(self) -> UntypedStorage:
+        return UntypedStorage._on(self._storage, dtypes.uint8)
+
+    def tolist(self) -> list[Any]:
+        return self._row().tolist()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def __getitem__(self, index: int) -> Any:
+        if isinstance(index, slice):
+            raise NotImplementedError("a storage cannot be sliced; slice a tensor on it")
+        return self._row()[index].item()
+
+    def __setitem__(self, index: int | slice, value: Any) -> None:
+        self._row()[index] = value
+
+    def fill_(self, value: Any) -> Self:
+        self._row().fill_(value)
+        return self
+
+    def copy_(self, source: StorageView, non_blocking: bool = False) -> Self:
+        self._row().copy_(source._row())
+        return self
+
+    def clone(self) -> Self:
+        return self.__deepcopy__({})
+
+    def to(self, *, device: Any, non_blocking: bool = False) -> Self:
+        return self._on(self._row().to(device)._storage, self.dtype)
+
+    def cpu(self) -> Self:
+        return self.to(device="cpu")
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> Self:
+        return self.to(device="cuda" if device is None else device)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        return self._on(twin_of(self._storage, memo), self.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from jtensor._utils import _rebuild_storage
+
+        dtype = self.dtype if isinstance(self, TypedStorage) else None
+        return _rebuild_storage, (self._bytes().tobytes(), dtype, str(self.device))
+
+    def __repr__(self) -> str:
+        kind = f"dtype={self.dtype}, " if isinstance(self, TypedStorage) else ""
+        values = "...\n" if self.device.type == "meta" else "".join(f" {each}\n" for each in self)
+        return f"{values}[torch.storage.{type(self).__name__}({kind}device={self.device}) of size {len(self)}]"
+
+
+def _new_storage(source: Any, dtype: dtypes.dtype, device: Any) -> Storage:
+    return (zeros if isinstance(source, int) else tensor)(source, dtype=dtype, device=device or "cpu")._storage
+
+
+class UntypedStorage(StorageView):
+    """The bytes that tensors are views of. Made from a length or a list of bytes."""
+
+    __module__ = "jtensor.storage"
+
+    def __init__(self, source: Any = 0, /, *, device: Any = None) -> None:
+        self._storage, self.dtype = _new_storage(source, dtypes.uint8, device), dtypes.uint8
+
+    @staticmethod
+    def from_file(filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """Map the start of a file. With `shared`, writes reach the file, which is made or lengthened as needed."""
+        if not nbytes:
+            return UntypedStorage()
+        try:
+            with open(filename, "ab+" if shared else "rb") as file:
+                if shared and file.tell() < nbytes:
+                    file.truncate(nbytes)
+                memory = np.memmap(file, np.uint8, "r+" if shared else "c", shape=nbytes)
+        except (OSError, ValueError) as error:
+            raise RuntimeError(f"unable to map {nbytes} bytes of the file <{filename}>: {error}") from error
+        return (UntypedStorage if shared else _PrivateMapping)._on(tensor_on(memory)._storage, dtypes.uint8)
+
+
+class _PrivateMapping(UntypedStorage):
+    """A file's bytes, which safetensors slices. Slices are copies, as weights in mapped memory would be slow to use."""
+
+    def untyped(self) -> UntypedStorage:
+        return self
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return super().__getitem__(index)
+        return UntypedStorage._on(storage_of_array(self._bytes()[index].copy(), self.device), dtypes.uint8)
+
+
+class TypedStorage(StorageView):
+    """A storage read as elements of one dtype. Made from a length, a list of elements or an untyped storage."""
+
+    __module__ = "jtensor.storage"
+
+    def __init__(
+        self, source: Any = 0, /, *, device: Any = None, dtype: Any = None, wrap_storage: UntypedStorage | None = None
+    ) -> None:
+        self.dtype = dtypes.as_dtype(dtype)
+        self._storage = _new_storage(source, self.dtype, device) if wrap_storage is None else wrap_storage._storage
+
+
+def untyped_storage(input: Tensor) -> UntypedStorage:
+    """Return the memory that the tensor is a view of, as bytes."""
+    return UntypedStorage._on(input._storage, dtypes.uint8)
+
+
+def storage_method(input: Tensor) -> TypedStorage:
+    """Return the memory that the tensor is a view of, as elements of its dtype."""
+    return TypedStorage._on(input._storage, input._spec.dtype)
+
+
+def share_memory_(input: Tensor) -> Tensor:
+    """Move the tensor's storage to memory that other processes can share, if it is on the CPU."""
+    untyped_storage(input).share_memory_()
+    return input
+
+
+def is_shared(input: Tensor) -> bool:
+    """Return whether the tensor's storage is in shared memory, or on a CUDA device."""
+    return untyped_storage(input).is_shared()
+
+
+def is_storage(obj: Any) -> bool:
+    """Return whether `obj` is a storage."""
+    return isinstance(obj, StorageView)

@@ -1,0 +1,83 @@
+"""Running sums, products and extremes along a dimension."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.api.op import op, op_in_dtype_of_out
+from jtensor._core.api.return_types import named_results
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import wrap_dim
+from jtensor._core.kernels.kernel import NOTHING, Array, Function, Kernel, convert, kernel, only_where
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.indexing.gather import picked
+from jtensor._ops.pointwise.exponentials import log_of_sum
+from jtensor._ops.reduction.sum_mean import accumulated
+from jtensor._types import dtypes
+
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "logcumsumexp"]
+
+
+def _scan(function: Function, name: str, accepts: frozenset[dtypes.dtype], **rules: Any) -> Kernel:
+    return Kernel(lambda x, *, axis: function(x, axis) if x.ndim and x.size else x, name, accepts=accepts, **rules)
+
+
+def _running_log_of_sum(x: Array, axis: int) -> Array:
+    return lax.associative_scan(log_of_sum, x, axis=axis) if jnp.iscomplexobj(x) else lax.cumlogsumexp(x, axis)
+
+
+_CUMSUM = _scan(lax.cumsum, "Cumsum", dtypes.NUMBERS, saves=NOTHING)
+_CUMPROD = _scan(lax.cumprod, "Cumprod", dtypes.NUMBERS)
+_LOGCUMSUMEXP = _scan(_running_log_of_sum, "Logcumsumexp", dtypes.INEXACT)
+
+
+@op_in_dtype_of_out
+def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the running sum along `dim`."""
+    return apply(_CUMSUM, accumulated(input, dtype, "gpu_float32"), axis=wrap_dim(dim, len(input._spec.shape)))
+
+
+@op_in_dtype_of_out
+def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the running product along `dim`."""
+    return apply(_CUMPROD, accumulated(input, dtype, "gpu_float32"), axis=wrap_dim(dim, len(input._spec.shape)))
+
+
+@op
+def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of the running sum of exponentials along `dim`, without overflow."""
+    return apply(_LOGCUMSUMEXP, input, axis=wrap_dim(dim, len(input._spec.shape)))
+
+
+@kernel("Cummax", accepts=dtypes.ORDERED)
+def _latest_record(x: Array, *, axis: int, greatest: bool) -> Array:
+    if not x.ndim or not x.size:
+        return jnp.zeros(x.shape, jnp.int64)
+    x = convert(x, jnp.uint8) if x.dtype == bool else x
+    is_record = (x == (lax.cummax if greatest else lax.cummin)(x, axis)) | (x != x)
+    return lax.cummax(only_where(is_record, lax.broadcasted_iota(jnp.int64, x.shape, axis)), axis)
+
+
+_CUMMAX, _CUMMIN = named_results("cummax", "values", "indices"), named_results("cummin", "values", "indices")
+
+
+def _records(input: Tensor, dim: int, greatest: bool) -> tuple[Tensor, Tensor]:
+    axis = wrap_dim(dim, len(input._spec.shape))
+    positions = apply(_latest_record, input, axis=axis, greatest=greatest)
+    return picked(input, positions, axis, "CummaxBackward0" if greatest else "CumminBackward0"), positions
+
+
+@op
+def cummax(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> Any:
+    """Return the greatest element so far along `dim`, and its latest position."""
+    return _CUMMAX(_records(input, dim, True))
+
+
+@op
+def cummin(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> Any:
+    """Return the least element so far along `dim`, and its latest position."""
+    return _CUMMIN(_records(input, dim, False))

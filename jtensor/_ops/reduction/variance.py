@@ -1,0 +1,168 @@
+"""Variance, standard deviation, covariance and correlation."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from jtensor._core.api.op import op
+from jtensor._core.autograd.graph import named
+from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.arguments import Dims, as_number, reduced_axes
+from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.dispatch.value_checks import require
+from jtensor._core.kernels.kernel import TO_FLOAT, Array, Kernel, convert, divide, kernel, only_where, with_slopes
+from jtensor._core.tensor_impl import Tensor
+from jtensor._ops.reduction.sum_mean import mean
+from jtensor._types import dtypes, promotion
+from jtensor._types.layout import Shape
+
+__all__ = ["corrcoef", "cov", "std", "std_mean", "var", "var_mean"]
+
+
+def _variance(x: Array, *, axes: Shape, keepdim: bool, correction: float) -> Array:
+    count = math.prod(x.shape[axis] for axis in axes)
+    if count:
+        # Measured from the first element, equal elements have no variance at all, however their mean rounds.
+        firsts = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+        x = x - lax.stop_gradient(lax.slice(x, (0,) * x.ndim, firsts))
+    away = x - jnp.sum(x, axes, keepdims=True) / count
+    total = jnp.sum((away * jnp.conj(away)).real, axes, keepdims=keepdim)
+    return divide(total, lax.full_like(total, max(count - correction, 0)))
+
+
+@with_slopes(lambda t, result, x: only_where(result != 0, t) / lax.select(result != 0, 2 * result, result + 1))
+def _root(x: Array) -> Array:
+    return lax.sqrt(x)
+
+
+_VAR, _STD = Kernel(_variance, "Var"), Kernel(lambda x, **options: _root(_variance(x, **options)), "Std")
+
+
+def _spread(
+    reducer: Kernel, input: Tensor, dim: Any, unbiased: bool | None, keepdim: bool, correction: float | None
+) -> Tensor:
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if unbiased is not None and correction is not None:
+        raise TypeError("give either unbiased or correction, not both")
+    if input._spec.dtype not in dtypes.INEXACT:
+        raise RuntimeError("std and var only support floating point and complex dtypes")
+    correction = as_number(correction) if correction is not None else 1 if unbiased is None else int(unbiased)
+    axes = reduced_axes(dim, len(input._spec.shape))
+    if math.prod([input._spec.shape[axis] for axis in axes]) <= correction:
+        warnings.warn(f"{reducer.name.lower()}(): degrees of freedom is <= 0.", stacklevel=4)
+    return apply(reducer, input, axes=axes, keepdim=keepdim, correction=correction)
+
+
+@op
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the variance over `dim`, dividing by the count less `correction`, which is 1 by default."""
+    return _spread(_VAR, input, dim, unbiased, keepdim, correction)
+
+
+@op
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the square root of `var`."""
+    return _spread(_STD, input, dim, unbiased, keepdim, correction)
+
+
+def _with_mean(spread: Tensor, input: Tensor, dim: Dims, keepdim: bool, name: str) -> tuple[Tensor, Tensor]:
+    return named(spread, name), named(mean(input, None if isinstance(dim, bool) else dim, keepdim), name)
+
+
+@op
+def var_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Return `var` and the mean."""
+    return _with_mean(_spread(_VAR, input, dim, unbiased, keepdim, correction), input, dim, keepdim, "VarMeanBackward0")
+
+
+@op
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Return `std` and the mean."""
+    return _with_mean(_spread(_STD, input, dim, unbiased, keepdim, correction), input, dim, keepdim, "StdMeanBackward0")
+
+
+@kernel("Squeeze", TO_FLOAT, keep=(1, 2))
+def _covariance(x: Array, repeats: Array | None, trust: Array | None, *, correction: int) -> Array:
+    x = jnp.atleast_2d(x)
+    weights = jnp.ones(x.shape[1], x.real.dtype if trust is None else jnp.promote_types(trust.dtype, jnp.float32))
+    for each in (repeats, trust):
+        weights = weights if each is None else weights * convert(each, weights.dtype)
+    total = weights.sum()
+    freedom = total - correction * (1 if trust is None else (weights * convert(trust, weights.dtype)).sum() / total)
+    weights, total, freedom = (convert(each, x.real.dtype) for each in (weights, total, freedom))
+    away = x - (x * weights).sum(1, keepdims=True) / total
+    products = jnp.matmul(away, jnp.conj(away * weights).T, precision="highest")
+    return jnp.squeeze(products / jnp.maximum(freedom, 0))
+
+
+def _check_weights(weights: Tensor, name: str, count: int, kind: frozenset[dtypes.dtype]) -> None:
+    if weights.dim() > 1 or weights._spec.dtype not in kind or weights._spec.numel != count:
+        wanted = "integers" if kind is dtypes.INTEGERS else "floating-point numbers"
+        raise RuntimeError(f"cov(): expected {name} to be a row of {count} {wanted}, one for each observation")
+    require(weights >= 0, lambda: RuntimeError(f"cov(): {name} cannot be negative"))
+    if count:
+        require(weights.sum() != 0, lambda: RuntimeError("cov(): weights sum to zero, can't be normalized"))
+
+
+@op
+def cov(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """Return the covariance matrix of the rows, whose columns are observations with these counts and weights."""
+    if input.dim() > 2 or input._spec.dtype is dtypes.bool_:
+        raise RuntimeError("cov(): expected input to be numbers in two or fewer dimensions")
+    count = (input._spec.shape or (1,))[-1]
+    if fweights is not None:
+        _check_weights(fweights, "fweights", count, dtypes.INTEGERS)
+    if aweights is not None:
+        _check_weights(aweights, "aweights", count, dtypes.FLOATS)
+        input = input.to(promotion.promote_types(input.dtype, aweights.dtype))
+    covariance = apply(_covariance, input, fweights, aweights, correction=correction)
+    return autocast_by("lower", covariance)[0]  # PyTorch's comes from a matrix product
+
+
+@op
+def corrcoef(input: Tensor) -> Tensor:
+    """Return the matrix of Pearson's correlations between the rows."""
+    covariance = cov(input)
+    if not covariance.dim():
+        return covariance / covariance
+    deviations = covariance.diagonal().real.sqrt()
+    found = covariance / deviations[:, None] / deviations
+    return found.real.clamp(-1, 1) + 1j * found.imag.clamp(-1, 1) if found.is_complex() else found.clamp(-1, 1)
