@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._core.tensor_impl import Counter, Tensor, alias
+from jtensor._core.tensor_impl import Tensor, VersionCounter, alias
 from jtensor._engine import devices
 from jtensor._ops.creation.factories import empty_strided
 from jtensor._ops.methods.storages import StorageView, TypedStorage, UntypedStorage, storage_of_array, take_shape_of
@@ -53,7 +53,7 @@ def _rebuild_tensor_v3(
     metadata: dict[str, bool] | None = None,
 ) -> Tensor:
     _require_layout(size, stride, storage_offset)
-    tensor = alias(storage._storage, contiguous_spec((0,), dtype, storage.device), 0, Counter.starting_at(0))
+    tensor = alias(storage._storage, contiguous_spec((0,), dtype, storage.device), 0, VersionCounter.starting_at(0))
     tensor._spec, tensor._offset = checked_layout(tensor, size, stride, storage_offset), storage_offset
     take_shape_of(tensor)
     # PyTorch saves a conjugated or negated view as a flag.

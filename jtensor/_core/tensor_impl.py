@@ -9,37 +9,37 @@ from jtensor._engine.state import local
 from jtensor._types.spec import Spec
 
 if TYPE_CHECKING:
-    from jtensor._core.autograd.graph import Accumulator, Edge
+    from jtensor._core.autograd.graph import AccumulateGrad, Edge
     from jtensor._core.storage.numpy_alias import SharedMemory
 
-__all__ = ["Counter", "Origin", "Storage", "Tensor", "TensorBase", "alias", "births", "results", "wrap"]
+__all__ = ["VersionCounter", "ViewInfo", "Storage", "Tensor", "TensorBase", "alias", "storage_epoch", "results", "wrap"]
 
 # A view's base, the version at which the view's tape edge was made, and why writes through it are refused, if they are.
-Origin = tuple["Tensor", int, str | None]
+ViewInfo = tuple["Tensor", int, str | None]
 
 
-class Counter:
+class VersionCounter:
     """The number of writes seen by the tensors that share it."""
 
     __slots__ = ("version",)
     version: int
 
     @staticmethod
-    def starting_at(version: int) -> Counter:
-        counter = Counter()
+    def starting_at(version: int) -> VersionCounter:
+        counter = VersionCounter()
         counter.version = version
         return counter
 
 
-class Storage(Counter):
+class Storage(VersionCounter):
     """A mutable cell that holds one node, and the usual counter of the tensors on it.
 
     `spec` is dense, and tells where each element of the node lies in memory. A tensor with that very spec is the node.
     While memory is `shared` with NumPy there is no node, and no tensor has that spec.
     """
 
-    __slots__ = ("__weakref__", "born", "inference", "node", "shared", "spec")
-    born: int  # tells staged code whether the storage was made inside it
+    __slots__ = ("__weakref__", "epoch", "inference", "node", "shared", "spec")
+    epoch: int  # tells staged code whether the storage was made inside it
     inference: bool  # whether it was made in inference mode
     node: Node
     spec: Spec
@@ -47,15 +47,15 @@ class Storage(Counter):
 
 
 class TensorBase:
-    __slots__ = ("_accumulator", "_counter", "_edge", "_grad", "_offset", "_origin", "_spec", "_storage")
+    __slots__ = ("_accumulator", "_counter", "_edge", "_grad", "_offset", "_view_info", "_spec", "_storage")
     _storage: Storage
     _spec: Spec
     _offset: int
-    _counter: Counter
+    _counter: VersionCounter
     _edge: Edge | None  # its place on the tape; a view's may be stale, so read it through `edge_of`
-    _origin: Origin | None
+    _view_info: ViewInfo | None
     _grad: Tensor | None
-    _accumulator: Accumulator  # unset until the tensor first becomes a leaf that requires grad
+    _accumulator: AccumulateGrad  # unset until the tensor first becomes a leaf that requires grad
 
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class _Results:
     tensor_class: Any
 
 
-class _Births:
+class _StorageEpoch:
     __slots__ = ("epoch",)
 
     def __init__(self) -> None:
@@ -80,7 +80,7 @@ class _Births:
         return self.epoch
 
 
-births = _Births()
+storage_epoch = _StorageEpoch()
 results = _Results()  # `jtensor._tensor` fills this in: the only link upward
 _new = object.__new__
 
@@ -91,23 +91,25 @@ def wrap(node: Node, spec: Spec) -> Tensor:
     storage.node = node
     storage.spec = spec
     storage.version = 0
-    storage.born = births.epoch
+    storage.epoch = storage_epoch.epoch
     storage.inference = local.state.inference
     storage.shared = None
     tensor: Tensor = _new(results.tensor_class)
     tensor._storage = tensor._counter = storage
     tensor._spec = spec
     tensor._offset = 0
-    tensor._edge = tensor._origin = tensor._grad = None
+    tensor._edge = tensor._view_info = tensor._grad = None
     return tensor
 
 
-def alias(storage: Storage, spec: Spec, offset: int, counter: Counter, cls: type[Tensor] | None = None) -> Tensor:
+def alias(
+    storage: Storage, spec: Spec, offset: int, counter: VersionCounter, cls: type[Tensor] | None = None
+) -> Tensor:
     """Return a tensor on existing storage, off the tape."""
     tensor: Tensor = _new(cls or results.tensor_class)
     tensor._storage = storage
     tensor._counter = counter
     tensor._spec = spec
     tensor._offset = offset
-    tensor._edge = tensor._origin = tensor._grad = None
+    tensor._edge = tensor._view_info = tensor._grad = None
     return tensor

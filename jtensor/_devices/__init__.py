@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from jtensor._engine import devices
-from jtensor._types.device import device
+from jtensor._types.device import device as Device
 
 
-def of_type(device_type: str, name: Any = None) -> device:
+def of_type(device_type: str, name: Any = None) -> Device:
     """Read a `device=` argument that must be of one type: an index, a name, or None for the current device."""
-    place = devices.resolve(device(device_type, name) if name is None or isinstance(name, int) else name)
-    if place.type != device_type:
+    device = devices.resolve(Device(device_type, name) if name is None or isinstance(name, int) else name)
+    if device.type != device_type:
         raise ValueError(f"Expected a {device_type} device, but got: {name}")
-    return place
+    return device

@@ -7,12 +7,12 @@ import platform
 
 import jtensor
 from jtensor._engine import devices
-from jtensor._types.device import device
+from jtensor._types.device import device as Device
 
 
-def _check(place: device) -> str:
+def _check(device: Device) -> str:
     try:
-        x = jtensor.arange(6.0, device=place).view(2, 3).requires_grad_()
+        x = jtensor.arange(6.0, device=device).view(2, 3).requires_grad_()
         (x @ x.t()).sum().backward()
         found = x.grad.tolist()
     except Exception as error:
@@ -29,7 +29,7 @@ def print_report() -> bool:
     verdicts = []
     for kind in ("cpu", "cuda", "mps"):
         count = 1 if kind == "cpu" else len(devices.jax_devices(kind))
-        for place in (devices.resolve(device(kind, index)) for index in range(count)):
+        for place in (devices.resolve(Device(kind, index)) for index in range(count)):
             verdicts.append(_check(place))
             print(f"{place!s:7} {devices.name_of(place)}: {verdicts[-1]}")
         if not count:

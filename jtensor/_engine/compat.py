@@ -59,7 +59,7 @@ def divert_xla(instead: Callable[..., Any]) -> None:
     xla.PjitFunctionCache.clear_all()  # these run programs without passing through Python
 
 
-def fenced(arrays: Any) -> Any:
+def with_barrier(arrays: Any) -> Any:
     """Keep XLA from fusing across these arrays, or their tangents, where barriers have a derivative."""
     return jax.lax.optimization_barrier(arrays) if jax.__version_info__ >= (0, 10) else arrays
 

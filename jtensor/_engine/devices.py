@@ -11,7 +11,8 @@ from typing import Any
 import jax
 
 from jtensor._engine import compat, forking
-from jtensor._types.device import CPU, META, defaults, device
+from jtensor._types.device import CPU, META, defaults
+from jtensor._types.device import device as Device
 
 _JAX_PLATFORMS = {"cpu": ("cpu",), "cuda": ("cuda",), "mps": ("mps", "mtl", "metal", "METAL", "mlx")}
 INSTALL_HINTS = {
@@ -25,7 +26,7 @@ class _Current(threading.local):
 
 
 current_cuda = _Current()
-_unique: dict[tuple[str, int], device] = {}
+_unique: dict[tuple[str, int], Device] = {}
 _emulated: dict[str, range] = {}  # which of XLA's CPU devices stand in for each type of accelerator
 
 
@@ -74,7 +75,7 @@ def jax_devices(device_type: str) -> tuple[Any, ...]:
     return ()
 
 
-def resolve(name: Any, fallback: device | None = None) -> device:
+def resolve(name: Any, fallback: Device | None = None) -> Device:
     """Return the one object for the device that a `device=` argument names; None means `fallback` or the default."""
     if name is None:
         if fallback is not None:
@@ -82,7 +83,7 @@ def resolve(name: Any, fallback: device | None = None) -> device:
         name = defaults.device
     if name is None or name is CPU or name == "cpu":
         return CPU
-    named = device(name)
+    named = Device(name)
     if named.type in ("cpu", "meta"):
         return CPU if named.type == "cpu" else META
     if named.type not in _JAX_PLATFORMS:
@@ -95,18 +96,18 @@ def resolve(name: Any, fallback: device | None = None) -> device:
     index = named.index if named.index is not None else current_cuda.index if named.type == "cuda" else 0
     if index >= count:
         raise RuntimeError(f"invalid device ordinal: {named.type}:{index} was asked for, but there are {count}")
-    return _unique.setdefault((named.type, index), device(named.type, index))
+    return _unique.setdefault((named.type, index), Device(named.type, index))
 
 
-def jax_device(place: device) -> Any:
-    return jax_devices(place.type)[place.index or 0]
+def jax_device(device: Device) -> Any:
+    return jax_devices(device.type)[device.index or 0]
 
 
-def place_of(own: Any) -> device:
+def device_of(own: Any) -> Device:
     """Return the device that a JAX device is behind. Any other of XLA's CPU devices counts as the CPU."""
     for kind in ("cuda", "mps"):
         if own in jax_devices(kind):
-            return resolve(device(kind, jax_devices(kind).index(own)))
+            return resolve(Device(kind, jax_devices(kind).index(own)))
     if own.platform != "cpu":
         raise RuntimeError(f"jtensor has no device for JAX's {own}; it runs on cpu, cuda and mps")
     return CPU
@@ -114,28 +115,28 @@ def place_of(own: Any) -> device:
 
 def require_readable(array: jax.Array) -> None:
     """Raise unless the array is on the CPU, where reading it needs no XLA, or this process may use its device."""
-    for place in set(map(place_of, array.devices())) - {CPU}:
+    for place in set(map(device_of, array.devices())) - {CPU}:
         forking.require_xla(place)
 
 
-def name_of(place: device) -> str:
-    return f"{place} emulated on the CPU" if place.type in _emulated else jax_device(place).device_kind
+def name_of(device: Device) -> str:
+    return f"{device} emulated on the CPU" if device.type in _emulated else jax_device(device).device_kind
 
 
-def live_arrays(place: device) -> list[jax.Array]:
-    own = jax_device(place)
+def live_arrays(device: Device) -> list[jax.Array]:
+    own = jax_device(device)
     return [array for array in jax.live_arrays(own.platform) if own in array.devices()]
 
 
-def sharding(place: device) -> jax.sharding.Sharding:
+def sharding(device: Device) -> jax.sharding.Sharding:
     """Return where XLA is to put an array on `place`. Raise if this process may not put one there."""
-    forking.require_xla(place)
-    return _sharding(place)
+    forking.require_xla(device)
+    return _sharding(device)
 
 
 @functools.cache
-def _sharding(place: device) -> jax.sharding.Sharding:
-    return compat.sharding_on(jax_device(place))
+def _sharding(device: Device) -> jax.sharding.Sharding:
+    return compat.sharding_on(jax_device(device))
 
 
 @functools.cache

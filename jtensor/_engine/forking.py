@@ -15,7 +15,8 @@ import jax
 
 from jtensor._engine import compat
 from jtensor._engine.state import ThreadState, local
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 
 SECONDS_FOR_TRACES = 2.0
 
@@ -75,10 +76,10 @@ def _refuse(what: str) -> NoReturn:
     )
 
 
-def require_xla(place: device = CPU) -> None:
+def require_xla(device: Device = CPU) -> None:
     """Raise unless this process may call XLA for `place`."""
-    if place is not CPU and not process.compiles:
-        _refuse(f"the device {place}")
+    if device is not CPU and not process.compiles:
+        _refuse(f"the device {device}")
     if not process.has_xla:
         _refuse("XLA")
 

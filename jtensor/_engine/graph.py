@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from jtensor._engine import cost
-from jtensor._engine.node import UNREFERENCED, ArrayType, Node, Pick, Step
+from jtensor._engine.node import UNREFERENCED, ArrayType, GetOutput, Node, Step
 
 if TYPE_CHECKING:
     from jtensor._engine.program import Program
@@ -28,7 +28,7 @@ class Graph:
         self.last_use = 0
         slot_of = {label: slot for slot, label in enumerate(dict.fromkeys(wiring))}
         sources = (slot_of[label] for label in wiring[len(steps) :])
-        self.sources = [tuple(itertools.islice(sources, 1 if type(s) is Pick else len(s.inputs))) for s in steps]
+        self.sources = [tuple(itertools.islice(sources, 1 if type(s) is GetOutput else len(s.inputs))) for s in steps]
         self.own_references = [UNREFERENCED] * len(slot_of)
         for slot in itertools.chain.from_iterable(self.sources):
             self.own_references[slot] += 1
@@ -41,7 +41,7 @@ class Graph:
         plan = self._plans.get(held)
         if plan is None:
             plan = Plan(self, held)
-            plan = next((twin for twin in self._plans.values() if twin.key == plan.key), plan)
+            plan = next((duplicate for duplicate in self._plans.values() if duplicate.key == plan.key), plan)
             if len(self._plans) >= PLAN_LIMIT:
                 del self._plans[min(self._plans, key=lambda key: self._plans[key].runs)]
             self._plans[held] = plan
@@ -61,12 +61,12 @@ class Plan:
                 needed.update(self.sources[slot])
         self.order = sorted(slot for slot in needed if slot < count)
         self.leaves = sorted(slot for slot in needed if slot >= count)
-        self.foreign = {
+        self.cpu_inputs = {
             self.sources[slot][position]: self.steps[slot].inputs[position].dtype
             for slot in self.order
-            for position in self.steps[slot].foreign
+            for position in self.steps[slot].cpu_inputs
         }
-        self.donations = self._donations({slot for slot in self.leaves if not held[slot]} - set(self.foreign))
+        self.donations = self._donations({slot for slot in self.leaves if not held[slot]} - set(self.cpu_inputs))
         self.key = (self.outputs, self.donations)
         self.runs = 0
         self.runs_to_pay = self._runs_to_pay()
@@ -77,7 +77,7 @@ class Plan:
         ancestor: dict[int, Any] = {slot: slot for slot in unreachable}
         for slot in self.order:
             step, sources = self.steps[slot], self.sources[slot]
-            if isinstance(step, Pick):
+            if isinstance(step, GetOutput):
                 earlier = ancestor.get(sources[0])
                 ancestor[slot] = earlier[step.index] if isinstance(earlier, list) else None
                 continue
@@ -92,7 +92,7 @@ class Plan:
 
     def _runs_to_pay(self) -> float:
         """Return the run at which to compile."""
-        steps = [self.steps[slot] for slot in self.order if type(self.steps[slot]) is not Pick]
+        steps = [self.steps[slot] for slot in self.order if type(self.steps[slot]) is not GetOutput]
         costs = [step.cost for step in steps]
         alone = sum(cost.time_alone(step.cost, step.host is not None) for step in steps)
         saving = alone - cost.time_fused(costs, len(self.leaves) + len(self.outputs))

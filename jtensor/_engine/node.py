@@ -25,12 +25,12 @@ class Step:
     """One op at one signature.
 
     `function` is pure JAX, and takes the input arrays and then the scalars as 0-d arrays. `host` does the same on
-    NumPy, with the scalars as Python numbers. A step with several outputs gives a tuple, which its `picks` take apart.
+    NumPy, with the scalars as Python numbers. A step with several outputs gives a tuple for its `getters` to split.
     """
 
     __slots__ = (
-        "__weakref__", "cost", "device", "foreign", "function", "host", "host_in_place", "inputs", "load", "outputs",
-        "picks", "prefers_host", "programs", "scalar_types", "tiny",
+        "__weakref__", "cost", "device", "cpu_inputs", "function", "host", "host_in_place", "inputs", "load", "outputs",
+        "getters", "prefers_host", "programs", "scalar_types", "tiny",
     )  # fmt: skip
 
     def __init__(
@@ -54,13 +54,13 @@ class Step:
         self.tiny = self.host is not None and cost.is_tiny()
         self.prefers_host = self.host is not None and cost.prefers_host()
         self.host_in_place: Callable[..., Any] | None = None  # like `host`, but overwrites its first input
-        self.foreign: tuple[int, ...] = ()  # the inputs that come from the CPU to a step on an accelerator
+        self.cpu_inputs: tuple[int, ...] = ()  # the inputs that come from the CPU to a step on an accelerator
         self.programs: dict[bool, Any] = {}  # this step compiled alone, without and with donation
         several = isinstance(outputs, list)
-        self.picks = tuple(Pick(index, each, device) for index, each in enumerate(outputs)) if several else None  # type: ignore[arg-type]
+        self.getters = tuple(GetOutput(index, each, device) for index, each in enumerate(outputs)) if several else None  # type: ignore[arg-type]
 
 
-class Pick(Step):
+class GetOutput(Step):
     """Takes one output of a step that has several."""
 
     __slots__ = ("index",)
@@ -106,7 +106,7 @@ class Traced:
         raise self.unreadable()
 
 
-def known(value: Any) -> Node:
+def constant_node(value: Any) -> Node:
     node = Node()
     node.value = value
     return node
@@ -114,7 +114,7 @@ def known(value: Any) -> Node:
 
 def placeholder() -> Node:
     """Return the node of a tensor on the meta device."""
-    return known(META)
+    return constant_node(META)
 
 
 # What `map(sys.getrefcount, a_list)` gives for an object that only the list holds.
@@ -141,7 +141,7 @@ def _count_base(node: Node) -> int:
 
 
 # Interpreters differ in the references that a call borrows, so the count for one owner is measured.
-_ONE_OWNER = _count_value(known(object()))
+_ONE_OWNER = _count_value(constant_node(object()))
 
 
 def own_values(nodes: Sequence[Node]) -> bool:

@@ -16,15 +16,16 @@ import numpy as np
 
 from jtensor._engine import compat, cost, devices, forking
 from jtensor._engine.graph import Plan
-from jtensor._engine.node import HOST_TYPES, Node, Pick, Step, own_values, value_of
+from jtensor._engine.node import HOST_TYPES, GetOutput, Node, Step, own_values, value_of
 from jtensor._engine.scalars import Packing
 from jtensor._engine.state import counters, quiet
 from jtensor._engine.tracing import jaxpr_of
-from jtensor._engine.xla_passes import Rewrite
+from jtensor._engine.xla_passes import Pass
 from jtensor._engine.xla_passes.cpu import ForCpu
 from jtensor._engine.xla_passes.no_float64 import WithoutFloat64
 from jtensor._engine.xla_passes.remedies import CpuRemedies, Remedies
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 
 ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and copies any other
 WORTH_ALIGNING = 2**15  # bytes
@@ -32,29 +33,29 @@ WORTH_ALIGNING = 2**15  # bytes
 log = logging.getLogger("jtensor.compile")
 
 
-def _passes(place: device) -> Rewrite:
-    remedies = CpuRemedies() if _runs_on_cpu(place) else Remedies()
-    return ForCpu(remedies) if place is CPU else WithoutFloat64(remedies) if place.type == "mps" else remedies
+def _passes(device: Device) -> Pass:
+    remedies = CpuRemedies() if _runs_on_cpu(device) else Remedies()
+    return ForCpu(remedies) if device is CPU else WithoutFloat64(remedies) if device.type == "mps" else remedies
 
 
-def _runs_on_cpu(place: device) -> bool:
-    return place is CPU or devices.is_emulated(place.type)
+def _runs_on_cpu(device: Device) -> bool:
+    return device is CPU or devices.is_emulated(device.type)
 
 
 class _Body:
     """Puts the steps of one program into the function that JAX is tracing, rewritten for their device."""
 
-    def __init__(self, place: device) -> None:
-        self._rewrite = _passes(place)
+    def __init__(self, device: Device) -> None:
+        self._passes = _passes(device)
         # Layers repeat, and going through a jaxpr is quicker than tracing.
         self._jaxpr_of = functools.cache(lambda step: jaxpr_of(step.function, step.inputs, step.scalar_types))
 
     def add(self, step: Step, *arguments: Any) -> list[Any]:
-        return self._rewrite.evaluate(self._jaxpr_of(step), *arguments)
+        return self._passes.evaluate(self._jaxpr_of(step), *arguments)
 
     def output(self, step: Step, results: list[Any]) -> Any:
-        finish = self._rewrite.finish
-        return finish(results[0]) if step.picks is None else tuple(map(finish, results))
+        finish = self._passes.finish
+        return finish(results[0]) if step.getters is None else tuple(map(finish, results))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
@@ -72,10 +73,10 @@ def _align(node: Node) -> None:
 
 
 def _compile(
-    function: Callable[..., Any], arguments: list[Any], place: device, donated: int, what: str, steps: Sequence[Step]
+    function: Callable[..., Any], arguments: list[Any], device: Device, donated: int, what: str, steps: Sequence[Step]
 ) -> Any:
     """Compile `function` for `place`; its first `donated` arguments give up their buffers."""
-    sharding = devices.sharding(place)
+    sharding = devices.sharding(device)
     types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
     start = time.perf_counter()
     jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
@@ -84,24 +85,24 @@ def _compile(
         warnings.filterwarnings("ignore", "Some donated buffers were not usable")
         large_products = cost.mostly_large_products([each.cost for each in steps])
         executable = compat.compiled(
-            jitted.lower(*types), compat.cpu_options(large_products) if _runs_on_cpu(place) else None
+            jitted.lower(*types), compat.cpu_options(large_products) if _runs_on_cpu(device) else None
         )
     seconds = time.perf_counter() - start
     counters.compilations += 1
     counters.compile_seconds += seconds
     if log.isEnabledFor(logging.INFO):
         shapes = ", ".join(f"{each.dtype}{list(each.shape)}" for each in jax.tree.leaves(types))
-        log.info("compiled %s for %s in %.0f ms; arguments: %s", what, place, seconds * 1e3, shapes)
+        log.info("compiled %s for %s in %.0f ms; arguments: %s", what, device, seconds * 1e3, shapes)
     return executable
 
 
-def _execute(executable: Any, arguments: list[Any], place: device, nodes: Sequence[Node]) -> None:
+def _execute(executable: Any, arguments: list[Any], device: Device, nodes: Sequence[Node]) -> None:
     """Run a program and give `nodes` its results."""
-    forking.require_xla(place)
+    forking.require_xla(device)
     try:
         with compat.enable_x64():
             results = executable(*arguments)
-        if place is CPU:
+        if device is CPU:
             # Waiting keeps users' clocks honest, and ends XLA's use of borrowed NumPy memory.
             last = results[-1]
             (last[0] if type(last) is tuple else last).block_until_ready()
@@ -110,7 +111,7 @@ def _execute(executable: Any, arguments: list[Any], place: device, nodes: Sequen
             node.inputs = ()
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
-            raise OutOfMemoryError(f"can't allocate memory on {place}: {error}") from None
+            raise OutOfMemoryError(f"can't allocate memory on {device}: {error}") from None
         raise
 
 
@@ -133,12 +134,12 @@ class Program:
     """A plan as an XLA executable."""
 
     def __init__(self, plan: Plan, nodes: list[Node], share_scalars: bool) -> None:
-        self._place = plan.steps[0].device
+        self._device = plan.steps[0].device
         # JAX hands donated buffers to results in order, so each pair leads its list.
         self._donated = list(plan.donations.values())
         self._kept = [slot for slot in plan.leaves if slot not in self._donated]
         self._outputs = [*plan.donations, *(slot for slot in plan.outputs if slot not in plan.donations)]
-        self._foreign = [(self._kept.index(slot), dtype) for slot, dtype in plan.foreign.items()]
+        self._cpu_inputs = [(self._kept.index(slot), dtype) for slot, dtype in plan.cpu_inputs.items()]
         self._packing = Packing(plan, nodes, share_scalars)
         self._large = [slot for slot in self._kept if getattr(nodes[slot].value, "nbytes", 0) >= WORTH_ALIGNING]
         self._has_run = False
@@ -149,7 +150,7 @@ class Program:
         self._executable = _compile(
             self._function(plan),
             arguments,
-            self._place,
+            self._device,
             len(self._donated),
             what,
             [plan.steps[slot] for slot in plan.order],
@@ -159,13 +160,13 @@ class Program:
         leaves = self._donated + self._kept
 
         def program(*arguments: Any) -> list[Any]:
-            body = _Body(self._place)
+            body = _Body(self._device)
             # Each step's results. A leaf has several if some were picked out of it earlier.
             values = {slot: jax.tree.leaves(value) for slot, value in zip(leaves, arguments)}
             scalars = self._packing.unpack(arguments[len(leaves) :])
             for slot in plan.order:
                 step, sources = plan.steps[slot], plan.sources[slot]
-                if type(step) is Pick:
+                if type(step) is GetOutput:
                     values[slot] = [values[sources[0]][step.index]]
                 else:
                     numbers = itertools.islice(scalars, len(step.scalar_types))
@@ -177,7 +178,7 @@ class Program:
     def _kept_arguments(self, nodes: list[Node]) -> list[Any]:
         at = nodes.__getitem__
         arguments = list(map(value_of, map(at, self._kept)))
-        for position, dtype in self._foreign:
+        for position, dtype in self._cpu_inputs:
             arguments[position] = np.array(arguments[position], dtype)
         return arguments
 
@@ -197,7 +198,7 @@ class Program:
             arguments = [_donatable(each, not self._has_run) for each in donors]
         arguments += self._kept_arguments(nodes) + packs
         outputs = list(map(nodes.__getitem__, self._outputs))
-        _execute(self._executable, arguments, self._place, outputs)
+        _execute(self._executable, arguments, self._device, outputs)
         self._has_run = True
         return True
 
@@ -208,7 +209,7 @@ def run_alone(node: Node, donate: bool) -> None:
     arguments = [
         _donatable(node.inputs[0], False) if donate and not i else each.value for i, each in enumerate(node.inputs)
     ]
-    for position in step.foreign:
+    for position in step.cpu_inputs:
         arguments[position] = np.array(arguments[position], step.inputs[position].dtype)
     arguments += [quiet().run(np.array, number, dtype) for number, dtype in zip(node.scalars, step.scalar_types)]
     if donate not in step.programs:

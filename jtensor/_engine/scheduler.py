@@ -15,11 +15,11 @@ from jtensor._engine import compat, cost, devices, forking, program
 from jtensor._engine.graph import Plan, graph_of
 from jtensor._engine.node import (
     HOST_TYPES,
+    GetOutput,
     Node,
-    Pick,
     Step,
     Traced,
-    known,
+    constant_node,
     owns_first_input,
     owns_host_buffer,
     placeholder,
@@ -27,7 +27,8 @@ from jtensor._engine.node import (
 )
 from jtensor._engine.signals import HeldSignals
 from jtensor._engine.state import ThreadState, counters, local, quiet, settings
-from jtensor._types.device import CPU, META, device
+from jtensor._types.device import CPU, META
+from jtensor._types.device import device as Device
 
 LATEST_CUT = 1.5  # in budgets
 LATEST_CONVOLUTION_CUT = 64
@@ -60,9 +61,9 @@ def record_several(step: Step, inputs: Sequence[Node], scalars: Sequence[Any], s
     """Record a step with several outputs, and return a node for each."""
     source = (record(step, inputs, scalars, state),)
     if source[0].value is not None:
-        return [record(pick, source, (), state) for pick in step.picks or ()]
+        return [record(pick, source, (), state) for pick in step.getters or ()]
     nodes = []
-    for pick in step.picks or ():  # a pick adds no load, and its source has passed the tests in `record`
+    for pick in step.getters or ():  # a pick adds no load, and its source has passed the tests in `record`
         node = Node()
         node.value, node.step, node.inputs, node.scalars = None, pick, source, ()
         nodes.append(node)
@@ -75,20 +76,20 @@ def record_aside(step: Step, scalars: Sequence[Any]) -> Node:
     return record(step, (), scalars, ThreadState())
 
 
-def upload(array: Any, place: device) -> Node:
+def upload(array: Any, device: Device) -> Node:
     """Return a node on `place` for NumPy data that nothing else will change."""
-    if place is META:
+    if device is META:
         return placeholder()
     state = local.state
     if state.pending:
         state.load += array.nbytes / cost.BYTE_BUDGET
-    if place is CPU:
-        return known(array)
+    if device is CPU:
+        return constant_node(array)
     with compat.enable_x64(), jax.ensure_compile_time_eval():
-        return known(jax.device_put(array, devices.sharding(place)))
+        return constant_node(jax.device_put(array, devices.sharding(device)))
 
 
-def transfer(node: Node, source: device, target: device) -> Node:
+def transfer(node: Node, source: Device, target: Device) -> Node:
     """Return a node on `target` with the value of one on `source`."""
     if target is META:
         return placeholder()
@@ -98,7 +99,7 @@ def transfer(node: Node, source: device, target: device) -> Node:
         return upload(np.array(fetch_alone(node)), target)
     evaluate([node])
     with compat.enable_x64(), jax.ensure_compile_time_eval():
-        return known(jax.device_put(node.value, devices.sharding(target)))
+        return constant_node(jax.device_put(node.value, devices.sharding(target)))
 
 
 def cut(state: ThreadState) -> None:
@@ -183,12 +184,12 @@ def verify_checks() -> None:
             raise error()
 
 
-def synchronize(place: device) -> None:
+def synchronize(device: Device) -> None:
     """Wait until all work sent to `place` is done."""
     flush()
-    if place is not CPU:
-        forking.require_xla(place)
-        jax.block_until_ready(devices.live_arrays(place))
+    if device is not CPU:
+        forking.require_xla(device)
+        jax.block_until_ready(devices.live_arrays(device))
     verify_checks()
 
 
@@ -263,7 +264,7 @@ def _op_by_op(last_first: list[Node]) -> None:
         node = last_first.pop()  # popped, so that each value is freed after its last use
         step = node.step
         host = step.host
-        if type(step) is Pick:
+        if type(step) is GetOutput:
             node.value = node.inputs[0].value[step.index]
         elif host is None:
             program.run_alone(node, donate=step.host_in_place is not None and owns_first_input(node))

@@ -10,14 +10,15 @@ from jax import lax
 
 from jtensor._core.kernels.kernel import Array
 from jtensor._types import dtypes, layout
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 
 Operands = Sequence[Array | None]
 
 
-def block_size(place: device) -> int:
+def block_size(device: Device) -> int:
     """Return how many elements the temporary arrays of one block may have. A GPU needs large ones to be kept busy."""
-    return 2**21 if place is CPU else 2**26
+    return 2**21 if device is CPU else 2**26
 
 
 def in_blocks(function: Callable[..., Array], by_row: Operands, whole: Operands, row_size: int, limit: int) -> Array:

@@ -21,13 +21,15 @@ def _on_tape(result: Tensor, sources: Sequence[Tensor | None], name: str, rule: 
     return result
 
 
-def with_zero_slope(result: Tensor, sources: Sequence[Tensor], name: str) -> Tensor:
+def with_zero_derivative(result: Tensor, sources: Sequence[Tensor], name: str) -> Tensor:
     """Make backward give the sources zeros, as PyTorch does for the parameters of a random draw."""
     specs = [each._spec.packed for each in sources]
     return _on_tape(result, sources, name, lambda grad: [filled(spec, 0) for spec in specs])
 
 
-def with_no_slope(result: Tensor, sources: Sequence[Tensor | None], op: str, name: str = "NotImplemented") -> Tensor:
+def with_no_derivative(
+    result: Tensor, sources: Sequence[Tensor | None], op: str, name: str = "NotImplemented"
+) -> Tensor:
     """Make backward raise if it reaches the result."""
 
     def refuse(grad: Tensor) -> NoReturn:

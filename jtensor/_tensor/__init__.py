@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
 from jtensor._core.api import intercepting, torch_function
-from jtensor._core.autograd.graph import Entry
+from jtensor._core.autograd.graph import GradFn
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch.views import detached, view
 from jtensor._core.tensor_impl import TensorBase, results
@@ -183,7 +183,7 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
         self._grad = None
 
     @property
-    def grad_fn(self) -> Entry | None:
+    def grad_fn(self) -> GradFn | None:
         return autograd.grad_fn_of(self)
 
     @property
@@ -200,10 +200,10 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
 
     @property
     def _base(self) -> Tensor | None:
-        return None if self._origin is None else self._origin[0]
+        return None if self._view_info is None else self._view_info[0]
 
     def _is_view(self) -> builtins.bool:
-        return self._origin is not None
+        return self._view_info is not None
 
 
 def _refuse_dispatch(tensor: Tensor) -> NoReturn:
@@ -216,7 +216,7 @@ def _refuse_dispatch(tensor: Tensor) -> NoReturn:
 def _of_class(fresh: Tensor, cls: type[Tensor]) -> Any:
     """Return a stand-in for a tensor that nothing else refers to."""
     result = detached(fresh, cls)
-    result._edge, result._origin = fresh._edge, fresh._origin
+    result._edge, result._view_info = fresh._edge, fresh._view_info
     return result
 
 

@@ -7,8 +7,8 @@ from collections import OrderedDict
 from typing import Any
 
 from jtensor import _utils
-from jtensor._core.tensor_impl import Counter, Tensor, alias, results
-from jtensor._ops.methods.storages import twin_of
+from jtensor._core.tensor_impl import Tensor, VersionCounter, alias, results
+from jtensor._ops.methods.storages import copy_of_storage
 from jtensor._types import dtypes
 
 _WITHOUT_STORAGE_CLASS = (dtypes.uint16, dtypes.uint32, dtypes.uint64)
@@ -47,11 +47,17 @@ def deep_copy(tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
             "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol at the moment; "
             "detach() this one first"
         )
-    twin = alias(twin_of(tensor._storage, memo), tensor._spec, tensor._offset, Counter.starting_at(0), type(tensor))
-    memo[id(tensor)] = twin.requires_grad_(tensor.requires_grad)
-    twin._grad = copy.deepcopy(tensor._grad, memo)
-    vars(twin).update(copy.deepcopy(vars(tensor), memo))
+    duplicate = alias(
+        copy_of_storage(tensor._storage, memo),
+        tensor._spec,
+        tensor._offset,
+        VersionCounter.starting_at(0),
+        type(tensor),
+    )
+    memo[id(tensor)] = duplicate.requires_grad_(tensor.requires_grad)
+    duplicate._grad = copy.deepcopy(tensor._grad, memo)
+    vars(duplicate).update(copy.deepcopy(vars(tensor), memo))
     for name in _utils.subclass_slots(tensor):
         if hasattr(tensor, name):
-            setattr(twin, name, copy.deepcopy(getattr(tensor, name), memo))
-    return twin
+            setattr(duplicate, name, copy.deepcopy(getattr(tensor, name), memo))
+    return duplicate

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jtensor._core.storage import shared_segment
-from jtensor._core.storage.numpy_alias import home_of, move_to_segment, segment_of, storage_on
+from jtensor._core.storage.numpy_alias import move_to_segment, segment_of, storage_on, storage_spec_of
 from jtensor._core.storage.shared_segment import Segment
 from jtensor._core.tensor_impl import Storage
 from jtensor._ops.methods.storages import StorageView, TypedStorage, UntypedStorage, storage_of_array
@@ -47,13 +47,13 @@ def _rebuild_view(cls: type[StorageView], storage: Storage, dtype: dtypes.dtype)
 
 
 def _reduce_storage(storage: Storage) -> tuple[Any, ...]:
-    segment, home = move_to_segment(storage, requested=False), home_of(storage)
+    segment, storage_spec = move_to_segment(storage, requested=False), storage_spec_of(storage)
     _storages[segment.key] = storage
     # The receiver asks the sender for the descriptor, and a process that puts a result on a queue often ends at once.
     must_outlive = not segment.requested and context.get_spawning_popen() is None
     copy = UntypedStorage._on(storage, dtypes.uint8)._bytes().tobytes() if must_outlive else None
     handle = reduction.DupFd(segment.descriptor)
-    return _rebuild_storage, (handle, segment.key, segment.requested, home.dtype, home.numel, copy)
+    return _rebuild_storage, (handle, segment.key, segment.requested, storage_spec.dtype, storage_spec.numel, copy)
 
 
 def _rebuild_storage(

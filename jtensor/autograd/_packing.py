@@ -9,8 +9,8 @@ from typing import Any
 
 from jtensor._core.autograd import recording
 from jtensor._core.autograd.grad_mode import no_grad
-from jtensor._core.autograd.graph import Grads, entry_class
-from jtensor._core.autograd.recording import CallEntry
+from jtensor._core.autograd.graph import Grads, grad_fn_class
+from jtensor._core.autograd.recording import KernelGradFn
 from jtensor._core.autograd.saved_tensor import AllRecomputed, Saved, save
 from jtensor._core.kernels.kernel import INPUTS, OPERANDS, RESULT
 from jtensor._core.tensor_impl import alias
@@ -35,7 +35,7 @@ class saved_tensors_hooks:
         self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
 
     def __enter__(self) -> None:
-        recording.after_saving = _pack_entry
+        recording.after_saving = _pack_saved
         _entered.hooks.append(self)
 
     def __exit__(self, *exception: object) -> None:
@@ -79,7 +79,7 @@ class Packed:
         return save(tensor)
 
 
-class PackedEntry(CallEntry):
+class PackedGradFn(KernelGradFn):
     """An entry that has `Packed` objects among what it saved, and unpacks them for each use."""
 
     __slots__ = ()
@@ -110,9 +110,9 @@ class PackedEntry(CallEntry):
         """The hooks have the result already."""
 
 
-def _pack_entry(entry: CallEntry, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+def _pack_saved(grad_fn: KernelGradFn, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
     """Pack what PyTorch would have saved. The rest is frozen, and no hook could keep it so."""
-    saved: Any = entry._saved
+    saved: Any = grad_fn._saved
     if not saved or not is_packing():
         return
     if _entered.hooks[-1]._packs_everything:
@@ -121,10 +121,10 @@ def _pack_entry(entry: CallEntry, tensors: Sequence[Tensor], results: Sequence[T
         except AllRecomputed as stop:
             stop.results = results
             raise
-    elif entry._call.saves is RESULT:
+    elif grad_fn._bound.saves is RESULT:
         saved[-1] = Packed(results[0])
-    elif entry._call.saves in (INPUTS, OPERANDS):
-        saved[:] = [Packed(tensors[position]) for position in reversed(entry._gradient.needs)][::-1]  # PyTorch's order
+    elif grad_fn._bound.saves in (INPUTS, OPERANDS):
+        saved[:] = [Packed(tensors[position]) for position in reversed(grad_fn._vjp.needs)][::-1]  # PyTorch's order
     else:
         return
-    entry.__class__ = entry_class(PackedEntry, entry.name())
+    grad_fn.__class__ = grad_fn_class(PackedGradFn, grad_fn.name())

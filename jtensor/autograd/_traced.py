@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jtensor._core.autograd.grad_mode import enable_grad
-from jtensor._core.autograd.graph import Entry
+from jtensor._core.autograd.graph import GradFn
 from jtensor._core.dispatch.jax_call import call_pure
 from jtensor._core.dispatch.staging import Recording, Staged, stage
 from jtensor._core.tensor_impl import Tensor
@@ -17,12 +17,12 @@ from jtensor._ops.creation.factories import zeros_like
 from jtensor._ops.methods.autograd import rebind
 
 
-def _staged_backward(entry: Entry, outputs: Sequence[Tensor], inputs: dict[int, Tensor]) -> Staged:
+def _staged_backward(grad_fn: GradFn, outputs: Sequence[Tensor], inputs: dict[int, Tensor]) -> Staged:
     def backward(*cotangents: Tensor) -> list[Tensor]:
-        grads: list[Tensor | None] = [None] * len(entry._specs)
+        grads: list[Tensor | None] = [None] * len(grad_fn._specs)
         for output, cotangent in zip(outputs, cotangents):
             grads[output._edge[1]] = cotangent  # type: ignore[index]
-        found = entry._propagate(grads, True)
+        found = grad_fn._propagate(grads, True)
         return [zeros_like(each) if (grad := found[position]) is None else grad for position, each in inputs.items()]
 
     return stage(backward, [each._spec for each in outputs])
@@ -52,23 +52,23 @@ def _attach(recording: Recording | Exception, count: int, inputs: int, own: Sequ
 
 
 @enable_grad()
-def give_backward_to_jax(entry: Entry, results: Sequence[Any], args: Sequence[Any]) -> None:
-    outputs = [each for each in results if isinstance(each, Tensor) and each._edge and each._edge[0] is entry]
-    inputs = {position: args[position] for position, edge in enumerate(entry._edges) if edge is not None}
+def give_backward_to_jax(grad_fn: GradFn, results: Sequence[Any], args: Sequence[Any]) -> None:
+    outputs = [each for each in results if isinstance(each, Tensor) and each._edge and each._edge[0] is grad_fn]
+    inputs = {position: args[position] for position, edge in enumerate(grad_fn._edges) if edge is not None}
     if not outputs:
         return
     recording: Any
     try:
-        recording, captured, scalars, _ = _staged_backward(entry, outputs, inputs)
+        recording, captured, scalars, _ = _staged_backward(grad_fn, outputs, inputs)
     except Exception as error:  # it matters only if JAX does differentiate
         recording, captured, scalars = error, [], []
-    own = tuple(each._edge[1] if each._edge and each._edge[0] is entry else None for each in captured)
+    own = tuple(each._edge[1] if each._edge and each._edge[0] is grad_fn else None for each in captured)
     places = {each._edge[1]: index for index, each in enumerate(outputs) if each._edge}
     layout = len(outputs), len(inputs), tuple(map(places.get, own))  # type: ignore[arg-type]
     tensors = [*(each.detach() for each in outputs), *inputs.values(), *captured]
     types = recording.scalar_types() if scalars else ()
     for output, result in zip(
-        outputs, call_pure(_attach(recording, *layout), (recording, layout), entry.name(), tensors, scalars, types)
+        outputs, call_pure(_attach(recording, *layout), (recording, layout), grad_fn.name(), tensors, scalars, types)
     ):
         rebind(output, result._storage)
         output._spec, output._offset = result._spec, 0

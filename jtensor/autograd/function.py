@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from jtensor._core.autograd.grad_mode import no_grad
-from jtensor._core.autograd.graph import Edge, Entry, Grads
+from jtensor._core.autograd.graph import Edge, GradFn, Grads
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.autograd.saved_tensor import Saved, check_unchanged, freed_error, restored, save
 from jtensor._core.dispatch import views
@@ -33,7 +33,7 @@ class _Input(NamedTuple):
     version: int
 
 
-class FunctionCtx(Entry):
+class FunctionCtx(GradFn):
     """What `forward` hands to `backward`. It is also the results' `grad_fn`.
 
     Users put attributes of any name on it, so its own are private.
@@ -86,7 +86,7 @@ class FunctionCtx(Entry):
     saved_variables = saved_tensors
 
     @property
-    def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
+    def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
         return tuple(edge for edge, spec in zip(super().next_functions, self.__inputs) if spec is not None)
 
     def _restored(self, saved: Saved | Packed | _Input, edge: Edge | int | None) -> Tensor:
@@ -122,13 +122,13 @@ class FunctionCtx(Entry):
             note_overwritten(output, (self, index))
             return output
         # A result that is returned twice stays one tensor, whose gradient all goes to its last place.
-        has_own_history = output._edge is not None and output._edge[0] is not self and output._origin is None
+        has_own_history = output._edge is not None and output._edge[0] is not self and output._view_info is None
         if _among(output, args) or has_own_history:
             output = views.bare_view(output, output._spec, output._offset)
-        if output._origin is not None:
-            base = output._origin[0]
+        if output._view_info is not None:
+            base = output._view_info[0]
             shares_an_input = any(isinstance(each, Tensor) and each._storage is base._storage for each in args)
-            output._origin = (base, output._counter.version, views.FROM_CUSTOM_FUNCTION) if shares_an_input else None
+            output._view_info = (base, output._counter.version, views.FROM_CUSTOM_FUNCTION) if shares_an_input else None
         output._edge = (self, index)
         return output
 

@@ -76,7 +76,7 @@ def _finished(original: Any, values: Many, create_graph: bool) -> Any:
     return _shaped_like(original, values if create_graph else [each.detach() for each in values])
 
 
-def _gradient(result: Any, inputs: Many, strict: bool) -> Many:
+def _vjp(result: Any, inputs: Many, strict: bool) -> Many:
     if not isinstance(result, Tensor) or result.numel() != 1:
         raise RuntimeError("The function should return a single Tensor with a single element")
     return _pulled_back((result,), inputs, (ones_like(result),), True, strict)
@@ -102,7 +102,7 @@ def jvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
 def vhp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """Return a scalar function's result, and `v` times its Hessian."""
     varied, result, outputs = _evaluated(func, inputs, create_graph)
-    product = _pulled_back(_gradient(result, varied, strict), varied, _vectors(v, varied), create_graph, strict)
+    product = _pulled_back(_vjp(result, varied, strict), varied, _vectors(v, varied), create_graph, strict)
     return _finished(result, outputs, create_graph), _finished(inputs, product, create_graph)
 
 
@@ -110,7 +110,7 @@ def vhp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
 def hvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """Return a scalar function's result, and its Hessian times `v`."""
     varied, result, outputs = _evaluated(func, inputs, create_graph)
-    product = _pushed_forward(_gradient(result, varied, strict), varied, _vectors(v, varied), create_graph, strict)
+    product = _pushed_forward(_vjp(result, varied, strict), varied, _vectors(v, varied), create_graph, strict)
     return _finished(result, outputs, create_graph), _finished(inputs, product, create_graph)
 
 
@@ -157,7 +157,7 @@ def hessian(
     """Return a scalar function's second derivatives."""
     _check_strategy(outer_jacobian_strategy)
     varied, result, _ = _evaluated(func, inputs, create_graph)
-    gradient = _gradient(result, varied, strict)
+    gradient = _vjp(result, varied, strict)
     return _shaped_like(
         inputs, [_finished(inputs, _blocks(each, varied, create_graph, strict), create_graph) for each in gradient]
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from jtensor._core.autograd.graph import Entry as Node
+from jtensor._core.autograd.graph import GradFn as Node
 from jtensor._ops.methods.autograd import as_tuple
 from jtensor._tensor import Tensor
 from jtensor.autograd._packing import save_on_cpu, saved_tensors_hooks

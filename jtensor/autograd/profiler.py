@@ -75,7 +75,7 @@ def _now() -> float:
     scheduler.synchronize(CPU)
     for kind in ("cuda", "mps"):
         for own in devices.jax_devices(kind):
-            scheduler.synchronize(devices.place_of(own))
+            scheduler.synchronize(devices.device_of(own))
     return time.perf_counter() * 1e6
 
 

@@ -117,10 +117,10 @@ class _CudaDeviceProperties:
 
 def get_device_properties(device: Any = None) -> _CudaDeviceProperties:
     """Return the device's name, capability, multiprocessors, and the memory that JAX may use."""
-    place = _of_type("cuda", device)
-    processors = getattr(_devices.jax_device(place), "core_count", 0)
+    device = _of_type("cuda", device)
+    processors = getattr(_devices.jax_device(device), "core_count", 0)
     return _CudaDeviceProperties(
-        get_device_name(place), *get_device_capability(place), _memory.limit(place), processors
+        get_device_name(device), *get_device_capability(device), _memory.limit(device), processors
     )
 
 

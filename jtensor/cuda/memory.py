@@ -44,8 +44,8 @@ reset_max_memory_allocated = reset_peak_memory_stats
 
 def mem_get_info(device: Any = None) -> tuple[int, int]:
     """Return the free and the total memory, of the part of the device that JAX may use."""
-    place = _of_type("cuda", device)
-    return _memory.limit(place) - _memory.allocated(place), _memory.limit(place)
+    device = _of_type("cuda", device)
+    return _memory.limit(device) - _memory.allocated(device), _memory.limit(device)
 
 
 def memory_stats(device: Any = None) -> dict[str, int]:

@@ -10,7 +10,7 @@ from typing import Any
 from jtensor import autograd
 from jtensor._core.api import pytree
 from jtensor._core.autograd.grad_mode import inference_mode, is_grad_enabled
-from jtensor._core.autograd.graph import Accumulator, Entry
+from jtensor._core.autograd.graph import AccumulateGrad, GradFn
 from jtensor._core.autograd.recording import edge_of
 from jtensor._ops.creation.factories import ones_like, zeros_like
 from jtensor._tensor import Tensor
@@ -48,12 +48,12 @@ def of_chosen(func: Callable[..., Any], args: Sequence[Any], argnums: Argnums) -
     return call, args[argnums] if isinstance(argnums, int) else tuple(args[each] for each in positions)
 
 
-_own_leaves: weakref.WeakSet[Entry] = weakref.WeakSet()  # of calls to `vjp` whose function has returned
+_own_leaves: weakref.WeakSet[GradFn] = weakref.WeakSet()  # of calls to `vjp` whose function has returned
 
 
 def _reaches_outside(tensors: Sequence[Tensor]) -> bool:
     """Return whether the tape behind the tensors ends anywhere but in our own leaves."""
-    seen: set[Entry] = set()
+    seen: set[GradFn] = set()
     stack = list(map(edge_of, tensors))
     while stack:
         edge = stack.pop()
@@ -80,7 +80,7 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
         ]
         result, aux = split_aux(func(*pytree.with_leaves(primals, inputs)), has_aux)
     outputs = tensors_of(result, "outputs")
-    _own_leaves.update(each._edge[0] for each in inputs if each._edge and type(each._edge[0]) is Accumulator)
+    _own_leaves.update(each._edge[0] for each in inputs if each._edge and type(each._edge[0]) is AccumulateGrad)
     nested = outer and _reaches_outside([each for each in pytree.leaves((result, aux)) if isinstance(each, Tensor)])
 
     def pull_back(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:

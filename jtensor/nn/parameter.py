@@ -115,9 +115,9 @@ class UninitializedTensorMixin:
         return type(self), (self.requires_grad, self.device, self.dtype), vars(self) or None
 
     def __deepcopy__(self: Any, memo: Any) -> Any:
-        twin = type(self)(self.requires_grad, self.device, self.dtype)
-        vars(twin).update(vars(self))
-        return twin
+        duplicate = type(self)(self.requires_grad, self.device, self.dtype)
+        vars(duplicate).update(vars(self))
+        return duplicate
 
 
 def is_lazy(param: object) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from jtensor._core.dispatch.write import write
 from jtensor._core.storage.access import from_host, host_array
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.node import known
+from jtensor._engine.node import constant_node
 from jtensor._engine.scheduler import upload
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
@@ -50,6 +50,6 @@ def count_step(state: dict[str, Any]) -> float:
         count = step._storage.node.value
         if type(count) is np.float32:  # as the last step left it, which saves the general read and write
             count = count + _ONE
-            write(step, known(count))
+            write(step, constant_node(count))
             return float(count)
     return set_scalar(state, "step", get_scalar(state, "step") + 1)

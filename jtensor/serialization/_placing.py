@@ -11,13 +11,13 @@ from jtensor._ops.methods.storages import StorageView
 def default_restore_location(storage: StorageView, location: Any) -> StorageView:
     """Return the storage on the device that `location` names."""
     try:
-        place = devices.resolve(location)
+        device = devices.resolve(location)
     except (AssertionError, RuntimeError) as error:
         raise RuntimeError(
             f"Attempting to deserialize object on the device '{location}', but {error}. Pass map_location='cpu' to "
             "load it on the CPU."
         ) from None
-    return storage.to(device=place)
+    return storage.to(device=device)
 
 
 def placed(storage: StorageView, location: str, map_location: Any) -> StorageView:

@@ -10,7 +10,7 @@ from typing import Any
 from jtensor._core.api import pytree
 from jtensor._core.autograd.engine import run_backward
 from jtensor._core.autograd.grad_mode import enable_grad
-from jtensor._core.autograd.graph import Accumulator, Edge, Entry, Grads, next_sequence
+from jtensor._core.autograd.graph import AccumulateGrad, Edge, GradFn, Grads, next_sequence
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.autograd.saved_tensor import check_unchanged, save
 from jtensor._core.random.generator import default_for
@@ -34,7 +34,7 @@ def _tracked_run(run: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Edge]]
     result = run()
 
     def is_new(edge: Edge | None) -> bool:
-        return edge is not None and edge[0]._sequence > start and type(edge[0]) is not Accumulator
+        return edge is not None and edge[0]._sequence > start and type(edge[0]) is not AccumulateGrad
 
     outputs = list({id(each): each for each in _tensors_in(result) if is_new(edge_of(each))}.values())
     stack, seen = [each._edge for each in outputs], set()
@@ -53,7 +53,7 @@ def _specs_at(edges: Sequence[Edge | None]) -> list[Any]:
     return [edge and [spec.shape for spec in edge[0]._specs] for edge in edges]
 
 
-class CheckpointBackward(Entry):
+class CheckpointBackward(GradFn):
     """Stands for all the entries of a reentrant checkpoint, and makes them again when it is reached."""
 
     def __init__(self, edges: list[Edge], outputs: list[Tensor], run: Callable[[], Any], inputs: list[Tensor]) -> None:
@@ -135,11 +135,11 @@ def checkpoint(
         nested = _tensors_in(([each for each in args if not isinstance(each, Tensor)], kwargs))
         return Segment(again, args, early_stop).first_run(lambda: call(first, args), nested)
     result, outputs, boundary = _tracked_run(lambda: call(first, args))
-    entry = CheckpointBackward(boundary, outputs, functools.partial(again, *args), inputs)
+    grad_fn = CheckpointBackward(boundary, outputs, functools.partial(again, *args), inputs)
     for index, output in enumerate(outputs):
-        output._edge = (entry, index)
-        if output._origin is not None and not any(output._storage is each._storage for each in inputs):
-            output._origin = None  # its base would keep the first run's tape alive
+        output._edge = (grad_fn, index)
+        if output._view_info is not None and not any(output._storage is each._storage for each in inputs):
+            output._view_info = None  # its base would keep the first run's tape alive
     return result
 
 

@@ -135,11 +135,11 @@ def test_refusals(name):
 def test_copy_goes_its_own_way(clone):
     original = build(jtensor, "NAdam", {})
     take_step(jtensor, *original, 0)
-    twin = clone(original)
-    take_step(jtensor, *twin, 2)
+    duplicate = clone(original)
+    take_step(jtensor, *duplicate, 2)
     assert original[1].state[original[0][0]]["step"].item() == 1
     take_step(jtensor, *original, 2)
-    assert_close(twin[0], original[0], 0)
+    assert_close(duplicate[0], original[0], 0)
 
 
 @pytest.mark.parametrize(

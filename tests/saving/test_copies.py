@@ -21,9 +21,9 @@ def test_what_a_copy_keeps(name, is_parameter):
         x = torch.nn.Parameter(x) if is_parameter else x.requires_grad_()
         x.notes = ["kept"]
         x.square().sum().backward()
-        twin = COPIERS[name](x)
+        duplicate = COPIERS[name](x)
         x.data.add_(1)
-        return described(twin), twin.grad, outcome(lambda: COPIERS[name](x * 2).is_leaf)
+        return described(duplicate), duplicate.grad, outcome(lambda: COPIERS[name](x * 2).is_leaf)
 
     agree(program)
 
@@ -50,8 +50,8 @@ class Tagged(jtensor.Tensor):
 def test_subclasses_keep_their_class_and_slots(name):
     x = jtensor.ones(2).as_subclass(Tagged)
     x.tag, x.other = 1, 2
-    twin = COPIERS[name](x)
-    assert (type(twin), twin.tag, twin.other, twin.tolist()) == (Tagged, 1, 2, [1, 1])
+    duplicate = COPIERS[name](x)
+    assert (type(duplicate), duplicate.tag, duplicate.other, duplicate.tolist()) == (Tagged, 1, 2, [1, 1])
 
 
 def test_storages():

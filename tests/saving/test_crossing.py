@@ -118,12 +118,12 @@ LAYERS = {
 @pytest.mark.parametrize("name", LAYERS)
 def test_whole_modules(writer, reader, name):
     model = LAYERS[name](writer.nn).eval()
-    twin = loaded(reader, saved(writer, model), weights_only=False)
-    assert type(twin) is getattr(reader.nn, type(model).__name__)
-    assert repr(twin) == repr(model)
+    duplicate = loaded(reader, saved(writer, model), weights_only=False)
+    assert type(duplicate) is getattr(reader.nn, type(model).__name__)
+    assert repr(duplicate) == repr(model)
     x = np.linspace(-1, 1, 32, dtype=np.float32).reshape(2, 4, 4)
-    assert_same(plain(model(writer.tensor(x))), plain(twin(reader.tensor(x))), atol=1e-5)
-    assert_same(plain(model.double().state_dict()), plain(twin.double().state_dict()))
+    assert_same(plain(model(writer.tensor(x))), plain(duplicate(reader.tensor(x))), atol=1e-5)
+    assert_same(plain(model.double().state_dict()), plain(duplicate.double().state_dict()))
 
 
 def test_functions_cross_by_their_public_names():

@@ -74,7 +74,7 @@ def test_saved_generators_open(name):
 
 @pytest.mark.parametrize("taken", range(6))
 def test_an_accelerators_offset_is_a_multiple_of_four(taken):
-    old, new = (jtensor._core.generator.Keys(0) for _ in range(2))
+    old, new = (jtensor._core.random.generator.Keys(0) for _ in range(2))
     old.from_bytes(struct.pack("<QQ", 7, taken))  # as version 0.1.0 wrote it
     new.from_bytes(old.to_bytes())
     assert struct.unpack("<Qq", old.to_bytes())[1] % 4 == 0

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from jtensor._core.api import intercepting, pytree, torch_function
 from jtensor._core.dispatch.autocast import autocast_suspended
-from jtensor._core.dispatch.write import check_overlap, deliver
+from jtensor._core.dispatch.write import check_overlap, write_out
 from jtensor._core.tensor_impl import Tensor
 
 AFunction = TypeVar("AFunction", bound=Callable[..., Any])
@@ -53,7 +53,7 @@ def op(function: AFunction, casts_out: bool = True, out_sets_dtype: bool = False
                 result = function(*args, **options)
             if not casts_out:
                 _require_same_dtypes(result, out)
-            return deliver(result, out)
+            return write_out(result, out)
         except MemoryError as error:  # from NumPy; PyTorch's allocator raises RuntimeError
             raise RuntimeError(f"{function.__name__}(): can't allocate memory. {error}") from error
         except Exception as error:

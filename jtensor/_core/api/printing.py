@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._core.autograd.graph import Accumulator
+from jtensor._core.autograd.graph import AccumulateGrad
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch.staging import is_traced
 from jtensor._core.storage.access import host_array
@@ -131,7 +131,7 @@ def _suffixes(tensor: Tensor) -> list[str]:
         return [*suffixes, "grad_fn=<Invalid>"]
     if edge is not None:
         suffixes.append(
-            "requires_grad=True" if isinstance(edge[0], Accumulator) else f"grad_fn=<{type(edge[0]).__name__}>"
+            "requires_grad=True" if isinstance(edge[0], AccumulateGrad) else f"grad_fn=<{type(edge[0]).__name__}>"
         )
     return suffixes
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 
-from jtensor._core.autograd.graph import Accumulator, Edge, Entry
-from jtensor._core.autograd.recording import CallEntry
+from jtensor._core.autograd.graph import AccumulateGrad, Edge, GradFn
+from jtensor._core.autograd.recording import KernelGradFn
 from jtensor._core.autograd.saved_tensor import save
 from jtensor._core.tensor_impl import Storage
 
@@ -21,22 +21,22 @@ _SAVE_THE_LEAF = ("MulBack", "DivBack", "PowBack", "ConvolutionBack", "Native")
 
 def follow_moved_leaves(roots: Sequence[Edge]) -> None:
     """Make the entries behind `roots` read their leaves where those are now."""
-    seen: set[Entry] = set()
-    stack = [entry for entry, _ in roots]
+    seen: set[GradFn] = set()
+    stack = [grad_fn for grad_fn, _ in roots]
     while stack:
-        entry = stack.pop()
-        if entry not in seen:
-            seen.add(entry)
-            stack += [edge[0] for edge in entry._edges if edge is not None]
-            if isinstance(entry, CallEntry) and entry._call.name.startswith(_SAVE_THE_LEAF):
-                _mend(entry)
+        grad_fn = stack.pop()
+        if grad_fn not in seen:
+            seen.add(grad_fn)
+            stack += [edge[0] for edge in grad_fn._edges if edge is not None]
+            if isinstance(grad_fn, KernelGradFn) and grad_fn._bound.name.startswith(_SAVE_THE_LEAF):
+                _mend(grad_fn)
 
 
-def _mend(entry: CallEntry) -> None:
-    saved = entry._saved or []
-    for index, (position, old) in enumerate(zip(entry._gradient.needs, saved)):
-        edge = entry._edges[position]
-        if edge and isinstance(edge[0], Accumulator) and isinstance(old, tuple) and old[0] in left_behind:
+def _mend(grad_fn: KernelGradFn) -> None:
+    saved = grad_fn._saved or []
+    for index, (position, old) in enumerate(zip(grad_fn._vjp.needs, saved)):
+        edge = grad_fn._edges[position]
+        if edge and isinstance(edge[0], AccumulateGrad) and isinstance(old, tuple) and old[0] in left_behind:
             leaf = edge[0].variable
             if leaf is not None and leaf._storage is not old[0] and leaf._spec.packed is old[1].packed:
                 saved[index] = (*save(leaf)[:4], old[4])

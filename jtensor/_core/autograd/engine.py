@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from jtensor._core.autograd.graph import Accumulator, Edge, Entry, Grads, Hooks
+from jtensor._core.autograd.graph import AccumulateGrad, Edge, GradFn, Grads, Hooks
 from jtensor._core.autograd.recording import laid_out
 from jtensor._core.storage.access import read
 from jtensor._core.storage.fill import resumed
@@ -67,39 +67,39 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
             tensor._grad.add_(grad)
 
 
-def _in_order(roots: Sequence[Edge], ends: Container[Entry]) -> list[Entry]:
+def _in_order(roots: Sequence[Edge], ends: Container[GradFn]) -> list[GradFn]:
     """Return the entries behind the roots, latest first; a leaf's comes right after the last entry that feeds it."""
-    rank: dict[Entry, float] = {entry: entry._sequence for entry, _ in roots}
+    rank: dict[GradFn, float] = {grad_fn: grad_fn._sequence for grad_fn, _ in roots}
     stack = list(rank)
     while stack:
-        entry = stack.pop()
-        for edge in () if entry in ends else entry._edges:
+        grad_fn = stack.pop()
+        for edge in () if grad_fn in ends else grad_fn._edges:
             if edge is None:
                 continue
             source = edge[0]
-            if type(source) is Accumulator:
-                if source not in rank or rank[source] > entry._sequence:
-                    rank[source] = entry._sequence - 0.5
+            if type(source) is AccumulateGrad:
+                if source not in rank or rank[source] > grad_fn._sequence:
+                    rank[source] = grad_fn._sequence - 0.5
             elif source not in rank:
                 rank[source] = source._sequence
                 stack.append(source)
-    for entry, _ in roots:
-        if type(entry) is Accumulator:
-            rank[entry] = -1
+    for grad_fn, _ in roots:
+        if type(grad_fn) is AccumulateGrad:
+            rank[grad_fn] = -1
     return sorted(rank, key=rank.__getitem__, reverse=True)
 
 
 def has_hooks_behind(roots: Sequence[Edge]) -> bool:
     """Return whether a backward pass from `roots` would call a hook before it reaches the leaves."""
-    return any(entry._hooks is not None and type(entry) is not Accumulator for entry in _in_order(roots, ()))
+    return any(grad_fn._hooks is not None and type(grad_fn) is not AccumulateGrad for grad_fn in _in_order(roots, ()))
 
 
-def _leading_to(targets: set[Entry], order: Sequence[Entry]) -> set[Entry]:
+def _leading_to(targets: set[GradFn], order: Sequence[GradFn]) -> set[GradFn]:
     """Return the entries whose backward must run for the targets to get their gradients."""
-    found: set[Entry] = set()
-    for entry in reversed(order):
-        if any(edge and (edge[0] in targets or edge[0] in found) for edge in entry._edges):
-            found.add(entry)
+    found: set[GradFn] = set()
+    for grad_fn in reversed(order):
+        if any(edge and (edge[0] in targets or edge[0] in found) for edge in grad_fn._edges):
+            found.add(grad_fn)
     return found
 
 
@@ -127,30 +127,30 @@ def _run_tensor_hooks(hooks: Hooks, grads: list[Tensor | None]) -> None:
             accumulate(tensor, grad)
 
 
-def _reach_leaf(entry: Accumulator, grad: Tensor | None) -> None:
-    leaf = entry._leaf()
+def _reach_leaf(grad_fn: AccumulateGrad, grad: Tensor | None) -> None:
+    leaf = grad_fn._leaf()
     if leaf is not None and leaf._edge is not None and grad is not None:
         accumulate(leaf, grad)
-        for hook in list(entry._hooks.after_accumulating.values()) if entry._hooks else ():
+        for hook in list(grad_fn._hooks.after_accumulating.values()) if grad_fn._hooks else ():
             hook(leaf)
 
 
-def _run_entry(entry: Entry, grads: Grads, create_graph: bool) -> Grads:
-    if type(entry) is Accumulator:
-        _reach_leaf(entry, grads[0])
+def _run_grad_fn(grad_fn: GradFn, grads: Grads, create_graph: bool) -> Grads:
+    if type(grad_fn) is AccumulateGrad:
+        _reach_leaf(grad_fn, grads[0])
         return ()
-    found = entry._propagate(grads, create_graph)
+    found = grad_fn._propagate(grads, create_graph)
     if anomalies.detect:
         for index, grad in enumerate(found):
             if grad is not None and (grad != grad).any():
-                raise RuntimeError(f"Function '{entry.name()}' returned nan values in its {index}th output.")
+                raise RuntimeError(f"Function '{grad_fn.name()}' returned nan values in its {index}th output.")
     return found
 
 
-def _run_hooked_entry(entry: Entry, hooks: Hooks, grads: Grads, create_graph: bool) -> Grads:
+def _run_hooked_grad_fn(grad_fn: GradFn, hooks: Hooks, grads: Grads, create_graph: bool) -> Grads:
     for hook in list(hooks.before.values()):
         grads = hook(tuple(grads)) or grads
-    found = _run_entry(entry, grads, create_graph)
+    found = _run_grad_fn(grad_fn, grads, create_graph)
     for hook in list(hooks.after.values()):
         found = hook(tuple(found), tuple(grads)) or found
     return found
@@ -186,7 +186,7 @@ def run_backward(
             state.anchor = None
             run_pending(state)
         state.after_backward = True
-    return [reached[entry][index] if entry in reached else None for entry, index in targets or ()]
+    return [reached[grad_fn][index] if grad_fn in reached else None for grad_fn, index in targets or ()]
 
 
 def _walk(
@@ -197,48 +197,48 @@ def _walk(
     targets: Sequence[Edge] | None,
     into_leaves: bool,
     stop: bool,
-) -> dict[Entry, list[Tensor | None]]:
+) -> dict[GradFn, list[Tensor | None]]:
     state = local.state
-    wanted = {entry for entry, _ in targets or ()}
+    wanted = {grad_fn for grad_fn, _ in targets or ()}
     ends = wanted if stop else set()
     order = _in_order(roots, ends)
     needed = None if targets is None else _leading_to(wanted, order) - ends
     if needed is not None and into_leaves:
-        needed.update(entry for entry in wanted if type(entry) is Accumulator)
-    waiting: dict[Entry, list[Tensor | None]] = {}
+        needed.update(grad_fn for grad_fn in wanted if type(grad_fn) is AccumulateGrad)
+    waiting: dict[GradFn, list[Tensor | None]] = {}
     reached = {}
     _deposit(waiting, roots, seeds)
-    for entry in order:
-        grads = waiting.pop(entry, None)
-        if grads is None and entry._runs_without_grads:
-            grads = [None] * len(entry._specs)
-        runs = needed is None or entry in needed
-        if grads is not None and (runs or entry in wanted):
-            hooks = entry._hooks
-            if hooks is not None and entry not in ends:
+    for grad_fn in order:
+        grads = waiting.pop(grad_fn, None)
+        if grads is None and grad_fn._runs_without_grads:
+            grads = [None] * len(grad_fn._specs)
+        runs = needed is None or grad_fn in needed
+        if grads is not None and (runs or grad_fn in wanted):
+            hooks = grad_fn._hooks
+            if hooks is not None and grad_fn not in ends:
                 _run_tensor_hooks(hooks, grads)
-            if entry in wanted:
-                reached[entry] = grads
+            if grad_fn in wanted:
+                reached[grad_fn] = grads
             if runs and hooks is None:
-                _deposit(waiting, entry._edges, _run_entry(entry, grads, create_graph))
+                _deposit(waiting, grad_fn._edges, _run_grad_fn(grad_fn, grads, create_graph))
             elif runs and hooks is not None:
-                _deposit(waiting, entry._edges, _run_hooked_entry(entry, hooks, grads, create_graph))
+                _deposit(waiting, grad_fn._edges, _run_hooked_grad_fn(grad_fn, hooks, grads, create_graph))
         if runs and not retain_graph:
-            entry._release()
+            grad_fn._release()
         grads = None
         if state.load >= settings.budget:
             cut(state)
     return reached
 
 
-def _deposit(waiting: dict[Entry, list[Tensor | None]], edges: Sequence[Edge | None], grads: Grads) -> None:
+def _deposit(waiting: dict[GradFn, list[Tensor | None]], edges: Sequence[Edge | None], grads: Grads) -> None:
     for edge, grad in zip(edges, grads):
         if edge is not None and grad is not None:
-            entry, index = edge
-            sums = waiting.get(entry)
+            grad_fn, index = edge
+            sums = waiting.get(grad_fn)
             if sums is None:
-                if entry._specs:
-                    sums = waiting[entry] = [None] * len(entry._specs)
+                if grad_fn._specs:
+                    sums = waiting[grad_fn] = [None] * len(grad_fn._specs)
                     sums[index] = grad
             else:
                 earlier = sums[index]

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types.spec import Spec
 
-Edge = tuple["Entry", int]  # an entry, and which of its results
+Edge = tuple["GradFn", int]  # an entry, and which of its results
 Grads = Sequence["Tensor | None"]
 Hook = Callable[..., Any]
-AnEntry = TypeVar("AnEntry", bound="Entry")
+AGradFn = TypeVar("AGradFn", bound="GradFn")
 
 next_sequence = itertools.count().__next__
 
@@ -56,7 +56,7 @@ class Hooks:
         self.after_accumulating: dict[int, Hook] = {}
 
 
-class Entry:
+class GradFn:
     """One differentiable op. Later entries have higher sequence numbers, so that order is a valid one for backward."""
 
     __slots__ = ("__weakref__", "_edges", "_hooks", "_sequence", "_specs")
@@ -84,7 +84,7 @@ class Entry:
         return type(self).__name__
 
     @property
-    def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
+    def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
         return tuple(edge if edge and edge is not DEAD_END else (None, 0) for edge in self._edges)
 
     def register_hook(self, hook: Hook) -> RemovableHandle:
@@ -99,7 +99,7 @@ class Entry:
         return f"<{type(self).__name__} object at {id(self):#x}>"
 
 
-class Accumulator(Entry):
+class AccumulateGrad(GradFn):
     """Where a leaf's gradient ends up. It refers to the leaf weakly, since the leaf refers to it."""
 
     __slots__ = ("_leaf",)
@@ -116,13 +116,13 @@ class Accumulator(Entry):
         return "torch::autograd::AccumulateGrad"
 
 
-Accumulator.__name__ = "AccumulateGrad"
+AccumulateGrad.__name__ = "AccumulateGrad"
 
 # The edge of a view made under no_grad: as in PyTorch, it requires grad, and its gradient goes nowhere.
-DEAD_END: Edge = (Accumulator(None), 0)
+DEAD_END: Edge = (AccumulateGrad(None), 0)
 
 
-class RuleEntry(Entry):
+class RuleGradFn(GradFn):
     """An entry whose backward is Python code on tensors, and which saves nothing."""
 
     __slots__ = ("_rule",)
@@ -136,13 +136,13 @@ class RuleEntry(Entry):
 
 
 @functools.cache
-def entry_class(base: type[AnEntry], name: str) -> type[AnEntry]:
+def grad_fn_class(base: type[AGradFn], name: str) -> type[AGradFn]:
     """Return `base` under PyTorch's name for an op's `grad_fn`."""
     return type(name, (base,), {"__slots__": ()})
 
 
 def named(result: Tensor, name: str) -> Tensor:
     """Give the `grad_fn` of a composite op's fresh result PyTorch's name for it, such as "AddmmBackward0"."""
-    if result._edge is not None and not isinstance(entry := result._edge[0], Accumulator):
-        entry.__class__ = entry_class(type(entry).__bases__[0], name)
+    if result._edge is not None and not isinstance(grad_fn := result._edge[0], AccumulateGrad):
+        grad_fn.__class__ = grad_fn_class(type(grad_fn).__bases__[0], name)
     return result

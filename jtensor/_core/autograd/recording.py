@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jtensor._core.autograd.graph import DEAD_END, Edge, Entry, Grads, RuleEntry, entry_class, next_sequence
+from jtensor._core.autograd.graph import DEAD_END, Edge, GradFn, Grads, RuleGradFn, grad_fn_class, next_sequence
 from jtensor._core.autograd.outcomes import computed, computed_on_host, recorded
 from jtensor._core.autograd.saved_tensor import Saved, check_unchanged, freed_error, read_again, restored, save
-from jtensor._core.kernels.bound_kernel import Call, Gradient
+from jtensor._core.kernels.bound_kernel import BoundKernel, Vjp
 from jtensor._core.kernels.kernel import INPUTS, OPERANDS, RESULT
 from jtensor._core.storage.access import read
-from jtensor._core.storage.numpy_alias import home_of
+from jtensor._core.storage.numpy_alias import storage_spec_of
 from jtensor._core.storage.strided import flat_spec, window_of
 from jtensor._core.tensor_impl import Tensor, alias, wrap
 from jtensor._engine.node import HOST_TYPES, Node
@@ -23,7 +23,7 @@ from jtensor._types.spec import Spec
 LARGE_SHARED = 2**17  # elements from which an op runs on a user's NumPy memory at its call, and does not copy it
 
 
-def frozen(tensor: Tensor) -> Tensor:
+def snapshot(tensor: Tensor) -> Tensor:
     """Return a tensor with this one's present value and place on the tape, which later writes do not reach."""
     copy = wrap(read(tensor), tensor._spec.packed)
     copy._edge = edge_of(tensor)
@@ -39,32 +39,32 @@ def laid_out(result: Tensor, strides: layout.Shape) -> Tensor:
     return copy
 
 
-class CallEntry(Entry):
+class KernelGradFn(GradFn):
     """An entry whose backward records the call's vector-Jacobian product."""
 
-    __slots__ = ("_call", "_gradient", "_saved", "_scalars")
-    _call: Call
-    _gradient: Gradient
+    __slots__ = ("_bound", "_vjp", "_saved", "_scalars")
+    _bound: BoundKernel
+    _vjp: Vjp
     _saved: list[Saved] | None  # what the product needs, and then the result if that is saved
     _scalars: Sequence[Any]
 
     def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
-        saved, gradient, call, state = self._saved, self._gradient, self._call, local.state
+        saved, vjp, bound, state = self._saved, self._vjp, self._bound, local.state
         if saved is None:
             raise freed_error()
         for each in saved:
             if each[3].version != each[4]:
                 check_unchanged(each, self)
         if len(grads) == 1:
-            step, cotangents = gradient.step((0,)), grads
+            step, cotangents = vjp.step((0,)), grads
         else:
-            step = gradient.step(tuple([index for index, grad in enumerate(grads) if grad is not None]))
+            step = vjp.step(tuple([index for index, grad in enumerate(grads) if grad is not None]))
             cotangents = [grad for grad in grads if grad is not None]
-        if call.saves is RESULT and call.slope is None:
+        if bound.saves is RESULT and bound.jvp is None:
             saved = saved[:-1]
         if create_graph:
             operands = [alias(*each[:4]) for each in saved]
-            for operand, edge in zip(operands, [(self, 0)] if call.slope else (self._edges[i] for i in gradient.needs)):
+            for operand, edge in zip(operands, [(self, 0)] if bound.jvp else (self._edges[i] for i in vjp.needs)):
                 operand._edge = edge
             outcome = invoke(step, [*cotangents, *operands], self._scalars, state)  # type: ignore[list-item]
         else:
@@ -74,19 +74,19 @@ class CallEntry(Entry):
                 nodes.append(storage.node if storage.spec is spec else read_again(each, state))
             outcome = recorded(step, nodes, self._scalars, state)
         found: list[Tensor | None] = [None] * len(self._edges)
-        for position, grad in zip(gradient.wanted, outcome if step.picks else (outcome,)):
-            found[position] = grad.cpu() if position in call.foreign else grad
+        for position, grad in zip(vjp.wanted, outcome if step.getters else (outcome,)):
+            found[position] = grad.cpu() if position in bound.cpu_inputs else grad
         return found
 
     def _release(self) -> None:
-        saves = self._call.saves
+        saves = self._bound.saves
         if (self._saved and (saves is INPUTS or saves is RESULT)) or (
-            saves is OPERANDS and (self._saved or self._gradient.needs_scalars)
+            saves is OPERANDS and (self._saved or self._vjp.needs_scalars)
         ):
             self._saved = None
 
     @property
-    def next_functions(self) -> tuple[tuple[Entry | None, int], ...]:
+    def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
         # PyTorch's four operations hold a number as a tensor, so it has a place here too.
         with_number = len(self._edges) == 1 and self.name().removesuffix("Backward0") in ("Add", "Sub", "Mul", "Div")
         return super().next_functions + ((None, 0),) * with_number
@@ -94,7 +94,7 @@ class CallEntry(Entry):
     def _saved_input(self, position: int) -> Tensor | None:
         if self._saved is None:
             raise freed_error()
-        saved = dict(zip(self._gradient.needs, self._saved)).get(position)
+        saved = dict(zip(self._vjp.needs, self._saved)).get(position)
         return saved and restored(saved, self, self._edges[position])
 
     _saved_self = property(lambda self: self._saved_input(0))
@@ -102,7 +102,7 @@ class CallEntry(Entry):
 
     @property
     def _saved_result(self) -> Tensor:
-        if self._call.saves is not RESULT:
+        if self._bound.saves is not RESULT:
             raise AttributeError(f"{self.name()} does not save its result")
         if self._saved is None:
             raise freed_error()
@@ -110,86 +110,86 @@ class CallEntry(Entry):
 
     def _follow_result(self, target: Tensor) -> None:
         """Note that the saved result now lives in `target`, which an in-place op has written it to."""
-        if self._call.saves is RESULT and self._saved:
+        if self._bound.saves is RESULT and self._saved:
             self._saved[-1] = save(target)
 
 
-def new_entry(call: Call, edges: Sequence[Edge | None], scalars: Sequence[Any], name: str) -> CallEntry:
+def new_grad_fn(bound: BoundKernel, edges: Sequence[Edge | None], scalars: Sequence[Any], name: str) -> KernelGradFn:
     wanted = tuple(map(bool, edges))
-    gradient = call.gradients.get(wanted)
-    if gradient is None:
-        gradient = call.gradients[wanted] = Gradient(call, wanted)
-    entry = object.__new__(entry_class(CallEntry, name))
-    entry._edges = edges
-    entry._specs = call.specs
-    entry._sequence = next_sequence()
-    entry._hooks = None
-    entry._call = call
-    entry._gradient = gradient
-    entry._scalars = scalars
-    entry._saved = []
-    return entry
+    vjp = bound.vjps.get(wanted)
+    if vjp is None:
+        vjp = bound.vjps[wanted] = Vjp(bound, wanted)
+    grad_fn = object.__new__(grad_fn_class(KernelGradFn, name))
+    grad_fn._edges = edges
+    grad_fn._specs = bound.specs
+    grad_fn._sequence = next_sequence()
+    grad_fn._hooks = None
+    grad_fn._bound = bound
+    grad_fn._vjp = vjp
+    grad_fn._scalars = scalars
+    grad_fn._saved = []
+    return grad_fn
 
 
 after_saving: Callable[..., None] | None = None  # until a program first uses `saved_tensors_hooks`
 
 
 def _link(
-    call: Call,
+    bound: BoundKernel,
     tensors: Sequence[Tensor],
     nodes: Sequence[Node],
     edges: list[Edge | None],
     scalars: Sequence[Any],
     outcome: Any,
 ) -> None:
-    entry = new_entry(call, edges, scalars, call.name)
-    results, saves = outcome if call.picks else (outcome,), call.saves
-    saved = entry._saved = []
-    for position in entry._gradient.needs:
-        kept = save(tensors[position] if saves is INPUTS or saves is OPERANDS else frozen(tensors[position]))
+    grad_fn = new_grad_fn(bound, edges, scalars, bound.name)
+    results, saves = outcome if bound.getters else (outcome,), bound.saves
+    saved = grad_fn._saved = []
+    for position in grad_fn._vjp.needs:
+        kept = save(tensors[position] if saves is INPUTS or saves is OPERANDS else snapshot(tensors[position]))
         saved.append(kept)
         if kept[0].spec is not kept[1] and nodes and nodes[position].value is None:
             local.state.views_read[id(kept)] = kept, nodes[position]
     if saves is RESULT:
         saved.append(save(results[0]))
-    for index in call.differentiable:
-        results[index]._edge = (entry, index)
+    for index in bound.differentiable:
+        results[index]._edge = (grad_fn, index)
     if after_saving is not None:
-        after_saving(entry, tensors, results)
+        after_saving(grad_fn, tensors, results)
 
 
-def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state: ThreadState) -> Any:
+def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Any], state: ThreadState) -> Any:
     """Return the call's result, or tuple of results, for these operands."""
     on_tape = borrows = False
     for tensor in tensors:
-        if tensor._edge is not None or tensor._origin is not None:
+        if tensor._edge is not None or tensor._view_info is not None:
             on_tape = True
         if tensor._storage.shared is not None and tensor._spec.numel >= LARGE_SHARED:
-            borrows = call.host is not None
+            borrows = bound.host is not None
     edges = None
-    if on_tape and state.grad and call.differentiable:
-        edges = [tensor._edge if tensor._origin is None else edge_of(tensor) for tensor in tensors]
+    if on_tape and state.grad and bound.differentiable:
+        edges = [tensor._edge if tensor._view_info is None else edge_of(tensor) for tensor in tensors]
         if not any(edges):
             edges = None
     nodes: list[Node] = []
     if state.scope is not None:
-        outcome = recorded(call, state.scope.operands(tensors), scalars, state)
-    elif call.prefers_host and settings.shortcuts:
-        outcome = computed_on_host(call, tensors, scalars, alone=False)
+        outcome = recorded(bound, state.scope.operands(tensors), scalars, state)
+    elif bound.prefers_host and settings.shortcuts:
+        outcome = computed_on_host(bound, tensors, scalars, alone=False)
     elif borrows:
-        outcome = computed_on_host(call, tensors, scalars, alone=True)
+        outcome = computed_on_host(bound, tensors, scalars, alone=True)
     else:
         nodes = [each._storage.node if each._storage.spec is each._spec else read(each) for each in tensors]
         # An update is always recorded, so that its graph does not depend on where its inputs were computed.
-        if call.tiny and edges is None and settings.shortcuts and not state.after_backward:
+        if bound.tiny and edges is None and settings.shortcuts and not state.after_backward:
             values = [node.value for node in nodes]
             if HOST_TYPES.issuperset(map(type, values)):
-                return computed(call, values, scalars)
+                return computed(bound, values, scalars)
             del values
-        outcome = recorded(call, nodes, scalars, state)
+        outcome = recorded(bound, nodes, scalars, state)
     if edges is not None:
-        _link(call, tensors, nodes, edges, scalars, outcome)
-        if call.cost.convolutions:
+        _link(bound, tensors, nodes, edges, scalars, outcome)
+        if bound.cost.convolutions:
             state.convolving = True
     if state.load >= settings.budget:
         del nodes  # what is still referred to at a cut is computed and kept
@@ -199,10 +199,10 @@ def invoke(call: Call, tensors: Sequence[Tensor], scalars: Sequence[Any], state:
 
 def edge_of(tensor: Tensor) -> Edge | None:
     """Return the tensor's place on the tape. A view whose base has been written to gets a new one."""
-    origin = tensor._origin
-    if origin is None or origin[1] == tensor._counter.version:
+    view_info = tensor._view_info
+    if view_info is None or view_info[1] == tensor._counter.version:
         return tensor._edge
-    base, _, restriction = origin
+    base, _, restriction = view_info
     if base._edge is not None:
         if restriction is not None:
             if not local.state.grad:
@@ -212,7 +212,7 @@ def edge_of(tensor: Tensor) -> Edge | None:
                 "clone() the view, or take it again after the write"
             )
         move_edge(tensor, edge_through(base, tensor, "AsStridedBackward0"))
-    tensor._origin = (base, tensor._counter.version, restriction)
+    tensor._view_info = (base, tensor._counter.version, restriction)
     return tensor._edge
 
 
@@ -226,23 +226,29 @@ def move_edge(tensor: Tensor, edge: Edge | None) -> None:
 
 def rule_edge(name: str, edges: Sequence[Edge | None], spec: Spec, rule: Any) -> Edge:
     """Return the edge of a result whose gradient `rule` turns into one for each of `edges`."""
-    return entry_class(RuleEntry, name)(edges, [spec], rule), 0
+    return grad_fn_class(RuleGradFn, name)(edges, [spec], rule), 0
 
 
-def reading_edge(source: Edge | None, home: Spec, view: Spec, offset: int, name: str) -> Edge:
-    """Return the edge of a view of an array that is laid out as `home`, and whose own edge is `source`."""
+def reading_edge(source: Edge | None, storage_spec: Spec, view: Spec, offset: int, name: str) -> Edge:
+    """Return the edge of a view of an array that is laid out as `storage_spec`, and whose own edge is `source`."""
     if not view.numel:
-        return rule_edge(name, [source], view, lambda grad: [grad.new_zeros(home.shape, dtype=home.dtype)])
-    call, starts = window_of(home, view).reader(offset)
-    return new_entry(call, [source], starts, name), 0
+        return rule_edge(
+            name, [source], view, lambda grad: [grad.new_zeros(storage_spec.shape, dtype=storage_spec.dtype)]
+        )
+    bound, starts = window_of(storage_spec, view).reader(offset)
+    return new_grad_fn(bound, [source], starts, name), 0
 
 
-def writing_edge(source: Edge | None, value: Edge | None, home: Spec, view: Spec, offset: int, name: str) -> Edge:
-    """Return the edge of an array that is laid out as `home`, once `value` is written to a view of it."""
+def writing_edge(
+    source: Edge | None, value: Edge | None, storage_spec: Spec, view: Spec, offset: int, name: str
+) -> Edge:
+    """Return the edge of an array that is laid out as `storage_spec`, once `value` is written to a view of it."""
     if not view.numel:
-        return rule_edge(name, [source, value], home, lambda grad: [grad, grad.new_zeros(view.shape, dtype=view.dtype)])
-    call, starts = window_of(home, view).writer(offset)
-    return new_entry(call, [source, value], starts, name), 0
+        return rule_edge(
+            name, [source, value], storage_spec, lambda grad: [grad, grad.new_zeros(view.shape, dtype=view.dtype)]
+        )
+    bound, starts = window_of(storage_spec, view).writer(offset)
+    return new_grad_fn(bound, [source, value], starts, name), 0
 
 
 def offset_within(base: Tensor, view: Tensor) -> int | None:
@@ -260,7 +266,7 @@ def offset_within(base: Tensor, view: Tensor) -> int | None:
 
 def storage_edge(base: Tensor) -> tuple[Edge | None, Spec]:
     """Return an edge for the whole storage, of which only `base` gets a gradient, and the storage's spec."""
-    flat = flat_spec(home_of(base._storage), base._spec)
+    flat = flat_spec(storage_spec_of(base._storage), base._spec)
     edge = edge_of(base)
     return edge and writing_edge(None, edge, flat, base._spec, base._offset, "AsStridedBackward0"), flat
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jtensor._core.autograd.graph import Edge, Entry
+from jtensor._core.autograd.graph import Edge, GradFn
 from jtensor._core.storage.access import load
-from jtensor._core.tensor_impl import Counter, Storage, Tensor, alias
+from jtensor._core.tensor_impl import Storage, Tensor, VersionCounter, alias
 from jtensor._engine.node import Node
 from jtensor._engine.state import ThreadState
 from jtensor._types.spec import Spec
 
-Saved = tuple[Storage, Spec, int, Counter, int]  # the last is the version that backward must find
+Saved = tuple[Storage, Spec, int, VersionCounter, int]  # the last is the version that backward must find
 
 
 class AllRecomputed(BaseException):
@@ -25,18 +25,18 @@ def save(tensor: Tensor) -> Saved:
     return tensor._storage, tensor._spec, tensor._offset, counter, counter.version
 
 
-def check_unchanged(saved: Saved, entry: Entry) -> None:
+def check_unchanged(saved: Saved, grad_fn: GradFn) -> None:
     _, spec, _, counter, version = saved
     if counter.version != version:
         raise RuntimeError(
             "one of the variables needed for gradient computation has been modified by an inplace operation: "
-            f"[torch.{spec.dtype._label}Tensor {list(spec.shape)}], which {entry.name()} saved, is at version "
+            f"[torch.{spec.dtype._label}Tensor {list(spec.shape)}], which {grad_fn.name()} saved, is at version "
             f"{counter.version}; expected version {version} instead"
         )
 
 
-def restored(saved: Saved, entry: Entry, edge: Edge | None) -> Tensor:
-    check_unchanged(saved, entry)
+def restored(saved: Saved, grad_fn: GradFn, edge: Edge | None) -> Tensor:
+    check_unchanged(saved, grad_fn)
     tensor = alias(*saved[:4])
     tensor._edge = edge
     return tensor

@@ -8,11 +8,11 @@ from jtensor._core.autograd.recording import invoke
 from jtensor._core.dispatch.arguments import as_number
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.kernels.kernel import Kernel
-from jtensor._core.kernels.specialize import build_call, calls
+from jtensor._core.kernels.specialize import bound_kernels, specialize
 from jtensor._core.tensor_impl import Tensor
 from jtensor._engine.state import local
 
-_known_call = calls.get
+_find_bound = bound_kernels.get
 
 
 def apply(kernel: Kernel, /, *operands: Any, **options: Any) -> Tensor:
@@ -39,14 +39,14 @@ def apply(kernel: Kernel, /, *operands: Any, **options: Any) -> Tensor:
         key += options.items()
         key += map(type, options.values())  # 1, 1.0 and True are equal, but are not the same option
     signature = tuple(key)
-    call = _known_call(signature)
-    if call is None:
+    bound = _find_bound(signature)
+    if bound is None:
         if any(isinstance(each, Tensor) for each in options.values()):  # a later write would leave its key stale
             numbers = {name: each.item() for name, each in options.items() if isinstance(each, Tensor)}
             return apply(kernel, *operands, **options | numbers)
         end = len(operands) + 1
-        call = calls.build(signature, build_call, kernel, signature[1:end], options, signature[end:])
-    return invoke(call, tensors, scalars, state)
+        bound = bound_kernels.build(signature, specialize, kernel, signature[1:end], options, signature[end:])
+    return invoke(bound, tensors, scalars, state)
 
 
 def apply_many(kernel: Kernel, /, *operands: Any, **options: Any) -> tuple[Tensor, ...]:

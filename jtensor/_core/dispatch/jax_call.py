@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from jtensor._core.autograd.recording import invoke
-from jtensor._core.kernels.bound_kernel import Call, array_type, call_of_trace, contiguous_specs
+from jtensor._core.kernels.bound_kernel import BoundKernel, array_type, bind_trace, contiguous_specs
 from jtensor._core.kernels.specialize import common_device
 from jtensor._core.tensor_impl import Tensor
 from jtensor._engine.state import local
@@ -14,18 +14,18 @@ from jtensor._engine.tracing import trace
 from jtensor._types.cache import Interned
 from jtensor._types.spec import Spec
 
-_calls: Interned[Call] = Interned(256)
+_bound_kernels: Interned[BoundKernel] = Interned(256)
 
 
-def _build(function: Callable[..., Any], name: str, specs: Sequence[Spec], scalar_types: Sequence[Any]) -> Call:
+def _build(function: Callable[..., Any], name: str, specs: Sequence[Spec], scalar_types: Sequence[Any]) -> BoundKernel:
     def flat(*arguments: Any) -> tuple[Any, ...]:
         return tuple(function(arguments[: len(specs)], arguments[len(specs) :]))
 
-    inputs, place = list(map(array_type, specs)), common_device(specs)
+    inputs, device = list(map(array_type, specs)), common_device(specs)
     traced, _ = trace(flat, inputs, scalar_types)
-    call = call_of_trace(flat, traced, True, inputs, scalar_types, contiguous_specs(traced, place), name)
-    call.foreign = tuple(position for position, spec in enumerate(specs) if spec.device is not place)
-    return call
+    bound = bind_trace(flat, traced, True, inputs, scalar_types, contiguous_specs(traced, device), name)
+    bound.cpu_inputs = tuple(position for position, spec in enumerate(specs) if spec.device is not device)
+    return bound
 
 
 def call_pure(
@@ -38,5 +38,7 @@ def call_pure(
 ) -> tuple[Tensor, ...]:
     """Return `function(arrays, scalars)`. Functions with equal keys must be the same."""
     specs = tuple([each._spec for each in tensors])
-    call = _calls.get((key, specs)) or _calls.build((key, specs), _build, function, name, specs, scalar_types)
-    return invoke(call, tensors, scalars, local.state)
+    bound = _bound_kernels.get((key, specs)) or _bound_kernels.build(
+        (key, specs), _build, function, name, specs, scalar_types
+    )
+    return invoke(bound, tensors, scalars, local.state)

@@ -19,8 +19,8 @@ from jax import lax
 from jtensor._core.autograd.recording import edge_of, rule_edge
 from jtensor._core.kernels.kernel import Array
 from jtensor._core.storage.access import read, store
-from jtensor._core.tensor_impl import Tensor, births, wrap
-from jtensor._engine.node import ArrayType, Node, Traced, known
+from jtensor._core.tensor_impl import Tensor, storage_epoch, wrap
+from jtensor._engine.node import ArrayType, Node, Traced, constant_node
 from jtensor._engine.state import local
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
@@ -102,14 +102,14 @@ class Scope:
         self.checks: list[Tensor] = []  # for each check on values, whether it holds
         self.postponed: list[Check] = []  # the same checks, for a transformation that can raise once it has values
         self._slots: dict[tuple[Node, Any], Node] = {}
-        self._doubts: dict[Node, list[Node]] = {}
+        self._poison: dict[Node, list[Node]] = {}
         self._untaped: set[Node] = set()  # floats that `no_grad` has cut off from the inputs
         self.is_open = True
-        self._start = births.advance()
+        self._start = storage_epoch.advance()
 
     def note(self, function: Any, inputs: Sequence[Node] = (), scalar_types: tuple[Any, ...] = ()) -> Node:
         self.instructions.append((function, tuple([each.value.slot for each in inputs]), scalar_types))
-        node = known(Traced(self, len(self.instructions) - 1))
+        node = constant_node(Traced(self, len(self.instructions) - 1))
         if not self._untaped.isdisjoint(inputs):
             self._untaped.add(node)
         return node
@@ -158,33 +158,33 @@ class Scope:
         nodes = list(inputs)
         for position, (shape, dtype) in enumerate(step.inputs):
             if not self._owns(nodes[position]):
-                place = CPU if position in step.foreign else step.device
+                device = CPU if position in step.cpu_inputs else step.device
                 nodes[position] = self._capture(
-                    nodes[position], contiguous_spec(shape, dtypes.from_numpy(dtype), place)
+                    nodes[position], contiguous_spec(shape, dtypes.from_numpy(dtype), device)
                 )
         self.scalars += scalars
         result = self.note(step.function, nodes, step.scalar_types)
-        doubts = [valid for each in nodes for valid in self._doubts.pop(each, ())]
+        validities = [valid for each in nodes for valid in self._poison.pop(each, ())]
         if isinstance(step.outputs, ArrayType) and dtypes.from_numpy(step.outputs.dtype) in dtypes.INEXACT:
-            return self._marked(result, doubts)
+            return self._marked(result, validities)
         if isinstance(step.outputs, ArrayType):
             self._untaped.discard(result)
-        if doubts:
-            self._doubts[result] = doubts
+        if validities:
+            self._poison[result] = validities
         return result
 
-    def doubt(self, valid: Tensor, subject: Tensor, check: Check) -> None:
+    def poison_unless(self, valid: Tensor, subject: Tensor, check: Check) -> None:
         """Where a check fails, put NaN in the first float that is computed from `subject`, or else in every output."""
         self.checks.append(valid.all())
         self.postponed.append(check)
-        self._doubts.setdefault(subject._storage.node, []).append(self.operand(self.checks[-1]))
+        self._poison.setdefault(subject._storage.node, []).append(self.operand(self.checks[-1]))
 
-    def _marked(self, node: Node, doubts: Iterable[Node]) -> Node:
-        return functools.reduce(lambda node, valid: self.note(_nan_unless, [node, valid]), doubts, node)
+    def _marked(self, node: Node, validities: Iterable[Node]) -> Node:
+        return functools.reduce(lambda node, valid: self.note(_nan_unless, [node, valid]), validities, node)
 
     def write(self, base: Tensor, target: Tensor, value: Tensor, tracked: bool) -> None:
         storage = target._storage
-        if storage.born < self._start:
+        if storage.epoch < self._start:
             raise RuntimeError(
                 "a traced function wrote to a tensor that was made outside it. JAX's transformations need pure "
                 "functions: pass that tensor in as an argument, and return its new value"
@@ -200,8 +200,8 @@ class Scope:
 
     def output(self, tensor: Tensor) -> int:
         node = self.operand(tensor)
-        doubts = itertools.chain(*self._doubts.values()) if tensor._spec.dtype in dtypes.INEXACT else ()
-        return self._marked(node, doubts).value.slot
+        validities = itertools.chain(*self._poison.values()) if tensor._spec.dtype in dtypes.INEXACT else ()
+        return self._marked(node, validities).value.slot
 
 
 def stage_with_checks(

@@ -8,9 +8,9 @@ from typing import Any
 
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.write import check_overlap, snapshot_if_shared, write
-from jtensor._core.kernels.bound_kernel import Call
+from jtensor._core.kernels.bound_kernel import BoundKernel
 from jtensor._core.kernels.kernel import SAME, Function, Kernel, elementwise
-from jtensor._core.kernels.specialize import calls
+from jtensor._core.kernels.specialize import bound_kernels
 from jtensor._core.storage.numpy_alias import write_lock
 from jtensor._core.tensor_impl import Tensor
 from jtensor._engine.scheduler import cut, record_several
@@ -34,7 +34,9 @@ class Update:
         self._kernel, self._numbers, self._options = _kernel(rule), numbers, options
         self._scalars = [each for each in numbers if each is not None]
         self._signature_end = *map(type, numbers), *options.items(), *map(type, options.values())
-        self._calls: dict[tuple[Spec, ...], Call] = {}  # parameters of one shape then skip the long signature
+        self._bound_kernels: dict[
+            tuple[Spec, ...], BoundKernel
+        ] = {}  # parameters of one shape then skip the long signature
 
     def __call__(self, targets: Sequence[Tensor], source: Tensor) -> None:
         state = local.state
@@ -54,13 +56,13 @@ class Update:
             specs.append(storage.spec)
             nodes.append(storage.node)
         key = tuple(specs)
-        call = self._calls.get(key)
-        if call is None:
-            call = calls.get((self._kernel, *specs, *self._signature_end))
-            if call is None or call.specs != specs[:-1]:
+        bound = self._bound_kernels.get(key)
+        if bound is None:
+            bound = bound_kernels.get((self._kernel, *specs, *self._signature_end))
+            if bound is None or bound.specs != specs[:-1]:
                 return False
-            self._calls[key] = call
-        for target, node in zip(targets, record_several(call, nodes, self._scalars, state)):
+            self._bound_kernels[key] = bound
+        for target, node in zip(targets, record_several(bound, nodes, self._scalars, state)):
             write(target, node)
         return True
 

@@ -19,14 +19,16 @@ from jtensor._types.device import CPU, META
 
 def require(holds: Tensor, error: Callable[[], Exception]) -> None:
     """Raise `error()` unless every element of a boolean tensor is true."""
-    place = holds._spec.device
+    device = holds._spec.device
     if is_traced(holds) and local.state.scope is not None:
         failure = error()  # built now, since it may look at tensors that do not outlive the scope
-        local.state.scope.doubt(holds, holds, Check(holds.all(), lambda values: require(values, lambda: failure)))
-    elif place is CPU:
+        local.state.scope.poison_unless(
+            holds, holds, Check(holds.all(), lambda values: require(values, lambda: failure))
+        )
+    elif device is CPU:
         if not host_array(holds, alone=True).all():
             raise error()
-    elif place is not META:
+    elif device is not META:
         defer_check(read(holds.all()), error)
 
 
@@ -48,7 +50,7 @@ def require_range(
         fits = fits if ignore is None else fits | (index == ignore)
         if is_traced(index) and local.state.scope is not None:
             check = Check(index, lambda values: require_range(values, low, high, error, ignore))
-            local.state.scope.doubt(fits, subject, check)
+            local.state.scope.poison_unless(fits, subject, check)
         else:
             require(fits, lambda: error(int(host_array(index)[~host_array(fits)].flat[0])))
         return

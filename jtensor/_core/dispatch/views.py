@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from jtensor._core.autograd.graph import DEAD_END, Accumulator
+from jtensor._core.autograd.graph import DEAD_END, AccumulateGrad
 from jtensor._core.autograd.recording import edge_of, edge_through, reading_edge
 from jtensor._core.tensor_impl import Tensor, alias
 from jtensor._engine.state import local
@@ -23,24 +23,24 @@ FROM_CUSTOM_FUNCTION = "returned by a custom Function"
 
 def bare_view(parent: Tensor, spec: Spec, offset: int) -> Tensor:
     """Return a view that knows its base. If it `wants_edge`, the caller must then give it one."""
-    origin = parent._origin
+    view_info = parent._view_info
     view = alias(parent._storage, spec, offset, parent._counter)
     restriction = None if local.state.grad else MADE_WITHOUT_GRAD
-    is_leaf = parent._edge is not None and parent._edge is not DEAD_END and type(parent._edge[0]) is Accumulator
-    if origin is None or (is_leaf and restriction is None):
-        view._origin = (parent, parent._counter.version, restriction)
+    is_leaf = parent._edge is not None and parent._edge is not DEAD_END and type(parent._edge[0]) is AccumulateGrad
+    if view_info is None or (is_leaf and restriction is None):
+        view._view_info = (parent, parent._counter.version, restriction)
     else:
-        view._origin = (origin[0], parent._counter.version, restriction or origin[2])
+        view._view_info = (view_info[0], parent._counter.version, restriction or view_info[2])
     return view
 
 
 def wants_edge(view: Tensor, parent: Tensor) -> bool:
-    if parent._edge is None and (parent._origin is None or edge_of(parent) is None):
+    if parent._edge is None and (parent._view_info is None or edge_of(parent) is None):
         return False
     if view._spec.dtype not in dtypes.INEXACT:
         return False
     if not local.state.grad:
-        view._edge = DEAD_END if view._origin and view._origin[0]._edge else None
+        view._edge = DEAD_END if view._view_info and view._view_info[0]._edge else None
         return False
     return True
 
@@ -71,9 +71,9 @@ def storage_view(parent: Tensor, name: str, spec: Spec, offset: int) -> Tensor:
 
 def restrict(tensor: Tensor, restriction: str) -> None:
     """Refuse tracked writes through a view."""
-    if tensor._origin is not None:
-        base, version, earlier = tensor._origin
-        tensor._origin = (base, version, earlier or restriction)
+    if tensor._view_info is not None:
+        base, version, earlier = tensor._view_info
+        tensor._view_info = (base, version, earlier or restriction)
 
 
 def detached(tensor: Tensor, cls: type[Tensor] | None = None) -> Tensor:

@@ -7,15 +7,15 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, ParamSpec
 
-from jtensor._core.autograd.graph import Accumulator, Edge
+from jtensor._core.autograd.graph import AccumulateGrad, Edge
 from jtensor._core.autograd.recording import (
-    CallEntry,
+    KernelGradFn,
     edge_of,
-    frozen,
     move_edge,
     offset_within,
     reading_edge,
     rule_edge,
+    snapshot,
     storage_edge,
     writing_edge,
 )
@@ -25,7 +25,7 @@ from jtensor._core.kernels.bound_kernel import check_allocation
 from jtensor._core.kernels.specialize import mixed_devices
 from jtensor._core.storage.access import load, read, store
 from jtensor._core.storage.fill import full_node
-from jtensor._core.storage.numpy_alias import home_of, segment_of, shared_view, write_lock
+from jtensor._core.storage.numpy_alias import segment_of, shared_view, storage_spec_of, write_lock
 from jtensor._core.storage.strided import flat_spec
 from jtensor._core.tensor_impl import Tensor, wrap
 from jtensor._engine.node import Node
@@ -54,8 +54,8 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
         target._counter.version += 1
         return
     state = local.state
-    edge = edge_of(value) if state.grad and (value._edge is not None or value._origin is not None) else None
-    base = target if target._origin is None else target._origin[0]
+    edge = edge_of(value) if state.grad and (value._edge is not None or value._view_info is not None) else None
+    base = target if target._view_info is None else target._view_info[0]
     tracked = state.grad and (edge is not None or base._edge is not None or target._edge is not None)
     tracked = tracked and target._spec.dtype in dtypes.INEXACT
     if tracked:
@@ -69,7 +69,7 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
     target._counter.version += 1
     if tracked:
         move_edge(base, new_edge)
-        if name is None and edge is not None and isinstance(edge[0], CallEntry) and edge[1] == 0:
+        if name is None and edge is not None and isinstance(edge[0], KernelGradFn) and edge[1] == 0:
             edge[0]._follow_result(target)
     if state.load >= settings.budget:
         cut(state)
@@ -77,20 +77,20 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
 
 def snapshot_if_shared(target: Tensor) -> Tensor | None:
     """Return the values to compute an update from, if other processes can write to the target; or else None."""
-    return frozen(target) if segment_of(target._storage) is not None and local.state.scope is None else None
+    return snapshot(target) if segment_of(target._storage) is not None and local.state.scope is None else None
 
 
 def note_overwritten(target: Tensor, edge: Edge) -> None:
     """Put on the tape a write that was made off it, and whose result has this edge."""
     check_writable(target)
-    base = target if target._origin is None else target._origin[0]
+    base = target if target._view_info is None else target._view_info[0]
     move_edge(base, _edge_after_write(base, target, edge, None))
     target._counter.version += 1
 
 
 def check_writable(target: Tensor) -> None:
     """Refuse a write that the tape could not account for."""
-    base, _, restriction = target._origin or (target, 0, None)
+    base, _, restriction = target._view_info or (target, 0, None)
     if restriction is not None:
         advice = (
             "make the view and the write under the same grad mode"
@@ -100,9 +100,9 @@ def check_writable(target: Tensor) -> None:
         raise RuntimeError(
             f"this view was {restriction}, and is being modified inplace with grad mode enabled; {advice}"
         )
-    if base is not target and base._edge is not None and type(base._edge[0]) is Accumulator:
+    if base is not target and base._edge is not None and type(base._edge[0]) is AccumulateGrad:
         raise RuntimeError("a view of a leaf Variable that requires grad is being used in an in-place operation.")
-    if target._edge is not None and type(target._edge[0]) is Accumulator:
+    if target._edge is not None and type(target._edge[0]) is AccumulateGrad:
         raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation.")
 
 
@@ -174,7 +174,7 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
         holding, state.holding = state.holding, True
         try:
             basis = None if self._storage.shared is None else snapshot_if_shared(self)
-            result = op(basis if basis is not None else frozen(self) if state.grad else self, *args, **kwargs)
+            result = op(basis if basis is not None else snapshot(self) if state.grad else self, *args, **kwargs)
             if result._spec is not self._spec:
                 if result._spec.shape != self._spec.shape:
                     raise RuntimeError(
@@ -191,19 +191,19 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
     return method
 
 
-def deliver(result: Any, out: Any) -> Any:
+def write_out(result: Any, out: Any) -> Any:
     """Write an op's result, or results, to its `out=` argument."""
     if not isinstance(result, Tensor):
         if not isinstance(out, (tuple, list)) or len(out) != len(result):
             raise TypeError(f"argument 'out' must be a tuple of {len(result)} Tensors")
-        return type(result)(list(map(deliver, result, out)))
+        return type(result)(list(map(write_out, result, out)))
     if not isinstance(out, Tensor):
         raise TypeError(f"argument 'out' must be Tensor, not {type(out).__name__}")
     if local.state.grad and (edge_of(result) or edge_of(out)):
         raise RuntimeError(
             "functions with out=... arguments don't support automatic differentiation, but an argument requires grad."
         )
-    result = frozen(_cast_for(out, result))
+    result = snapshot(_cast_for(out, result))
     if out._spec.shape != result._spec.shape:
         if out._spec.numel:
             warnings.warn(
@@ -229,10 +229,10 @@ def resize(tensor: Tensor, shape: Shape, strides: Shape) -> None:
 def _grow(tensor: Tensor, spec: Spec, length: int) -> None:
     storage = tensor._storage
     with write_lock:
-        home = home_of(storage)
-        if length * spec.dtype.itemsize <= home.numel * home.dtype.itemsize:
+        storage_spec = storage_spec_of(storage)
+        if length * spec.dtype.itemsize <= storage_spec.numel * storage_spec.dtype.itemsize:
             return
-        old = flat_spec(home, home)
+        old = flat_spec(storage_spec, storage_spec)
         if shared_view(storage, old, 0) is not None and storage.shared is not None and not storage.shared.resizable:
             raise RuntimeError("Trying to resize storage that is not resizable, since it is shared with a NumPy array")
         kept = wrap(load(storage, old, 0), old)

@@ -17,7 +17,8 @@ from jtensor._engine.node import ArrayType, Step
 from jtensor._engine.numpy_backend import lowering
 from jtensor._engine.tracing import Trace, trace
 from jtensor._types import dtypes
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 from jtensor._types.spec import Spec, contiguous_spec
 
 ScalarTypes = Sequence[np.dtype[Any]]
@@ -41,10 +42,10 @@ def check_allocation(spec: Spec) -> None:
         )
 
 
-class Call(Step):
+class BoundKernel(Step):
     """A step with what tensors need besides: its results' specs, and what the tape keeps of it."""
 
-    __slots__ = ("differentiable", "gradients", "linear", "name", "saves", "slope", "spec", "specs")
+    __slots__ = ("differentiable", "vjps", "linear", "name", "saves", "jvp", "spec", "specs")
 
     def __init__(
         self,
@@ -52,7 +53,7 @@ class Call(Step):
         inputs: Sequence[ArrayType],
         scalar_types: ScalarTypes,
         specs: Spec | list[Spec],
-        place: device,
+        device: Device,
         host: Function | None,
         cost: Cost,
         name: str,
@@ -61,14 +62,14 @@ class Call(Step):
         for spec in self.specs:
             check_allocation(spec)
         outputs = list(map(array_type, specs)) if isinstance(specs, list) else array_type(specs)
-        super().__init__(function, inputs, scalar_types, outputs, place, host, cost)
+        super().__init__(function, inputs, scalar_types, outputs, device, host, cost)
         self.spec = self.specs[0]
         self.name = name
         self.differentiable = tuple(index for index, spec in enumerate(self.specs) if spec.dtype in dtypes.INEXACT)
         self.saves: Saves = INPUTS
-        self.slope: Function | None = None  # takes a tangent, the result and the scalars
+        self.jvp: Function | None = None  # takes a tangent, the result and the scalars
         self.linear = False  # known to need none of its inputs for its gradient
-        self.gradients: dict[Mask, Gradient] = {}
+        self.vjps: dict[Mask, Vjp] = {}
 
 
 def converters(inputs: Sequence[ArrayType], scalar_types: ScalarTypes) -> list[Function]:
@@ -78,7 +79,7 @@ def converters(inputs: Sequence[ArrayType], scalar_types: ScalarTypes) -> list[F
     return [each.type for each in scalar_types]
 
 
-def call_of_trace(
+def bind_trace(
     function: Function,
     traced: Trace,
     several: bool,
@@ -86,17 +87,19 @@ def call_of_trace(
     scalar_types: ScalarTypes,
     specs: list[Spec],
     name: str,
-) -> Call:
+) -> BoundKernel:
     host, cost = lowering.lower(traced, several, converters(inputs, scalar_types))
-    call = Call(function, inputs, scalar_types, specs if several else specs[0], specs[0].device, host, cost, name)
+    bound = BoundKernel(
+        function, inputs, scalar_types, specs if several else specs[0], specs[0].device, host, cost, name
+    )
     if host is not None and not several and lowering.overwrites_first_input(traced):
-        call.host_in_place = lowering.lower(traced, several, converters(inputs, scalar_types), in_place=True)[0]
-        call.tiny = call.tiny and specs[0].numel <= 4096  # at its call it would copy all of its first input
-    return call
+        bound.host_in_place = lowering.lower(traced, several, converters(inputs, scalar_types), in_place=True)[0]
+        bound.tiny = bound.tiny and specs[0].numel <= 4096  # at its call it would copy all of its first input
+    return bound
 
 
-def contiguous_specs(traced: Trace, place: device) -> list[Spec]:
-    return [contiguous_spec(shape, dtypes.from_numpy(dtype), place) for shape, dtype in traced.output_types()]
+def contiguous_specs(traced: Trace, device: Device) -> list[Spec]:
+    return [contiguous_spec(shape, dtypes.from_numpy(dtype), device) for shape, dtype in traced.output_types()]
 
 
 # The `grad_fn` that PyTorch shows for an op's gradient under `create_graph`, where it has no op just for that gradient.
@@ -116,27 +119,27 @@ def _conjugate(x: Any) -> Any:
     return jnp.conj(x) if jnp.iscomplexobj(x) else x
 
 
-class Gradient:
+class Vjp:
     """The vector-Jacobian product of a call, for the inputs that want one.
 
     Its steps take cotangents, then what the product `needs`: those inputs, or for a call with a slope its result.
     """
 
-    def __init__(self, call: Call, wanted: Mask) -> None:
+    def __init__(self, bound: BoundKernel, wanted: Mask) -> None:
         # Only what the product uses is copied: the call holds this object, and a cycle would outlive the caches.
-        self._forward, self._inputs, self._slope = call.function, call.inputs, call.slope
-        self._scalar_types, self._foreign, self._specs, self._name = (
-            call.scalar_types,
-            call.foreign,
-            call.specs,
-            call.name,
+        self._forward, self._inputs, self._jvp = bound.function, bound.inputs, bound.jvp
+        self._scalar_types, self._cpu_inputs, self._specs, self._name = (
+            bound.scalar_types,
+            bound.cpu_inputs,
+            bound.specs,
+            bound.name,
         )
-        self._steps: dict[tuple[int, ...], Call] = {}
+        self._steps: dict[tuple[int, ...], BoundKernel] = {}
         self.wanted = [position for position, wants in enumerate(wanted) if wants]
         self.needs: list[int] = []
         self.needs_scalars = False
-        if not call.linear and call.slope is None:
-            self._find_needs(call.differentiable)
+        if not bound.linear and bound.jvp is None:
+            self._find_needs(bound.differentiable)
 
     def _find_needs(self, given: tuple[int, ...]) -> None:
         everything = range(len(self._inputs))
@@ -147,7 +150,7 @@ class Gradient:
         traced.inputs = [*range(len(given)), *(len(given) + position for position in self.needs), *scalars]
         self._steps[given] = self._step(given, traced, several)
 
-    def step(self, given: tuple[int, ...]) -> Call:
+    def step(self, given: tuple[int, ...]) -> BoundKernel:
         """Return the product for cotangents of these outputs. The others get none, as a zero can turn into NaN."""
         step = self._steps.get(given)
         if step is None:
@@ -155,26 +158,26 @@ class Gradient:
             step = self._steps[given] = self._step(given, *trace(function, inputs, self._scalar_types))
         return step
 
-    def _step(self, given: tuple[int, ...], traced: Trace, several: bool) -> Call:
+    def _step(self, given: tuple[int, ...], traced: Trace, several: bool) -> BoundKernel:
         function, inputs = self._function(given, self.needs), self._types(given, self.needs)
         specs = contiguous_specs(traced, self._specs[0].device)
         op = self._name.partition("Backward")[0]
         name = _GRADIENT_NAMES.get(op, f"{op}BackwardBackward0")
-        step = call_of_trace(function, traced, several, inputs, self._scalar_types, specs, name)
-        step.foreign = tuple(len(given) + i for i, position in enumerate(self.needs) if position in self._foreign)
+        step = bind_trace(function, traced, several, inputs, self._scalar_types, specs, name)
+        step.cpu_inputs = tuple(len(given) + i for i, position in enumerate(self.needs) if position in self._cpu_inputs)
         return step
 
     def _types(self, given: Sequence[int], needs: Sequence[int]) -> list[ArrayType]:
         cotangents = [array_type(self._specs[index]) for index in given]
-        return cotangents + (cotangents if self._slope else [self._inputs[position] for position in needs])
+        return cotangents + (cotangents if self._jvp else [self._inputs[position] for position in needs])
 
     def _function(self, given: Sequence[int], needs: Sequence[int]) -> Function:
-        forward, types, slope, wanted = self._forward, self._inputs, self._slope, self.wanted
+        forward, types, jvp, wanted = self._forward, self._inputs, self._jvp, self.wanted
 
         # JAX's cotangent of a complex number is the conjugate of PyTorch's gradient.
         def from_result(cotangent: Any, result: Any, *scalars: Any) -> Any:
-            assert slope is not None
-            _, pull_back = jax.vjp(lambda tangent: slope(tangent, result, *scalars), jnp.zeros_like(cotangent))
+            assert jvp is not None
+            _, pull_back = jax.vjp(lambda tangent: jvp(tangent, result, *scalars), jnp.zeros_like(cotangent))
             return _conjugate(pull_back(_conjugate(cotangent))[0])
 
         def from_inputs(*arguments: Any) -> Any:
@@ -191,4 +194,4 @@ class Gradient:
             gradients = tuple(map(_conjugate, pull_back(list(map(_conjugate, cotangents)))))
             return gradients if len(gradients) > 1 else gradients[0]
 
-        return from_result if slope else from_inputs
+        return from_result if jvp else from_inputs

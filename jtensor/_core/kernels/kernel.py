@@ -65,7 +65,7 @@ class Kernel:
     differentiable: bool | tuple[int, ...] = True  # or just these results
     saves: Saves = INPUTS
     # `slope(tangent, result, *numbers, **options)`: the result's tangent, for one tensor operand. Implies RESULT.
-    slope: Function | None = None
+    jvp: Function | None = None
     # "lower" to run in autocast's dtype, "float32" to run in full precision, "widest" to do so if dtypes are mixed.
     # "cpu_", "cuda_" or "gpu_" in front limits it to those devices.
     autocast: str | None = None
@@ -113,7 +113,7 @@ def broadcast(x: Array, shape: Sequence[int], axes: Sequence[int] | None = None)
     repeat = functools.partial(lax.broadcast_in_dim, shape=shape, broadcast_dimensions=places)
     if x.dtype not in (jnp.float16, jnp.bfloat16):
         return repeat(x)
-    return with_slopes(lambda tangent, *_: repeat(tangent.astype(jnp.float32)).astype(tangent.dtype))(repeat)(x)
+    return with_jvps(lambda tangent, *_: repeat(tangent.astype(jnp.float32)).astype(tangent.dtype))(repeat)(x)
 
 
 def divide(x: Array, y: Array) -> Array:
@@ -130,26 +130,26 @@ def _opaque(x: Array) -> Array:
 _opaque.defjvps(lambda tangent, result, x: tangent)
 
 
-def with_slopes(*slopes: Function | None) -> Callable[[Function], Function]:
+def with_jvps(*jvps: Function | None) -> Callable[[Function], Function]:
     """Return a decorator that replaces JAX's derivative of a function of arrays by PyTorch's.
 
     Each slope takes its operand's tangent, the result and all the operands, and gives a term of the result's tangent.
     """
 
     def decorate(function: Function) -> Function:
-        sloped = jax.custom_jvp(function)
+        with_jvp = jax.custom_jvp(function)
 
         def rule(operands: Any, tangents: Any) -> Any:
-            result = sloped(*operands)
+            result = with_jvp(*operands)
             terms = [
-                slope(tangent, result, *operands)
-                for slope, tangent in zip(slopes, tangents)
-                if slope is not None and not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
+                jvp(tangent, result, *operands)
+                for jvp, tangent in zip(jvps, tangents)
+                if jvp is not None and not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
             ]
             return result, sum(terms[1:], terms[0]) if terms else jnp.zeros_like(result)
 
-        sloped.defjvp(rule, symbolic_zeros=True)
-        return sloped
+        with_jvp.defjvp(rule, symbolic_zeros=True)
+        return with_jvp
 
     return decorate
 

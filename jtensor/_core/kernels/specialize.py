@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.kernels.bound_kernel import Call, array_type, call_of_trace, contiguous_specs, converters
+from jtensor._core.kernels.bound_kernel import BoundKernel, array_type, bind_trace, contiguous_specs, converters
 from jtensor._core.kernels.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel, broadcast, convert
 from jtensor._core.kernels.result_layouts import Order, as_input
 from jtensor._engine.cost import Cost
@@ -23,19 +23,20 @@ from jtensor._engine.numpy_backend import lowering
 from jtensor._engine.tracing import Trace, trace
 from jtensor._types import dtypes, layout, promotion
 from jtensor._types.cache import Interned
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 from jtensor._types.dtypes import dtype
 from jtensor._types.spec import Spec, strided_spec
 
 Operand = Spec | type  # a tensor's spec, or the type of a number or of None
 
-calls: Interned[Call] = Interned(4096)
+bound_kernels: Interned[BoundKernel] = Interned(4096)
 _recipes: Interned[_Recipe] = Interned(2048)
 
 
 def forget_signatures() -> None:
     """Drop what was worked out under a setting that has changed, such as the default dtype."""
-    calls.clear()
+    bound_kernels.clear()
     _recipes.clear()
 
 
@@ -65,11 +66,11 @@ class _Recipe:
                 slots.append(_Slot(False, () if kept else (compute._numpy,)))
         narrow = (compute._numpy, common._numpy) if compute is not common and kernel.promotion is not AS_GIVEN else None
         function: Function = functools.partial(kernel.function, **options)
-        self.slope = None
-        if kernel.slope is not None:
-            slope = functools.partial(kernel.slope, **options)
-            function = _with_slope(function, slope)
-            self.slope = _adapted(slope, [slots[0], *slots], narrow, kernel.elementwise)
+        self.jvp = None
+        if kernel.jvp is not None:
+            jvp = functools.partial(kernel.jvp, **options)
+            function = _with_jvp(function, jvp)
+            self.jvp = _adapted(jvp, [slots[0], *slots], narrow, kernel.elementwise)
         self.function = _adapted(function, slots, narrow, kernel.elementwise)
         self.on_scalars: tuple[Trace, bool, Function | None, Cost, list[set[int]]] | None = None
         if kernel.elementwise:
@@ -116,16 +117,16 @@ def _scalar_dtype(kind: type, compute: dtype, kept: bool) -> dtype:
     return promotion.number_dtype(kind)
 
 
-def _with_slope(function: Function, slope: Function) -> Function:
+def _with_jvp(function: Function, jvp: Function) -> Function:
     """Give `function` its declared slope under JAX's own transformations too."""
-    sloped = jax.custom_jvp(lambda *operands: function(*operands))
+    with_jvp = jax.custom_jvp(lambda *operands: function(*operands))
 
-    @sloped.defjvp
+    @with_jvp.defjvp
     def _(primals: Any, tangents: Any) -> Any:
-        result = sloped(*primals)
-        return result, slope(tangents[0], result, *primals[1:])
+        result = with_jvp(*primals)
+        return result, jvp(tangents[0], result, *primals[1:])
 
-    return sloped
+    return with_jvp
 
 
 def _adapted(function: Function, slots: Sequence[_Slot | None], narrow: Any, elementwise: bool) -> Function:
@@ -154,13 +155,13 @@ def _adapted(function: Function, slots: Sequence[_Slot | None], narrow: Any, ele
     return adapted
 
 
-def mixed_devices(first: device, second: device) -> RuntimeError:
+def mixed_devices(first: Device, second: Device) -> RuntimeError:
     return RuntimeError(
         f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}!"
     )
 
 
-def common_device(specs: Sequence[Spec]) -> device:
+def common_device(specs: Sequence[Spec]) -> Device:
     """Return the operands' device. A 0-d tensor on the CPU goes with any."""
     places = dict.fromkeys(spec.device for spec in specs if spec.shape or spec.device is not CPU)
     if len(places) > 1:
@@ -168,42 +169,42 @@ def common_device(specs: Sequence[Spec]) -> device:
     return next(iter(places), CPU)
 
 
-def _input_type(spec: Spec, place: device) -> ArrayType:
-    if spec.device is not place and place.type == "mps" and spec.dtype is dtypes.float64:
+def _input_type(spec: Spec, device: Device) -> ArrayType:
+    if spec.device is not device and device.type == "mps" and spec.dtype is dtypes.float64:
         return ArrayType((), dtypes.float32._numpy)
     return array_type(spec)
 
 
-def build_call(kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any], option_key: Any) -> Call:
+def specialize(kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any], option_key: Any) -> BoundKernel:
     specs = [each for each in operands if isinstance(each, Spec)]
     if not specs and (len(operands) < 2 or (kernel.elementwise and not kernel.numbers_alone)):
         raise TypeError(f"argument 'input' must be Tensor, not {operands[0].__name__ if operands else 'empty'}")  # type: ignore[union-attr]
-    place = common_device(specs)
+    device = common_device(specs)
     kinds = tuple((each.dtype, not each.shape) if isinstance(each, Spec) else each for each in operands)
     key = (kernel, kinds, option_key)
     recipe = _recipes.get(key) or _recipes.build(key, _Recipe, kernel, operands, options)
-    call = (_elementwise_call if kernel.elementwise else _traced_call)(kernel, recipe, specs, place)
-    call.foreign = tuple(position for position, spec in enumerate(specs) if spec.device is not place)
-    call.slope, call.saves = recipe.slope, RESULT if recipe.slope else kernel.saves
+    bound = (_bind_elementwise if kernel.elementwise else _bind_by_tracing)(kernel, recipe, specs, device)
+    bound.cpu_inputs = tuple(position for position, spec in enumerate(specs) if spec.device is not device)
+    bound.jvp, bound.saves = recipe.jvp, RESULT if recipe.jvp else kernel.saves
     if kernel.differentiable is not True:
-        call.differentiable = tuple(index for index in call.differentiable if index in (kernel.differentiable or ()))
-    return call
+        bound.differentiable = tuple(index for index in bound.differentiable if index in (kernel.differentiable or ()))
+    return bound
 
 
 def _grad_name(kernel: Kernel) -> str:
     return kernel.name if "Backward" in kernel.name else f"{kernel.name}Backward0"
 
 
-def _traced_call(kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: device) -> Call:
-    inputs = [_input_type(spec, place) for spec in specs]
+def _bind_by_tracing(kernel: Kernel, recipe: _Recipe, specs: list[Spec], device: Device) -> BoundKernel:
+    inputs = [_input_type(spec, device) for spec in specs]
     traced, several = _trace(recipe.function, inputs, recipe.scalar_types)
-    results = contiguous_specs(traced, place)
+    results = contiguous_specs(traced, device)
     if rules := (as_input if kernel.like_input else kernel.layout):
         each_rule = rules if isinstance(rules, tuple) else itertools.repeat(rules)
         results = [_in_order(each, rule(each.shape, specs, **recipe.options)) for each, rule in zip(results, each_rule)]
     elif kernel.elementwise:
         results = [_ordered_like(result, specs) for result in results]
-    return call_of_trace(recipe.function, traced, several, inputs, recipe.scalar_types, results, _grad_name(kernel))
+    return bind_trace(recipe.function, traced, several, inputs, recipe.scalar_types, results, _grad_name(kernel))
 
 
 def _in_order(result: Spec, order: Order) -> Spec:
@@ -222,26 +223,26 @@ def _elementwise_strides(shape: layout.Shape, operands: Sequence[Spec]) -> layou
     )
 
 
-def _elementwise_call(kernel: Kernel, recipe: _Recipe, specs: list[Spec], place: device) -> Call:
+def _bind_elementwise(kernel: Kernel, recipe: _Recipe, specs: list[Spec], device: Device) -> BoundKernel:
     """Build the call from the trace on scalars, so that a new shape costs no tracing."""
     shape = layout.broadcast_shapes(spec.shape for spec in specs)
     if recipe.on_scalars is None:
-        return _traced_call(kernel, recipe, specs, place)
+        return _bind_by_tracing(kernel, recipe, specs, device)
     traced, several, host, cost, dependencies = recipe.on_scalars
     if any(layout.broadcast_shapes(specs[i].shape for i in each if i < len(specs)) != shape for each in dependencies):
-        return _traced_call(kernel, recipe, specs, place)
+        return _bind_by_tracing(kernel, recipe, specs, device)
     if callable(kernel.layout):
         strides = layout.strides_in_order(shape, kernel.layout(shape, specs, **recipe.options) or range(len(shape)))
     else:
         strides = _elementwise_strides(shape, specs)
-    results = [strided_spec(shape, strides, dtypes.from_numpy(each.dtype), place) for each in traced.output_types()]
-    inputs, cost = [_input_type(spec, place) for spec in specs], cost.scaled(math.prod(shape))
-    return Call(
+    results = [strided_spec(shape, strides, dtypes.from_numpy(each.dtype), device) for each in traced.output_types()]
+    inputs, cost = [_input_type(spec, device) for spec in specs], cost.scaled(math.prod(shape))
+    return BoundKernel(
         recipe.function,
         inputs,
         recipe.scalar_types,
         results if several else results[0],
-        place,
+        device,
         host,
         cost,
         _grad_name(kernel),

@@ -18,7 +18,8 @@ from jtensor._core.tensor_impl import Tensor
 from jtensor._engine import devices
 from jtensor._engine.state import local
 from jtensor._types import dtypes
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 
 DEFAULT_SEED = 67280421310721
 
@@ -124,38 +125,38 @@ class _Override(threading.local):
 default_generator = Generator()
 default_generator.seed()
 _override = _Override()
-_accelerators: dict[device, Generator] = {}
+_accelerators: dict[Device, Generator] = {}
 _accelerator_seeds = {"cuda": default_generator.initial_seed(), "mps": default_generator.initial_seed()}
 
 
-def default_for(place: device) -> Generator:
-    if place.type not in _accelerator_seeds:
+def default_for(device: Device) -> Generator:
+    if device.type not in _accelerator_seeds:
         return _override.generator or default_generator
-    if place not in _accelerators:
-        _accelerators[place] = Generator(place).manual_seed(_accelerator_seeds[place.type])
-    return _accelerators[place]
+    if device not in _accelerators:
+        _accelerators[device] = Generator(device).manual_seed(_accelerator_seeds[device.type])
+    return _accelerators[device]
 
 
-def stream_for(generator: Generator | None, place: device) -> Any:
+def stream_for(generator: Generator | None, device: Device) -> Any:
     scope = local.state.scope
     if scope is not None and scope.stream is not None:
         if generator is not None and not scope.stream.replaces_generators:
             raise NotImplementedError("this traced code cannot draw from a generator that was passed to it")
         return scope.stream
     if generator is None:
-        return default_for(place)._stream
+        return default_for(device)._stream
     if not isinstance(generator, Generator):
         raise TypeError(f"argument 'generator' must be torch.Generator, not {type(generator).__name__}")
-    if generator.device.type != place.type:
-        raise RuntimeError(f"Expected a '{place.type}' device type for generator but found '{generator.device.type}'")
+    if generator.device.type != device.type:
+        raise RuntimeError(f"Expected a '{device.type}' device type for generator but found '{generator.device.type}'")
     return generator._stream
 
 
 def seed_accelerators(device_type: str, seed: int) -> None:
     """Seed every device of a type, without starting any."""
     _accelerator_seeds[device_type] = seed
-    for place, generator in _accelerators.items():
-        if place.type == device_type:
+    for device, generator in _accelerators.items():
+        if device.type == device_type:
             generator.manual_seed(seed)
 
 

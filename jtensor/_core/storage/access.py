@@ -10,11 +10,12 @@ from jtensor._core.storage.fill import full_node
 from jtensor._core.storage.numpy_alias import shared_view, write_lock
 from jtensor._core.storage.strided import window_of
 from jtensor._core.tensor_impl import Storage, Tensor, wrap
-from jtensor._engine.node import HOST_TYPES, Node, known, owns_host_buffer, owns_node
+from jtensor._engine.node import HOST_TYPES, Node, constant_node, owns_host_buffer, owns_node
 from jtensor._engine.scheduler import fetch, fetch_alone, record, upload
 from jtensor._engine.state import local, settings
 from jtensor._types import dtypes
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 from jtensor._types.spec import Spec, contiguous_spec
 
 SMALL_READ = 2**14  # elements up to which copying a view at the call is cheaper than recording it
@@ -34,7 +35,7 @@ def load(storage: Storage, spec: Spec, offset: int, at_once: bool = True) -> Nod
     if at_once and spec.numel <= SMALL_READ and type(node.value) is np.ndarray and settings.shortcuts:
         if spec.shape or not storage.spec.contiguous:
             node.value = window.laid_out(node.value)  # kept, so that the next read costs only its own elements
-        return known(window.read(node.value, offset))
+        return constant_node(window.read(node.value, offset))
     call, starts = window.reader(offset)
     return record(call, [node], starts, local.state)
 
@@ -106,6 +107,6 @@ def host_array(tensor: Tensor, alone: bool = False) -> Any:
     return window.read(array, tensor._offset)
 
 
-def from_host(array: Any, place: device = CPU) -> Tensor:
+def from_host(array: Any, device: Device = CPU) -> Tensor:
     """Return a contiguous tensor with the values of a NumPy array that nothing else will change."""
-    return wrap(upload(array, place), contiguous_spec(array.shape, dtypes.from_numpy(array.dtype), place))
+    return wrap(upload(array, device), contiguous_spec(array.shape, dtypes.from_numpy(array.dtype), device))

@@ -7,7 +7,7 @@ import jax
 from jtensor._core.storage.access import read
 from jtensor._core.tensor_impl import Tensor, wrap
 from jtensor._engine import compat, devices, scheduler
-from jtensor._engine.node import Node, known
+from jtensor._engine.node import Node, constant_node
 from jtensor._types import dtypes
 from jtensor._types.spec import contiguous_spec
 
@@ -37,9 +37,9 @@ def from_jax(array: jax.Array) -> Tensor:
         raise TypeError(
             f"from_jax takes a concrete JAX array, not {type(array).__name__}; under jit, use as_jax_function"
         )
-    place = devices.place_of(min(array.devices(), key=lambda each: each.id))
+    place = devices.device_of(min(array.devices(), key=lambda each: each.id))
     if array.devices() != {devices.jax_device(place)}:
         array = jax.device_put(array, devices.sharding(place))
-    node = known(array)
+    node = constant_node(array)
     node.pin = array
     return wrap(node, contiguous_spec(array.shape, dtypes.from_numpy(array.dtype), place))

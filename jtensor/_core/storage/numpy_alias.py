@@ -11,7 +11,7 @@ from jtensor._core.storage.shared_segment import Segment, mapped
 from jtensor._core.storage.strided import window_of
 from jtensor._core.tensor_impl import Storage, Tensor, wrap
 from jtensor._engine import forking
-from jtensor._engine.node import alone_on_memory, known, owns_host_buffer, owns_node
+from jtensor._engine.node import alone_on_memory, constant_node, owns_host_buffer, owns_node
 from jtensor._engine.scheduler import fetch
 from jtensor._types import dtypes, layout
 from jtensor._types.device import CPU
@@ -22,13 +22,13 @@ forking.hold_across_fork(write_lock)
 
 
 class SharedMemory:
-    """`flat` is the storage's elements in memory order. `home` is the storage's spec, for when the sharing ends."""
+    """`flat` is the storage's elements in memory order. The storage gets `storage_spec` back when sharing ends."""
 
-    __slots__ = ("flat", "home", "resizable", "segment")
+    __slots__ = ("flat", "storage_spec", "resizable", "segment")
 
-    def __init__(self, flat: np.ndarray, home: Spec) -> None:
+    def __init__(self, flat: np.ndarray, storage_spec: Spec) -> None:
         self.flat = flat
-        self.home = home
+        self.storage_spec = storage_spec
         self.resizable = False  # True while only addresses were given out, which a resize may leave behind
         self.segment: Segment | None = None  # the file that `flat` maps, if processes share it
 
@@ -42,17 +42,19 @@ class Address(int):
         return int, (int(self),)
 
 
-def home_of(storage: Storage) -> Spec:
+def storage_spec_of(storage: Storage) -> Spec:
     """Return the spec that tells a storage's size, dtype and device."""
     shared = storage.shared
-    return storage.spec if shared is None else shared.home
+    return storage.spec if shared is None else shared.storage_spec
 
 
 def _share(storage: Storage, flat: np.ndarray) -> None:
-    home = storage.spec
-    storage.shared = SharedMemory(flat, home)
-    storage.spec = Spec(home.shape, home.strides, home.dtype, CPU)  # not interned, so that no tensor has it
-    storage.node = known(None)
+    storage_spec = storage.spec
+    storage.shared = SharedMemory(flat, storage_spec)
+    storage.spec = Spec(
+        storage_spec.shape, storage_spec.strides, storage_spec.dtype, CPU
+    )  # not interned, so that no tensor has it
+    storage.node = constant_node(None)
 
 
 def shared_view(storage: Storage, spec: Spec, offset: int) -> np.ndarray | None:
@@ -61,11 +63,11 @@ def shared_view(storage: Storage, spec: Spec, offset: int) -> np.ndarray | None:
         shared = storage.shared
         if shared is None:
             return None
-        window = window_of(shared.home, spec)
+        window = window_of(shared.storage_spec, spec)
         if not alone_on_memory(shared.flat):
             return window.view_on(shared.flat, offset)
-        storage.node = known(window.arranged(shared.flat))
-        storage.spec, storage.shared = shared.home, None
+        storage.node = constant_node(window.arranged(shared.flat))
+        storage.spec, storage.shared = shared.storage_spec, None
         return None
 
 
@@ -89,7 +91,7 @@ def tensor_on(array: np.ndarray) -> Tensor:
         if not array.size or min(strides, default=0) < 0:
             strides = layout.contiguous_strides(array.shape)
     spec = strided_spec(array.shape, strides, dtype, CPU)
-    tensor = wrap(known(array), spec if spec.dense else contiguous_spec(flat.shape, dtype, CPU))
+    tensor = wrap(constant_node(array), spec if spec.dense else contiguous_spec(flat.shape, dtype, CPU))
     tensor._spec = spec
     if array.size:
         _share(tensor._storage, flat)
@@ -104,7 +106,7 @@ def array_on(tensor: Tensor) -> np.ndarray:
     if storage.shared is None:
         fetch(storage.node)
     with write_lock:
-        window = window_of(home_of(storage), spec)
+        window = window_of(storage_spec_of(storage), spec)
         if storage.shared is None:
             private = owns_node(storage) and owns_host_buffer(storage.node)
             memory: Any = window.in_order(window.laid_out(fetch(storage.node), copy=not private))
@@ -132,8 +134,10 @@ def segment_of(storage: Storage) -> Segment | None:
 
 
 def _attach(storage: Storage, segment: Segment) -> None:
-    home = home_of(storage)
-    flat = mapped(segment.descriptor, shared=True)[: home.numel * home.dtype.itemsize].view(home.dtype._numpy)
+    storage_spec = storage_spec_of(storage)
+    flat = mapped(segment.descriptor, shared=True)[: storage_spec.numel * storage_spec.dtype.itemsize].view(
+        storage_spec.dtype._numpy
+    )
     if storage.shared is None:
         _share(storage, flat)
     shared = storage.shared
@@ -162,6 +166,6 @@ def move_to_segment(storage: Storage, requested: bool) -> Segment:
 
 def storage_on(segment: Segment, dtype: dtypes.dtype, length: int) -> Storage:
     """Return a storage on memory that another process has shared."""
-    storage = wrap(known(None), contiguous_spec((length,), dtype, CPU))._storage
+    storage = wrap(constant_node(None), contiguous_spec((length,), dtype, CPU))._storage
     _attach(storage, segment)
     return storage

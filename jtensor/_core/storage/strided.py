@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.kernels.bound_kernel import Call, array_type
+from jtensor._core.kernels.bound_kernel import BoundKernel, array_type
 from jtensor._core.kernels.kernel import Array, broadcast
 from jtensor._engine.cost import Cost
 from jtensor._engine.overwriting import out_of_place
@@ -26,9 +26,9 @@ EDGE = 4  # the most that a slice may leave out along an axis, for its place to 
 _windows: Interned[Window] = Interned(4096)
 
 
-def window_of(home: Spec, view: Spec) -> Window:
-    key = (home, view)
-    return _windows.get(key) or _windows.build(key, Window, home, view)
+def window_of(storage_spec: Spec, view: Spec) -> Window:
+    key = (storage_spec, view)
+    return _windows.get(key) or _windows.build(key, Window, storage_spec, view)
 
 
 def _reinterpreted(flat: Array, dtype: np.dtype[Any]) -> Array:
@@ -45,14 +45,14 @@ def _reinterpreted(flat: Array, dtype: np.dtype[Any]) -> Array:
 
 
 class Memory:
-    """A storage's array, laid out by the dense spec `home`, seen as a row of the view's elements."""
+    """A storage's array, laid out by the dense spec `storage_spec`, seen as a row of the view's elements."""
 
-    def __init__(self, home: Spec, view: Spec) -> None:
-        self.home, self.view = home, view
-        self.length = -(-home.numel * home.dtype.itemsize // view.dtype.itemsize)
-        self._order = None if home.contiguous else layout.memory_order(home.shape, home.strides)
+    def __init__(self, storage_spec: Spec, view: Spec) -> None:
+        self.storage_spec, self.view = storage_spec, view
+        self.length = -(-storage_spec.numel * storage_spec.dtype.itemsize // view.dtype.itemsize)
+        self._order = None if storage_spec.contiguous else layout.memory_order(storage_spec.shape, storage_spec.strides)
         self._byte_strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
-        self._is_element = not view.shape and home.contiguous and home.dtype is view.dtype
+        self._is_element = not view.shape and storage_spec.contiguous and storage_spec.dtype is view.dtype
 
     def flatten(self, x: Array) -> Array:
         return _reinterpreted(
@@ -60,14 +60,16 @@ class Memory:
         )
 
     def restore(self, flat: Array) -> Array:
-        flat = _reinterpreted(flat.reshape(-1), self.home.dtype._numpy)[: self.home.numel]
+        flat = _reinterpreted(flat.reshape(-1), self.storage_spec.dtype._numpy)[: self.storage_spec.numel]
         return self.arranged(flat)
 
     def arranged(self, flat: Any) -> Any:
         """Return the storage's array, given its elements in memory order."""
         if self._order is None:
-            return flat.reshape(self.home.shape)
-        return flat.reshape([self.home.shape[axis] for axis in self._order]).transpose(np.argsort(self._order).tolist())
+            return flat.reshape(self.storage_spec.shape)
+        return flat.reshape([self.storage_spec.shape[axis] for axis in self._order]).transpose(
+            np.argsort(self._order).tolist()
+        )
 
     def in_order(self, array: np.ndarray) -> np.ndarray:
         return array if self._order is None else array.transpose(self._order)
@@ -203,7 +205,7 @@ class _Scattered(_Lowering):
         return flat.at[self._positions(*starts)].set(value, mode="promise_in_bounds")
 
 
-def _reader(lowering: _Lowering) -> Call:
+def _reader(lowering: _Lowering) -> BoundKernel:
     memory, strides = lowering.memory, lowering.scalar_strides
     view = memory.view
 
@@ -214,10 +216,12 @@ def _reader(lowering: _Lowering) -> Call:
         return memory.read(x, sum(map(operator.mul, starts, strides), lowering.fixed_offset))
 
     cost = Cost(2, 3, view.numel, view.numel if view.numel < memory.length else 0)
-    return _linear(function, host, [memory.home], contiguous_spec(view.shape, view.dtype, view.device), lowering, cost)
+    return _linear(
+        function, host, [memory.storage_spec], contiguous_spec(view.shape, view.dtype, view.device), lowering, cost
+    )
 
 
-def _writer(lowering: _Lowering, in_place: bool = True) -> Call:
+def _writer(lowering: _Lowering, in_place: bool = True) -> BoundKernel:
     memory, strides = lowering.memory, lowering.scalar_strides
 
     def function(x: Array, value: Array, *starts: Array) -> Array:
@@ -231,56 +235,56 @@ def _writer(lowering: _Lowering, in_place: bool = True) -> Call:
         return memory.write(x, value, sum(map(operator.mul, starts, strides), lowering.fixed_offset), copy)
 
     cost = Cost(3, 3, memory.view.numel, memory.view.numel)
-    call = _linear(function, host, [memory.home, memory.view], memory.home, lowering, cost)
-    call.host_in_place = functools.partial(host, copy=None)
-    return call
+    bound = _linear(function, host, [memory.storage_spec, memory.view], memory.storage_spec, lowering, cost)
+    bound.host_in_place = functools.partial(host, copy=None)
+    return bound
 
 
 _staged_writer = functools.partial(_writer, in_place=False)  # it may end up in a user's `jit`
 
 
-def _linear(function: Any, host: Any, inputs: list[Spec], result: Spec, lowering: _Lowering, cost: Cost) -> Call:
+def _linear(function: Any, host: Any, inputs: list[Spec], result: Spec, lowering: _Lowering, cost: Cost) -> BoundKernel:
     scalar_types = [lowering.index_type] * len(lowering.scalar_strides)
-    call = Call(
+    bound = BoundKernel(
         function, list(map(array_type, inputs)), scalar_types, result, result.device, host, cost, "AsStridedBackward0"
     )
-    call.linear = True
-    return call
+    bound.linear = True
+    return bound
 
 
 class Window(Memory):
     """A view's place in a storage, but for its offset. The view must have at least one element."""
 
-    def __init__(self, home: Spec, view: Spec) -> None:
-        super().__init__(home, view)
+    def __init__(self, storage_spec: Spec, view: Spec) -> None:
+        super().__init__(storage_spec, view)
         self._box: _Box | None = None
-        self._calls: dict[tuple[Any, int | None], Call] = {}
+        self._bound_kernels: dict[tuple[Any, int | None], BoundKernel] = {}
         self._trims_edges = False
 
-    def reader(self, offset: int) -> tuple[Call, list[int]]:
+    def reader(self, offset: int) -> tuple[BoundKernel, list[int]]:
         """Return the step from the storage's node to the view, and its scalars."""
         return self._step(_reader, offset)
 
-    def writer(self, offset: int, staged: bool = False) -> tuple[Call, list[int]]:
+    def writer(self, offset: int, staged: bool = False) -> tuple[BoundKernel, list[int]]:
         """Return the step from the storage's node and a value for the view to the next node, and its scalars."""
         return self._step(_staged_writer if staged else _writer, offset)
 
-    def _step(self, build: Any, offset: int) -> tuple[Call, list[int]]:
+    def _step(self, build: Any, offset: int) -> tuple[BoundKernel, list[int]]:
         box = self._box
         if box is None:
-            box = _Box(Memory(self.home, self.view))
+            box = _Box(Memory(self.storage_spec, self.view))
             self._trims_edges, self._box = box.trims_edges(), box
         starts = box.starts(offset) if box.exists else None
         place = None if starts is None else offset if self._trims_edges else -1
-        call = self._calls.get((build, place))
-        if call is None:
+        bound = self._bound_kernels.get((build, place))
+        if bound is None:
             lowering = _Scattered(box.memory) if place is None else box if place < 0 else box.fixed_at(place)
-            call = self._calls[build, place] = build(lowering)
-        return call, [offset] if starts is None else [] if self._trims_edges else starts
+            bound = self._bound_kernels[build, place] = build(lowering)
+        return bound, [offset] if starts is None else [] if self._trims_edges else starts
 
 
-def flat_spec(home: Spec, like: Spec) -> Spec:
+def flat_spec(storage_spec: Spec, like: Spec) -> Spec:
     """Return the spec of a whole storage seen as a row of `like`'s elements."""
     return contiguous_spec(
-        (math.ceil(home.numel * home.dtype.itemsize / like.dtype.itemsize),), like.dtype, like.device
+        (math.ceil(storage_spec.numel * storage_spec.dtype.itemsize / like.dtype.itemsize),), like.dtype, like.device
     )

@@ -22,10 +22,10 @@ def _needed(jaxpr: Any) -> list[Any]:
     return equations[::-1]
 
 
-class Rewrite:
+class Pass:
     """Changes nothing. What a pass emits goes to the pass `then`, or else to JAX. One instance serves one program."""
 
-    def __init__(self, then: Rewrite | None = None) -> None:
+    def __init__(self, then: Pass | None = None) -> None:
         self._then = then
 
     def constant(self, var: Any, value: Any) -> Any:
@@ -67,7 +67,7 @@ class Rewrite:
         return next(iter(self.evaluate(closed, *inputs)), None)
 
     def rewritten_body(self, value: Any, retype: Callable[[Any], Any] = lambda dtype: dtype) -> Any:
-        """Rewrite a parameter that is the body of a loop or the branches of a `cond`. Return any other as it is."""
+        """Pass a parameter that is the body of a loop or the branches of a `cond`. Return any other as it is."""
         if type(value) is tuple:
             return tuple(self.rewritten_body(each, retype) for each in value)
         if not (hasattr(value, "in_avals") and hasattr(value, "jaxpr")):

@@ -15,10 +15,10 @@ import numpy as np
 from jax import lax
 
 from jtensor._engine.numpy_backend.lowering import TABLE
-from jtensor._engine.xla_passes import Rewrite
+from jtensor._engine.xla_passes import Pass
 from jtensor._engine.xla_passes.provenance import Provenance
 
-WORTH_FENCING = 2**12  # elements
+WORTH_A_BARRIER = 2**12  # elements
 _READ_MEMORY = frozenset({"conv_general_dilated", "dot_general", "dynamic_update_slice", "reduce_max", "reduce_sum"})
 
 
@@ -28,20 +28,20 @@ def _identity(value: Any) -> Any:
     return type(value), np.asarray(value).dtype, np.asarray(value).tobytes()
 
 
-class Fences(Rewrite):
+class Barriers(Pass):
     """Tracers cannot be hashed, so they go by `id`, and `_results` keeps each one alive."""
 
-    def __init__(self, then: Rewrite | None = None) -> None:
+    def __init__(self, then: Pass | None = None) -> None:
         super().__init__(then)
         self._provenance = Provenance()
         self._results: dict[Any, tuple[Any, list[Any]]] = {}  # with its operands, for each primitive that was applied
-        self._fenced: dict[int, Any] = {}  # what later readers get in a value's place
+        self._behind_barrier: dict[int, Any] = {}  # what later readers get in a value's place
         self._products: defaultdict[int, list[Any]] = defaultdict(list)  # those that each argument went into
 
     def apply(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
         name, made = primitive.name, self._provenance
         if name == "name":  # from `in_memory`
-            return inputs[0] if made.maker(inputs[0]) in (None, "broadcast_in_dim") else self._fence(inputs[0])
+            return inputs[0] if made.maker(inputs[0]) in (None, "broadcast_in_dim") else self._barrier(inputs[0])
         if name == "optimization_barrier":  # from `divide`, which does not mean to stop fusion
             return inputs
         if name not in TABLE:
@@ -49,40 +49,40 @@ class Fences(Rewrite):
         # A gradient repeats part of its op. Once a barrier stands in one copy, XLA cannot merge the two.
         key = primitive, *map(_identity, inputs), *params.items()
         if key not in self._results:
-            result = self._with_fenced_operands(primitive, inputs, params)
+            result = self._with_barriers(primitive, inputs, params)
             self._results[key] = result, inputs
             made.note(result, name, inputs)
-            if name == "dynamic_update_slice" and made.distinct_elements(inputs[0]) >= WORTH_FENCING:
-                self._fence(result)  # in place it touches a few elements, and fused it would test every one
+            if name == "dynamic_update_slice" and made.distinct_elements(inputs[0]) >= WORTH_A_BARRIER:
+                self._barrier(result)  # in place it touches a few elements, and fused it would test every one
             for each in inputs if name == "dot_general" else ():
-                if made.maker(each) is None and each.size >= WORTH_FENCING:
+                if made.maker(each) is None and each.size >= WORTH_A_BARRIER:
                     self._products[id(each)].append(result)
         return self._results[key][0]
 
-    def _with_fenced_operands(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
+    def _with_barriers(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
         name = primitive.name
         is_reshaped = name == "dynamic_update_slice" and self._provenance.maker(inputs[0]) == "reshape"
-        if is_reshaped and inputs[0].size >= WORTH_FENCING:
-            self._fence(inputs[0])  # or XLA would copy the whole array
+        if is_reshaped and inputs[0].size >= WORTH_A_BARRIER:
+            self._barrier(inputs[0])  # or XLA would copy the whole array
         operands = [self._operand(name, each) for each in inputs]
         return self.emit(primitive, _with_opaque_divisor(*operands) if name == "div" else operands, params)
 
-    def _fence(self, value: Any) -> Any:
-        if id(value) not in self._fenced:
-            self._fenced[id(value)] = lax.optimization_barrier(value)
-        return self._fenced[id(value)]
+    def _barrier(self, value: Any) -> Any:
+        if id(value) not in self._behind_barrier:
+            self._behind_barrier[id(value)] = lax.optimization_barrier(value)
+        return self._behind_barrier[id(value)]
 
     def _operand(self, reader: str, value: Any) -> Any:
         if TABLE[reader].elementwise and (products := self._products.pop(id(value), None)):
             # XLA copies a weight before updating it in place, unless the update waits for all that read the weight.
-            self._fenced[id(value)] = lax.optimization_barrier((value, *products))[0]
+            self._behind_barrier[id(value)] = lax.optimization_barrier((value, *products))[0]
         if reader in _READ_MEMORY and self._is_large_formula(value) and not self._is_inner_product(reader, value):
-            return self._fence(value)
-        return self._fenced.get(id(value), value)
+            return self._barrier(value)
+        return self._behind_barrier.get(id(value), value)
 
     def _is_large_formula(self, value: Any) -> bool:
         maker = self._provenance.maker(value)
-        return maker is not None and TABLE[maker].elementwise and value.size >= WORTH_FENCING
+        return maker is not None and TABLE[maker].elementwise and value.size >= WORTH_A_BARRIER
 
     def _is_inner_product(self, reader: str, value: Any) -> bool:
         """XLA has one kernel for a sum of products. It is quick unless a factor repeats along some axes only."""

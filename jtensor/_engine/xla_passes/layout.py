@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from jtensor._engine.numpy_backend.lowering import TABLE
-from jtensor._engine.xla_passes.barriers import Fences
+from jtensor._engine.xla_passes.barriers import Barriers
 
 SHORT_AXIS = 4  # XLA vectorises along the last axis, so one up to this long, such as x, y and z, is better first
 LONG_AXIS = 32
@@ -51,7 +51,7 @@ def _transposed(value: Any, order: Sequence[int]) -> Any:
     return value if list(order) == sorted(order) else _Owed(value, tuple(order))
 
 
-class LateTransposes(Fences):
+class LateTransposes(Barriers):
     def finish(self, value: Any) -> Any:
         if not isinstance(value, _Owed):
             return value

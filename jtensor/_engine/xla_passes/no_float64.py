@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._engine.xla_passes import Rewrite
+from jtensor._engine.xla_passes import Pass
 
 _NARROW: dict[Any, np.dtype[Any]] = {
     np.dtype("float64"): np.dtype("float32"),
@@ -18,7 +18,7 @@ _NARROW: dict[Any, np.dtype[Any]] = {
 }
 
 
-class WithoutFloat64(Rewrite):
+class WithoutFloat64(Pass):
     def constant(self, var: Any, value: Any) -> Any:
         return np.asarray(value, _NARROW[var.aval.dtype]) if var.aval.dtype in _NARROW else value
 

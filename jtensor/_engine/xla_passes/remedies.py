@@ -15,7 +15,7 @@ from jax import lax
 
 from jtensor._engine import compat
 from jtensor._engine.overwriting import out_of_place
-from jtensor._engine.xla_passes import Rewrite
+from jtensor._engine.xla_passes import Pass
 from jtensor._engine.xla_passes.provenance import MOVES, Provenance
 
 LONG_PRODUCT = 2**12  # elements of a matrix product from which YNNPACK may fuse it into a reduction
@@ -32,10 +32,10 @@ def _dtype(value: Any) -> np.dtype[Any]:
     return value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype
 
 
-class Remedies(Rewrite):
+class Remedies(Pass):
     """Those for every platform."""
 
-    def __init__(self, then: Rewrite | None = None) -> None:
+    def __init__(self, then: Pass | None = None) -> None:
         super().__init__(then)
         self._provenance = Provenance()
 
@@ -73,7 +73,7 @@ class Remedies(Rewrite):
 class CpuRemedies(Remedies):
     """Those for XLA's CPU compiler too, which also runs emulated devices."""
 
-    def __init__(self, then: Rewrite | None = None) -> None:
+    def __init__(self, then: Pass | None = None) -> None:
         super().__init__(then)
         self._barriers: dict[int, tuple[Any, Any]] = {}  # a value and its stand-in, by the value's `id`
 

@@ -75,8 +75,8 @@ def atan2(y: Array, x: Array) -> Array:
     steep, level = rise > run, rise == run
     low, high = lax.select(steep, run, rise), lax.select(steep, rise, run)
     far = low > (math.sqrt(2) - 1) * high  # then measured from the diagonal, where the series converges as fast
-    slope = lax.select(far, low - high, low) / lax.select(far, low + high, high)
-    angle = _odd_polynomial(slope, _ARCTANGENT) + jnp.where(far, math.pi / 4, 0)
+    jvp = lax.select(far, low - high, low) / lax.select(far, low + high, high)
+    angle = _odd_polynomial(jvp, _ARCTANGENT) + jnp.where(far, math.pi / 4, 0)
     angle = jnp.where(level, jnp.where(rise == 0, 0, math.pi / 4), angle)  # two zeros, or two infinities
     angle = lax.select(steep, math.pi / 2 - angle, angle)
     angle = lax.select(jnp.signbit(x), math.pi - angle, angle).astype(x.dtype)

@@ -17,19 +17,19 @@ __all__ = ["new"]
 
 def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any, any_dtype: bool = False) -> Tensor:
     """Integers are a shape; one sequence or array is the data; one tensor is shared."""
-    place = devices.resolve(device, devices.resolve("cpu"))
+    device = devices.resolve(device, devices.resolve("cpu"))
     if len(args) != 1 or isinstance(args[0], Size):
-        return zeros(*args or (0,), dtype=dtype, device=place)
+        return zeros(*args or (0,), dtype=dtype, device=device)
     (given,) = args
     if isinstance(given, Tensor):
-        if not any_dtype and (given._spec.dtype is not dtype or given._spec.device.type != place.type):
-            raise TypeError(f"expected a {dtype._label} tensor on {place.type}, but got {given.type()}")
+        if not any_dtype and (given._spec.dtype is not dtype or given._spec.device.type != device.type):
+            raise TypeError(f"expected a {dtype._label} tensor on {device.type}, but got {given.type()}")
         return given[...]
     if hasattr(given, "__len__"):
-        return as_tensor(given, dtype, place)
+        return as_tensor(given, dtype, device)
     if not hasattr(given, "__index__"):
         raise TypeError(f"new(): data must be a sequence (got {type(given).__name__})")
-    return zeros(operator.index(given), dtype=dtype, device=place)
+    return zeros(operator.index(given), dtype=dtype, device=device)
 
 
 def new(input: Tensor, *args: Any, device: Any = None) -> Tensor:

@@ -10,7 +10,7 @@ from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
 from jtensor._core.dispatch.value_checks import index_error, require_range
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, Kernel, convert, kernel, with_slopes
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, Kernel, convert, kernel, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.advanced import take_at
 from jtensor._types import dtypes, layout
@@ -58,7 +58,7 @@ def _gather(x: Array, index: Array, *, axis: int, keepdim: bool = True) -> Array
         return lax.convert_element_type(gathered(lax.convert_element_type(tangent, jnp.float32), index), x.dtype)
 
     is_half = dtypes.from_numpy(x.dtype) in dtypes.HALVES
-    return (with_slopes(summed_wide)(gathered) if is_half else gathered)(x, index)
+    return (with_jvps(summed_wide)(gathered) if is_half else gathered)(x, index)
 
 
 def picked(input: Tensor, positions: Tensor, axis: int, name: str, keepdim: bool = True) -> Tensor:

@@ -128,7 +128,11 @@ def _located(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
 def _row(input: Tensor, index: int) -> Tensor | None:
     """Return `input[index]` by the shortest path, if the tape is not involved and the index is valid."""
     spec = input._spec
-    if input._edge is not None or not spec.shape or (input._origin is not None and input._origin[0]._edge is not None):
+    if (
+        input._edge is not None
+        or not spec.shape
+        or (input._view_info is not None and input._view_info[0]._edge is not None)
+    ):
         return None
     size = spec.shape[0]
     if not -size <= index < size:

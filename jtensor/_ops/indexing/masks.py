@@ -96,10 +96,10 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     """Return the positions of the nonzero elements: one to a row, or with `as_tuple` a tensor for each dimension."""
     # The result's shape depends on the values, so they are read.
-    values, place = host_array(input, alone=True), input._spec.device
+    values, device = host_array(input, alone=True), input._spec.device
     if as_tuple:
-        return tuple([from_host(each.astype(np.int64), place) for each in np.nonzero(np.atleast_1d(values))])
-    found = from_host(np.argwhere(values).astype(np.int64), place)
+        return tuple([from_host(each.astype(np.int64), device) for each in np.nonzero(np.atleast_1d(values))])
+    found = from_host(np.argwhere(values).astype(np.int64), device)
     return laid_out(found, (1, len(found) or 1))
 
 

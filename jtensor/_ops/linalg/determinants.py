@@ -11,7 +11,7 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
-from jtensor._core.kernels.kernel import Array, kernel, with_slopes
+from jtensor._core.kernels.kernel import Array, kernel, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.lu import factor, solve_factored
 from jtensor._ops.linalg.matrices import diagonal_of, identity_like, require_factorable
@@ -35,7 +35,7 @@ def _trace_of_quotient(packed: Array, order: Array, tangent: Array) -> Array:
     return (solve_factored(packed, order, identity_like(packed)).mT * tangent).sum((-2, -1))
 
 
-def _det_slope(tangent: Array, result: Array, x: Array) -> Array:
+def _det_jvp(tangent: Array, result: Array, x: Array) -> Array:
     if x.shape[-1] == 1:
         return tangent[..., 0, 0]
     # The factors must be those that gave the result: near a singular matrix, their tiny pivot cancels against it.
@@ -46,7 +46,7 @@ def _det_slope(tangent: Array, result: Array, x: Array) -> Array:
 
 
 @kernel("LinalgDet", autocast="float32")
-@with_slopes(_det_slope)
+@with_jvps(_det_jvp)
 def _det(x: Array) -> Array:
     packed, swaps, _ = factor(_as_pytorch_factors(x))
     return _parity(swaps, x) * diagonal_of(packed).prod(-1)

@@ -7,7 +7,7 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import Array, kernel, only_where, with_slopes
+from jtensor._core.kernels.kernel import Array, kernel, only_where, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks, with_rank
 from jtensor._ops.linalg.matmul import product
@@ -35,7 +35,7 @@ def _by_differences(x: Array, y: Array, p: Array | None, *, order: float | None,
     return in_blocks(distances, [with_rank(x, rank)], [with_rank(y, rank)], y.shape[-2] * y.shape[-1], block)
 
 
-@with_slopes(lambda tangent, root, square: only_where(root != 0, tangent / (2 * or_one(root))))
+@with_jvps(lambda tangent, root, square: only_where(root != 0, tangent / (2 * or_one(root))))
 def _root(square: Array) -> Array:
     return lax.sqrt(jnp.maximum(square, 0))
 

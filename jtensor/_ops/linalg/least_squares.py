@@ -12,7 +12,7 @@ from jtensor._core.api.op import op
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
-from jtensor._core.kernels.kernel import Array, convert, kernel, only_where, with_slopes
+from jtensor._core.kernels.kernel import Array, convert, kernel, only_where, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.eigen import eigvalsh, hermitian_eigen
 from jtensor._ops.linalg.matrices import adjoint, by_columns, or_one, require_factorable, require_success, times
@@ -59,10 +59,10 @@ def matrix_rank(
     return apply(_rank, values, atol, rtol, longest=max(input.shape[-2:]))
 
 
-def _pinv_slope(tangent: Array, inverse: Array, x: Array, *_: Any) -> Array:
+def _pinv_jvp(tangent: Array, inverse: Array, x: Array, *_: Any) -> Array:
     """The slope at constant rank, with the products ordered to avoid squares of the longer side."""
     if x.shape[-2] < x.shape[-1]:
-        return adjoint(_pinv_slope(adjoint(tangent), adjoint(inverse), adjoint(x)))
+        return adjoint(_pinv_jvp(adjoint(tangent), adjoint(inverse), adjoint(x)))
     inner, spread = times(inverse, tangent), times(times(inverse, adjoint(inverse)), adjoint(tangent))
     back = times(adjoint(inner), inverse)
     return spread - times(inner + times(spread, x), inverse) + back - times(times(inverse, x), back)
@@ -83,7 +83,7 @@ def _pinv(x: Array, atol: Array | None, rtol: Array | None, *, hermitian: bool) 
         reciprocals = only_where(kept, jnp.broadcast_to(1 / or_one(values), kept.shape))
         return times(adjoint(vh) * reciprocals[..., None, :], adjoint(u))
 
-    return with_slopes(_pinv_slope)(inverted)(x, atol, rtol)
+    return with_jvps(_pinv_jvp)(inverted)(x, atol, rtol)
 
 
 @op

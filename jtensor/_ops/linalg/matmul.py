@@ -12,7 +12,7 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.kernels import precision
-from jtensor._core.kernels.kernel import Array, Kernel, broadcast, convert, with_slopes
+from jtensor._core.kernels.kernel import Array, Kernel, broadcast, convert, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import with_rank
 from jtensor._types import dtypes, layout
@@ -31,7 +31,7 @@ def contract(x: Array, y: Array, x_axis: int, y_axis: int, batch: int = 0, narro
     if wide == x.dtype:
         return dot(x, y, preferred_element_type=wide)
     # JAX's own gradient would multiply a float32 cotangent, at a sixteenth of the speed of halves on a GPU.
-    result = with_slopes(
+    result = with_jvps(
         lambda tangent, _, x, y: dot(tangent, y).astype(wide), lambda tangent, _, x, y: dot(x, tangent).astype(wide)
     )(functools.partial(dot, preferred_element_type=wide))(x, y)
     return convert(result, x.dtype) if narrow else result

@@ -13,7 +13,7 @@ from jtensor._core.autograd.recording import laid_out
 from jtensor._core.dispatch.autocast import is_autocast_enabled
 from jtensor._core.dispatch.staging import is_traced
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import Array, only_where, with_slopes
+from jtensor._core.kernels.kernel import Array, only_where, with_jvps
 from jtensor._core.kernels.result_layouts import Order, column_major
 from jtensor._core.storage.access import host_array
 from jtensor._core.tensor_impl import Tensor
@@ -112,7 +112,7 @@ def hermitian_from(x: Array, upper: bool = False) -> Array:
     def mirrored(x: Array) -> Array:
         return triangle(x, upper) + adjoint(triangle(x, upper, strict=True))
 
-    return with_slopes(lambda tangent, *_: (tangent + adjoint(tangent)) / 2)(mirrored)(x)
+    return with_jvps(lambda tangent, *_: (tangent + adjoint(tangent)) / 2)(mirrored)(x)
 
 
 def each_matrix(function: Callable[..., Any], *arrays: Array) -> Any:

@@ -14,7 +14,7 @@ from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.kernels.result_layouts import column_major, contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import adjoint, identity_like, require_factorable, require_matrices, times, triangle
-from jtensor._ops.nondifferentiable import with_no_slope
+from jtensor._ops.nondifferentiable import with_no_derivative
 
 __all__ = ["geqrf", "orgqr", "ormqr", "qr"]
 
@@ -65,7 +65,7 @@ def _geqrf(x: Array) -> tuple[Array, Array]:
 def geqrf(input: Tensor, *, out: Any = None) -> Any:
     """Return R with the reflectors that make Q below it, and the reflectors' scales."""
     require_factorable("geqrf", input)
-    return _Geqrf([with_no_slope(each, [input], "geqrf", "GeqrfBackward0") for each in apply_many(_geqrf, input)])
+    return _Geqrf([with_no_derivative(each, [input], "geqrf", "GeqrfBackward0") for each in apply_many(_geqrf, input)])
 
 
 def _reflected(packed: Array, scales: Array, other: Array, by_adjoint: bool) -> Array:

@@ -10,7 +10,7 @@ from jtensor._core.api.op import op
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.arguments import wrap_dims
-from jtensor._core.kernels.kernel import Array, kernel, with_slopes
+from jtensor._core.kernels.kernel import Array, kernel, with_jvps
 from jtensor._core.kernels.result_layouts import column_major, contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.lu import factor, first_zero_pivot, solve_factored
@@ -31,7 +31,7 @@ _InvEx = named_results("linalg_inv_ex", "inverse", "info")
 
 
 # The factors are passed in, so that the tangent reuses them; it reaches the result through `a` alone.
-@with_slopes(
+@with_jvps(
     lambda tangent, x, a, b, packed, order: -solve_factored(packed, order, times(tangent, x)),
     lambda tangent, x, a, b, packed, order: solve_factored(packed, order, tangent),
 )

@@ -12,7 +12,7 @@ from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import Array, kernel, with_slopes
+from jtensor._core.kernels.kernel import Array, kernel, with_jvps
 from jtensor._core.kernels.result_layouts import column_major, contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import (
@@ -153,7 +153,7 @@ def _substitute_twice(lower: Array, b: Array) -> Array:
     return substitute(adjoint(lower), substitute(lower, b, upper=False), upper=True)
 
 
-_solve_factored = with_slopes(_through_factor, lambda tangent, _, lower, b: _substitute_twice(lower, tangent))(
+_solve_factored = with_jvps(_through_factor, lambda tangent, _, lower, b: _substitute_twice(lower, tangent))(
     _substitute_twice
 )
 

@@ -12,7 +12,7 @@ from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, as_number, reduced_axes, wrap_dim
 from jtensor._core.dispatch.autocast import autocast_by
-from jtensor._core.kernels.kernel import Array, convert, divide, kernel, only_where, with_slopes
+from jtensor._core.kernels.kernel import Array, convert, divide, kernel, only_where, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import or_one
 from jtensor._types import dtypes, promotion
@@ -50,7 +50,7 @@ def norm_of(x: Array, p: Array | None, order: float | None, axes: Shape) -> Arra
             return jnp.where(jnp.isnan(sizes).any(axes), jnp.nan, extreme)  # XLA's large reductions drop NaN
         return total(sizes if order else convert(sizes != 0, sizes.dtype))
 
-    def slope(tangent: Array, result: Array, x: Array, *p: Array) -> Array:
+    def jvp(tangent: Array, result: Array, x: Array, *p: Array) -> Array:
         if order == 2:
             return only_where(result != 0, total((x.conj() * tangent).real) / or_one(result))
         sizes, norms = lax.abs(x), lax.expand_dims(result, axes)
@@ -65,7 +65,7 @@ def norm_of(x: Array, p: Array | None, order: float | None, axes: Shape) -> Arra
 
     if order == 0:
         return value(lax.stop_gradient(x))
-    return with_slopes(slope)(value)(x, *(() if p is None else (p.real,)))
+    return with_jvps(jvp)(value)(x, *(() if p is None else (p.real,)))
 
 
 @kernel("LinalgVectorNorm", keep=(1,))

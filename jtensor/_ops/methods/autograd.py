@@ -9,12 +9,12 @@ from typing import Any
 
 from jtensor._core.autograd.data_swap import follow_moved_leaves, left_behind
 from jtensor._core.autograd.engine import run_backward
-from jtensor._core.autograd.graph import Accumulator, Edge, Entry, RemovableHandle, add_hook
+from jtensor._core.autograd.graph import AccumulateGrad, Edge, GradFn, RemovableHandle, add_hook
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch.staging import is_traced
 from jtensor._core.dispatch.views import detached
 from jtensor._core.storage.fill import full_node
-from jtensor._core.tensor_impl import Counter, Storage, Tensor, alias, wrap
+from jtensor._core.tensor_impl import Storage, Tensor, VersionCounter, alias, wrap
 from jtensor._engine.state import local
 from jtensor._types import dtypes
 from jtensor._types.spec import Spec
@@ -25,9 +25,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-def grad_fn_of(input: Tensor) -> Entry | None:
+def grad_fn_of(input: Tensor) -> GradFn | None:
     edge = edge_of(input)
-    return None if edge is None or type(edge[0]) is Accumulator else edge[0]
+    return None if edge is None or type(edge[0]) is AccumulateGrad else edge[0]
 
 
 def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
@@ -45,7 +45,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
         raise RuntimeError("Setting requires_grad=True on inference tensor outside InferenceMode is not allowed.")
     else:
         if not hasattr(input, "_accumulator"):
-            input._accumulator = Accumulator(input)
+            input._accumulator = AccumulateGrad(input)
         input._edge = (input._accumulator, 0)
     return input
 
@@ -57,14 +57,14 @@ def detach(input: Tensor) -> Tensor:
 
 def detach_(input: Tensor) -> Tensor:
     """Take the tensor off the tape."""
-    if input._origin is not None:
+    if input._view_info is not None:
         raise RuntimeError("Can't detach views in-place. Use detach() instead.")
     input._edge = None
     return input
 
 
 def data_of(input: Tensor) -> Tensor:
-    return alias(input._storage, input._spec, input._offset, Counter.starting_at(0))
+    return alias(input._storage, input._spec, input._offset, VersionCounter.starting_at(0))
 
 
 def set_data(input: Tensor, data: Tensor) -> None:
@@ -83,7 +83,11 @@ def set_data(input: Tensor, data: Tensor) -> None:
 def rebind(input: Tensor, storage: Storage) -> None:
     """Move a tensor to another storage, keeping no hold on the old one."""
     if storage is not input._storage:
-        input._storage, input._counter, input._origin = storage, Counter.starting_at(input._counter.version), None
+        input._storage, input._counter, input._view_info = (
+            storage,
+            VersionCounter.starting_at(input._counter.version),
+            None,
+        )
 
 
 def retains_grad(input: Tensor) -> bool:
@@ -122,25 +126,25 @@ def _required_edge(input: Tensor, action: str) -> Edge:
 
 def retain_grad(input: Tensor) -> None:
     """Have backward fill in `.grad` although this is not a leaf."""
-    entry, index = _required_edge(input, "retain_grad on")
-    if type(entry) is not Accumulator:
-        entry._hook_table().retained[index] = weakref.ref(input)
+    grad_fn, index = _required_edge(input, "retain_grad on")
+    if type(grad_fn) is not AccumulateGrad:
+        grad_fn._hook_table().retained[index] = weakref.ref(input)
 
 
 def register_hook(input: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook(grad)` whenever this tensor's gradient is computed; it may return another."""
     if is_traced(input):
         raise NotImplementedError("JAX would not call a hook on a traced tensor; use an autograd.Function")
-    entry, index = _required_edge(input, "register a hook on")
-    return add_hook(entry._hook_table().on_result[index], hook)
+    grad_fn, index = _required_edge(input, "register a hook on")
+    return add_hook(grad_fn._hook_table().on_result[index], hook)
 
 
 def register_post_accumulate_grad_hook(input: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
     """Call `hook(tensor)` after backward has updated this leaf's `.grad`."""
-    entry, _ = _required_edge(input, "register a hook on")
-    if type(entry) is not Accumulator:
+    grad_fn, _ = _required_edge(input, "register a hook on")
+    if type(grad_fn) is not AccumulateGrad:
         raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
-    return add_hook(entry._hook_table().after_accumulating, hook)
+    return add_hook(grad_fn._hook_table().after_accumulating, hook)
 
 
 def is_inference(input: Tensor) -> bool:

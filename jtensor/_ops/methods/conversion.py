@@ -22,7 +22,8 @@ from jtensor._engine import devices
 from jtensor._engine.scheduler import transfer
 from jtensor._engine.state import local, settings
 from jtensor._types import dtypes, formats, layout
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 from jtensor._types.spec import Spec, strided_spec
 
 __all__ = [
@@ -85,7 +86,7 @@ def _as_dtype(input: Tensor, dtype: dtypes.dtype) -> Tensor:
     return apply(_cast, input, dtype=dtype)
 
 
-def _moved(input: Tensor, target: device) -> Tensor:
+def _moved(input: Tensor, target: Device) -> Tensor:
     spec, source = input._spec.packed, input._spec.device
     if source is target:
         return input
@@ -95,11 +96,11 @@ def _moved(input: Tensor, target: device) -> Tensor:
     return _linked(result, input, "ToCopyBackward0", lambda grad: [_moved(grad, source)])
 
 
-def converted(input: Tensor, place: device, dtype: dtypes.dtype) -> Tensor:
+def converted(input: Tensor, device: Device, dtype: dtypes.dtype) -> Tensor:
     # The cast is made on the side that is sure to have both dtypes.
     if input._spec.device.type == "mps":
-        return _as_dtype(_moved(input, place), dtype)
-    return _moved(_as_dtype(input, dtype), place)
+        return _as_dtype(_moved(input, device), dtype)
+    return _moved(_as_dtype(input, dtype), device)
 
 
 def to(
@@ -166,10 +167,10 @@ def cuda_method(
     input: Tensor, device: Any = None, non_blocking: builtins.bool = False, memory_format: Format | None = None
 ) -> Tensor:
     """Return the tensor on a CUDA device."""
-    place = devices.resolve("cuda" if device is None else device)
-    if place.type != "cuda":
-        raise RuntimeError(f"Invalid device, must be cuda device, not {place}")
-    return to(input, place, memory_format=memory_format)
+    device = devices.resolve("cuda" if device is None else device)
+    if device.type != "cuda":
+        raise RuntimeError(f"Invalid device, must be cuda device, not {device}")
+    return to(input, device, memory_format=memory_format)
 
 
 def type_as(input: Tensor, other: Tensor) -> Tensor:

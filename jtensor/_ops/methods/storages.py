@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from jtensor._core.storage.access import from_host, host_array, load, read, store
-from jtensor._core.storage.numpy_alias import home_of, move_to_segment, segment_of, tensor_on
+from jtensor._core.storage.numpy_alias import move_to_segment, segment_of, storage_spec_of, tensor_on
 from jtensor._core.storage.strided import window_of
-from jtensor._core.tensor_impl import Counter, Storage, Tensor, alias, wrap
-from jtensor._engine.node import known
+from jtensor._core.tensor_impl import Storage, Tensor, VersionCounter, alias, wrap
+from jtensor._engine.node import constant_node
 from jtensor._engine.scheduler import upload
 from jtensor._ops.creation.factories import zeros
 from jtensor._ops.creation.from_data import tensor
@@ -24,33 +24,43 @@ from jtensor._types.spec import contiguous_spec
 __all__ = ["is_shared", "is_storage", "share_memory_", "storage_method", "untyped_storage"]
 
 
-def twin_of(storage: Storage, memo: dict[Any, Any]) -> Storage:
+def copy_of_storage(storage: Storage, memo: dict[Any, Any]) -> Storage:
     """Return the one copy that a `deepcopy` makes of a storage. Nodes are immutable, so no data moves."""
     if storage not in memo:
-        home = home_of(storage)
-        memo[storage] = wrap(load(storage, home, 0), home)._storage
+        storage_spec = storage_spec_of(storage)
+        memo[storage] = wrap(load(storage, storage_spec, 0), storage_spec)._storage
     return memo[storage]
 
 
-def storage_of_array(elements: np.ndarray, place: Device) -> Storage:
+def storage_of_array(elements: np.ndarray, device: Device) -> Storage:
     """Return a storage that takes over a row of elements."""
-    return from_host(elements, place)._storage
+    return from_host(elements, device)._storage
 
 
 def refill(storage: Storage, elements: np.ndarray) -> None:
     """Replace all of a storage by a row of its elements in memory order, which it takes over."""
-    home = home_of(storage)
-    if home.numel:
-        store(storage, home, 0, upload(window_of(home, home).arranged(elements), home.device))
+    storage_spec = storage_spec_of(storage)
+    if storage_spec.numel:
+        store(
+            storage,
+            storage_spec,
+            0,
+            upload(window_of(storage_spec, storage_spec).arranged(elements), storage_spec.device),
+        )
 
 
 def take_shape_of(tensor: Tensor) -> None:
     """Hold a freshly read row in the shape of a tensor that covers it, so that using the tensor costs no reshape."""
     storage, spec = tensor._storage, tensor._spec
-    home = storage.spec
-    if storage.shared is None and spec.dense and spec.numel and (home.shape, home.dtype) == ((spec.numel,), spec.dtype):
+    storage_spec = storage.spec
+    if (
+        storage.shared is None
+        and spec.dense
+        and spec.numel
+        and (storage_spec.shape, storage_spec.dtype) == ((spec.numel,), spec.dtype)
+    ):
         row = storage.node.value
-        storage.node = known(window_of(spec, spec).arranged(row)) if type(row) is np.ndarray else read(tensor)
+        storage.node = constant_node(window_of(spec, spec).arranged(row)) if type(row) is np.ndarray else read(tensor)
         storage.spec = spec
 
 
@@ -68,7 +78,9 @@ class StorageView:
         return view
 
     def _row(self) -> Tensor:
-        return alias(self._storage, contiguous_spec((len(self),), self.dtype, self.device), 0, Counter.starting_at(0))
+        return alias(
+            self._storage, contiguous_spec((len(self),), self.dtype, self.device), 0, VersionCounter.starting_at(0)
+        )
 
     def _bytes(self) -> np.ndarray:
         """Return the bytes of the whole elements, to be used at once."""
@@ -76,15 +88,15 @@ class StorageView:
 
     @property
     def device(self) -> Device:
-        return home_of(self._storage).device
+        return storage_spec_of(self._storage).device
 
     @property
     def is_cuda(self) -> bool:
         return self.device.type == "cuda"
 
     def nbytes(self) -> int:
-        home = home_of(self._storage)
-        return home.numel * home.dtype.itemsize
+        storage_spec = storage_spec_of(self._storage)
+        return storage_spec.numel * storage_spec.dtype.itemsize
 
     def element_size(self) -> int:
         return self.dtype.itemsize
@@ -149,7 +161,7 @@ class StorageView:
         return self.to(device="cuda" if device is None else device)
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        return self._on(twin_of(self._storage, memo), self.dtype)
+        return self._on(copy_of_storage(self._storage, memo), self.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from jtensor._utils import _rebuild_storage

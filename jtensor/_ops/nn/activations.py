@@ -24,7 +24,7 @@ from jtensor._core.kernels.kernel import (
     kernel,
     only_where,
     pointwise,
-    with_slopes,
+    with_jvps,
 )
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.jax_utils import along, constant, log_sigmoid
@@ -47,11 +47,11 @@ def _activation(name: str, accepts: frozenset[dtypes.dtype] = dtypes.FLOATS) -> 
     return pointwise(name, SAME, accepts=accepts)
 
 
-def _rectified_slope(tangent: Array, result: Array) -> Array:
+def _rectified_jvp(tangent: Array, result: Array) -> Array:
     return lax.select(lax.le(result, constant(result, 0)), lax.full_like(tangent, 0), tangent)
 
 
-@pointwise("Relu", SAME, accepts=dtypes.REALS, widen=False, slope=_rectified_slope)
+@pointwise("Relu", SAME, accepts=dtypes.REALS, widen=False, jvp=_rectified_jvp)
 def _relu(x: Array) -> Array:
     return lax.max(x, constant(x, 0))
 
@@ -289,7 +289,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: 
     return apply(_softplus, input, as_number(beta), as_number(threshold))
 
 
-@with_slopes(lambda tangent, result, x: only_where((x > -3) & (x < 3), tangent / 6))
+@with_jvps(lambda tangent, result, x: only_where((x > -3) & (x < 3), tangent / 6))
 def _ramp(x: Array) -> Array:
     return divide(lax.clamp(constant(x, 0), x + 3, constant(x, 6)), constant(x, 6))
 

@@ -18,7 +18,7 @@ from jtensor._ops.blocks import block_size, in_blocks, with_rank
 from jtensor._ops.linalg.matmul import batched_product
 from jtensor._ops.nn.dropout import thinned
 from jtensor._ops.nn.jax_utils import constant, kept_peak, kept_total, label
-from jtensor._ops.nn.softmax import softmax_slope
+from jtensor._ops.nn.softmax import softmax_jvp
 from jtensor._ops.random.sampling import bernoulli_mask
 from jtensor._types import dtypes, layout
 from jtensor._types.layout import Shape
@@ -36,7 +36,7 @@ def _weights(scores: Array) -> Array:
     return lax.mul(weights, lax.div(constant(scores, 1), lax.max(kept_total(weights, (axis,)), constant(scores, 1))))
 
 
-_weights.defjvps(lambda tangent, result, scores: softmax_slope(tangent, result, axis=result.ndim - 1))
+_weights.defjvps(lambda tangent, result, scores: softmax_jvp(tangent, result, axis=result.ndim - 1))
 
 
 def _shared_out(x: Array, heads: int) -> Array:

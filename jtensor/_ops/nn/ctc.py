@@ -105,17 +105,17 @@ def ctc_loss(
     log_probs = log_probs if batched else log_probs.unsqueeze(1)
     if log_probs.dim() != 3 or not log_probs.numel() or targets.dim() not in (1, 2):
         raise RuntimeError("ctc_loss expects non-empty 2D or 3D log_probs, and 1D or 2D targets")
-    (duration, batch, classes), place = log_probs.shape, log_probs.device
+    (duration, batch, classes), device = log_probs.shape, log_probs.device
     if not 0 <= blank < classes:
         raise RuntimeError("blank must be in label range")
     frames = _read_lengths(input_lengths, "input_lengths", batch, duration)
     lengths = _read_lengths(target_lengths, "target_lengths", batch, targets.size(-1))
     if len(targets) != (expected := batch if targets.dim() == 2 else lengths.sum()):
         raise RuntimeError(f"Expected targets to have size {expected} at dimension 0, but got size {len(targets)}")
-    counts = from_host(frames, place), from_host(lengths, place)
-    used = targets.to(place).long()
+    counts = from_host(frames, device), from_host(lengths, device)
+    used = targets.to(device).long()
     if targets.dim() == 2:
-        used = used.masked_fill(from_host(np.arange(targets.size(1)) >= lengths[:, None], place), blank)
+        used = used.masked_fill(from_host(np.arange(targets.size(1)) >= lengths[:, None], device), blank)
     require_range(used, 0, classes, lambda value: RuntimeError(f"target {value} is not one of the {classes} classes"))
     options = {"width": int(lengths.max()) if used.dim() == 1 else 0, "blank": blank, "zero_infinity": zero_infinity}
     result = named_for(reduction, apply(_ctc, log_probs, used, *counts, reduction=reduction, **options))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from jtensor._core.kernels.kernel import Array, convert, with_slopes
+from jtensor._core.kernels.kernel import Array, convert, with_jvps
 from jtensor._ops.indexing.advanced import take_at
 from jtensor._types import dtypes
 
@@ -58,17 +58,17 @@ def hinge(x: Array) -> Array:
     return lax.select(x < 0, lax.full_like(x, 0), x)
 
 
-@with_slopes(lambda tangent, result, x: tangent * lax.logistic(-x))
+@with_jvps(lambda tangent, result, x: tangent * lax.logistic(-x))
 def log_sigmoid(x: Array) -> Array:
     return lax.min(x, constant(x, 0)) - lax.log1p(lax.exp(-lax.abs(x)))
 
 
-@with_slopes(lambda tangent, result, x, factor: tangent * factor, None)
+@with_jvps(lambda tangent, result, x, factor: tangent * factor, None)
 def with_gradient_scaled(x: Array, factor: Array) -> Array:
     return x
 
 
-@with_slopes(lambda tangent, result, x, floor: tangent, None)
+@with_jvps(lambda tangent, result, x, floor: tangent, None)
 def floored_unseen(x: Array, floor: Array) -> Array:
     """Return `max(x, floor)` with the gradient of `x`."""
     return lax.max(x, floor)

@@ -13,7 +13,7 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import PROMOTE, SAME, Array, Kernel, broadcast, convert, only_where, with_slopes
+from jtensor._core.kernels.kernel import PROMOTE, SAME, Array, Kernel, broadcast, convert, only_where, with_jvps
 from jtensor._core.kernels.result_layouts import led_by
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.jax_utils import floored_unseen, log_sigmoid
@@ -120,7 +120,7 @@ def smooth_l1_loss(
     return apply(_SMOOTH_L1, input, target, float(beta), reduction=reduction_of(reduction, size_average, reduce))
 
 
-@with_slopes(
+@with_jvps(
     lambda tangent, result, p, y: tangent * ((p - y) / jnp.maximum((1 - p) * p, 1e-12)),
     lambda tangent, result, p, y: tangent * (lax.log1p(-p) - lax.log(p)),
 )

@@ -73,18 +73,18 @@ def _(cell: Cell, reverse: bool, operands: Any, tangents: Any) -> tuple[History,
     def gates_tangent(gates: States, d_seen: Array, d_weighted: Any, d_hidden: Array) -> States:
         d_recalled = affine(d_hidden, w_hh, None)
         if d_weighted is not None:
-            return cell.slope(gates, *compat.fenced((d_seen, d_recalled + d_weighted)))
-        return cell.slope(gates, compat.fenced(d_seen + d_recalled), jnp.zeros_like(d_seen))
+            return cell.jvp(gates, *compat.with_barrier((d_seen, d_recalled + d_weighted)))
+        return cell.jvp(gates, compat.with_barrier(d_seen + d_recalled), jnp.zeros_like(d_seen))
 
     # What is known without tangents stays in the loop: JAX would compute and store it for all steps beforehand.
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(d_states: States, frame: Any) -> tuple[States, States]:
         known, d_input, d_recalled, d_output, goes_on = frame
-        open_gates, states = compat.fenced(known)
-        d_gates = compat.fenced(gates_tangent(open_gates, d_input, d_recalled, d_states[0]))
+        open_gates, states = compat.with_barrier(known)
+        d_gates = compat.with_barrier(gates_tangent(open_gates, d_input, d_recalled, d_states[0]))
         d_new = _projected(jax.jvp(cell.combine, (open_gates, *states), (d_gates, *d_states))[1], w_hr)
         d_new = d_new if w_hr is None else (d_new[0] + d_output, *d_new[1:])
-        return (_unless_ended(goes_on, compat.fenced(d_new), d_states),) * 2
+        return (_unless_ended(goes_on, compat.with_barrier(d_new), d_states),) * 2
 
     def over_time(d_start: States, *d_frames: Any) -> States:
         return lax.scan(step, d_start, ((gates, before), *d_frames, running), reverse=reverse)[1]

@@ -28,7 +28,7 @@ class Cell(NamedTuple):
 
     gates: int
     open: Callable[[Array, Array], States]  # takes the projected input and the projected hidden state
-    slope: Callable[[States, Array, Array], States]  # takes the open gates, and the tangents of those two
+    jvp: Callable[[States, Array, Array], States]  # takes the open gates, and the tangents of those two
     combine: Callable[..., States]  # takes the open gates and the states
     adds_inputs: bool = True  # whether only the sum of the two projections matters
 
@@ -47,7 +47,7 @@ def _open_lstm(seen: Array, recalled: Array) -> States:
     return (lax.tanh((seen + recalled) * scale) * scale + (1 - scale),)
 
 
-def _lstm_slope(gates: States, d_seen: Array, d_recalled: Array) -> States:
+def _lstm_jvp(gates: States, d_seen: Array, d_recalled: Array) -> States:
     return ((d_seen + d_recalled) * ((1 - gates[0]) * (gates[0] + _by_gate([0, 0, 1, 0], d_seen))),)
 
 
@@ -63,15 +63,15 @@ def _open_gru(seen: Array, recalled: Array) -> States:
     return update, lax.tanh(new[2] + reset * old[2]), reset, old[2]
 
 
-def _gru_slope(gates: States, d_seen: Array, d_recalled: Array) -> States:
+def _gru_jvp(gates: States, d_seen: Array, d_recalled: Array) -> States:
     (update, candidate, reset, old), d_new, d_old = gates, _parts(d_seen, 3), _parts(d_recalled, 3)
     d_reset = (d_new[0] + d_old[0]) * (reset * (1 - reset))
     d_candidate = (d_new[2] + d_reset * old + reset * d_old[2]) * (1 - candidate * candidate)
     return (d_new[1] + d_old[1]) * (update * (1 - update)), d_candidate, d_reset, d_old[2]
 
 
-LSTM = Cell(4, _open_lstm, _lstm_slope, _combine_lstm)
-GRU = Cell(3, _open_gru, _gru_slope, lambda gates, hidden: (gates[1] + gates[0] * (hidden - gates[1]),), False)
+LSTM = Cell(4, _open_lstm, _lstm_jvp, _combine_lstm)
+GRU = Cell(3, _open_gru, _gru_jvp, lambda gates, hidden: (gates[1] + gates[0] * (hidden - gates[1]),), False)
 TANH = Cell(
     1,
     lambda seen, recalled: (lax.tanh(seen + recalled),),

@@ -36,18 +36,18 @@ def log_probabilities(x: Array, *, axis: int) -> Array:
     return lax.sub(shifted, lax.log(kept_total(lax.exp(shifted), (axis,))))
 
 
-def _log_slope(tangent: Array, result: Array, *, axis: int) -> Array:
+def _log_jvp(tangent: Array, result: Array, *, axis: int) -> Array:
     return lax.sub(tangent, kept_total(lax.mul(tangent, lax.exp(result)), (axis,)[: result.ndim]))
 
 
-def softmax_slope(tangent: Array, result: Array, *, axis: int) -> Array:
+def softmax_jvp(tangent: Array, result: Array, *, axis: int) -> Array:
     # Arranged so that its transpose, which backward runs, is one sum and one pass.
     weighted = lax.mul(tangent, result)
     return lax.add(weighted, lax.mul(result, lax.neg(kept_total(weighted, (axis,)[: result.ndim]))))
 
 
-_SOFTMAX = Kernel(probabilities, "Softmax", accepts=dtypes.FLOATS, slope=softmax_slope)
-_LOG_SOFTMAX = Kernel(log_probabilities, "LogSoftmax", accepts=dtypes.FLOATS, slope=_log_slope)
+_SOFTMAX = Kernel(probabilities, "Softmax", accepts=dtypes.FLOATS, jvp=softmax_jvp)
+_LOG_SOFTMAX = Kernel(log_probabilities, "LogSoftmax", accepts=dtypes.FLOATS, jvp=_log_jvp)
 
 
 def _normalized(kernel: Kernel, input: Tensor, dim: int, dtype: dtypes.dtype | None) -> Tensor:

@@ -23,7 +23,7 @@ from jtensor._core.kernels.kernel import (
     elementwise,
     only_where,
     pointwise,
-    with_slopes,
+    with_jvps,
 )
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.pointwise.clamp import refusing_wrapped
@@ -55,7 +55,7 @@ def _scaled(y: Array, alpha: Array) -> Array:
 
 # JAX's slope for the divisor squares it, which leaves the floating-point range long before the quotient does.
 # XLA would do the same to `result / y`.
-@with_slopes(lambda t, result, x, y: kernels.divide(t, y), lambda t, result, x, y: -t * (result * (1 / y)))
+@with_jvps(lambda t, result, x, y: kernels.divide(t, y), lambda t, result, x, y: -t * (result * (1 / y)))
 def _quotient(x: Array, y: Array) -> Array:
     return kernels.divide(x, y)
 
@@ -172,7 +172,7 @@ def _floored_quotient(x: Array, y: Array) -> Array:
     )
 
 
-@with_slopes(lambda t, result, x, y: t, lambda t, result, x, y: -t * _floored_quotient(x, y))
+@with_jvps(lambda t, result, x, y: t, lambda t, result, x, y: -t * _floored_quotient(x, y))
 def _remainder(x: Array, y: Array) -> Array:
     rest = lax.rem(x, y)
     return lax.select(_wraps_around(rest, y), lax.add(rest, y), rest)
@@ -243,7 +243,7 @@ def fmod(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) ->
     return _refusing_zero(apply(_FMOD[isinstance(other, Tensor)], as_operand(input), other), other)
 
 
-@pointwise("Reciprocal", TO_FLOAT, slope=lambda tangent, result: -tangent * result * result, autocast="gpu_float32")
+@pointwise("Reciprocal", TO_FLOAT, jvp=lambda tangent, result: -tangent * result * result, autocast="gpu_float32")
 def _reciprocal(x: Array) -> Array:
     return lax.div(lax.full_like(x, 1), x)
 
@@ -263,15 +263,15 @@ def _integer_power(x: Array, y: Array) -> Array:
     return only_where((y >= 0) | (jnp.abs(x) == 1), result)
 
 
-def _base_slope(tangent: Array, result: Array, x: Array, y: Array) -> Array:
+def _base_jvp(tangent: Array, result: Array, x: Array, y: Array) -> Array:
     return tangent * only_where(y != 0, y * _power(x, lax.select(y != 0, y - 1, lax.full_like(y, 1))))
 
 
-def _exponent_slope(tangent: Array, result: Array, x: Array, y: Array) -> Array:
+def _exponent_jvp(tangent: Array, result: Array, x: Array, y: Array) -> Array:
     return tangent * only_where((x != 0) | (y.real < 0) | (y.imag != 0), result * lax.log(x))
 
 
-@with_slopes(_base_slope, _exponent_slope)
+@with_jvps(_base_jvp, _exponent_jvp)
 def _power(x: Array, y: Array) -> Array:
     if x.dtype == bool:
         return x | ~y

@@ -7,7 +7,7 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_operand, fit
-from jtensor._core.kernels.kernel import Array, Function, Kernel, elementwise, only_where, with_slopes
+from jtensor._core.kernels.kernel import Array, Function, Kernel, elementwise, only_where, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 
@@ -21,8 +21,8 @@ def _share(tangent: Array, x: Array, y: Array, loses: Function) -> Array:
 
 
 def _choice(choose: Function, loses: Function, name: str) -> Kernel:
-    sloped = with_slopes(lambda t, result, x, y: _share(t, x, y, loses), lambda t, result, x, y: _share(t, y, x, loses))
-    return elementwise(sloped(lambda x, y: choose(x, y)), name, accepts=dtypes.ORDERED)
+    with_jvp = with_jvps(lambda t, result, x, y: _share(t, x, y, loses), lambda t, result, x, y: _share(t, y, x, loses))
+    return elementwise(with_jvp(lambda x, y: choose(x, y)), name, accepts=dtypes.ORDERED)
 
 
 _MAXIMUM, _MINIMUM = _choice(lax.max, lax.lt, "Maximum"), _choice(lax.min, lax.gt, "Minimum")
@@ -54,17 +54,17 @@ def fmin(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return apply(_FMIN, as_operand(input), as_operand(other))
 
 
-@with_slopes(lambda t, result, x, low: only_where(x >= low, t), lambda t, result, x, low: only_where(x < low, t))
+@with_jvps(lambda t, result, x, low: only_where(x >= low, t), lambda t, result, x, low: only_where(x < low, t))
 def _at_least(x: Array, low: Array) -> Array:
     return lax.max(x, low)
 
 
-@with_slopes(lambda t, result, x, high: only_where(x <= high, t), lambda t, result, x, high: only_where(x > high, t))
+@with_jvps(lambda t, result, x, high: only_where(x <= high, t), lambda t, result, x, high: only_where(x > high, t))
 def _at_most(x: Array, high: Array) -> Array:
     return lax.min(x, high)
 
 
-@with_slopes(
+@with_jvps(
     lambda t, result, x, low, high: only_where((x >= low) & (x <= high), t),
     lambda t, result, x, low, high: only_where((x < low) & (low < high), t),
     lambda t, result, x, low, high: only_where((x > high) | (high < low), t),

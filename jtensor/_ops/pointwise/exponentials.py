@@ -23,7 +23,7 @@ from jtensor._core.kernels.kernel import (
     elementwise,
     only_where,
     pointwise,
-    with_slopes,
+    with_jvps,
 )
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.pointwise import arithmetic
@@ -52,8 +52,8 @@ def _logarithm(x: Array, *, base: int) -> Array:
 
 
 def _in_base(base: int) -> Kernel:
-    sloped = with_slopes(lambda t, result, x: t / (x * math.log(base)))(lambda x: _logarithm(x, base=base))
-    return elementwise(sloped, f"Log{base}", TO_FLOAT, autocast="gpu_float32")
+    with_jvp = with_jvps(lambda t, result, x: t / (x * math.log(base)))(lambda x: _logarithm(x, base=base))
+    return elementwise(with_jvp, f"Log{base}", TO_FLOAT, autocast="gpu_float32")
 
 
 def _power_of_two(x: Array) -> Array:
@@ -61,17 +61,17 @@ def _power_of_two(x: Array) -> Array:
     return lax.exp(x * _LN2) if jnp.iscomplexobj(x) else lax.pow(lax.full_like(x, 2), x)
 
 
-_EXP = elementwise(lax.exp, "Exp", TO_FLOAT, slope=lambda t, result: t * result, autocast="gpu_float32")
-_EXP2 = elementwise(_power_of_two, "Exp2", TO_FLOAT, slope=lambda t, result: t * result * _LN2)
-_EXPM1 = elementwise(lax.expm1, "Expm1", TO_FLOAT, slope=lambda t, result: t * (result + 1), autocast="gpu_float32")
+_EXP = elementwise(lax.exp, "Exp", TO_FLOAT, jvp=lambda t, result: t * result, autocast="gpu_float32")
+_EXP2 = elementwise(_power_of_two, "Exp2", TO_FLOAT, jvp=lambda t, result: t * result * _LN2)
+_EXPM1 = elementwise(lax.expm1, "Expm1", TO_FLOAT, jvp=lambda t, result: t * (result + 1), autocast="gpu_float32")
 _LOG = elementwise(lax.log, "Log", TO_FLOAT, autocast="gpu_float32")
 _LOG1P = elementwise(lax.log1p, "Log1PBackward0", TO_FLOAT, autocast="gpu_float32")
 _LOG2, _LOG10 = _in_base(2), _in_base(10)
-_SQRT = elementwise(lax.sqrt, "Sqrt", TO_FLOAT, slope=lambda t, result: t / (2 * result))
+_SQRT = elementwise(lax.sqrt, "Sqrt", TO_FLOAT, jvp=lambda t, result: t / (2 * result))
 _RSQRT = elementwise(
-    lax.rsqrt, "Rsqrt", TO_FLOAT, slope=lambda t, result: t * (-0.5 * result * result * result), autocast="gpu_float32"
+    lax.rsqrt, "Rsqrt", TO_FLOAT, jvp=lambda t, result: t * (-0.5 * result * result * result), autocast="gpu_float32"
 )
-_SIGMOID = elementwise(_logistic, "Sigmoid", TO_FLOAT, slope=lambda t, result: t * ((1 - result) * result))
+_SIGMOID = elementwise(_logistic, "Sigmoid", TO_FLOAT, jvp=lambda t, result: t * ((1 - result) * result))
 
 
 @op
@@ -134,12 +134,12 @@ def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return apply(_SIGMOID, input)
 
 
-def _logit_slope(tangent: Array, result: Array, x: Array, low: Array, outside: Array) -> Array:
+def _logit_jvp(tangent: Array, result: Array, x: Array, low: Array, outside: Array) -> Array:
     inside = (x >= low) & (x <= 1 - low)
     return tangent * lax.select(inside, 1 / (x * (1 - x)), outside)
 
 
-@with_slopes(_logit_slope)
+@with_jvps(_logit_jvp)
 def _log_odds(x: Array, low: Array, outside: Array) -> Array:
     clamped = lax.select(x < low, low, lax.select(x > 1 - low, 1 - low, x))
     x = lax.select(outside == 0, clamped, x)
@@ -155,7 +155,7 @@ def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None)
     return apply(_LOGIT, input, 0.0, math.nan) if eps is None or eps < 0 else apply(_LOGIT, input, eps, 0.0)
 
 
-@with_slopes(lambda t, result, x, y: t * _logistic(x - y), lambda t, result, x, y: t * _logistic(y - x))
+@with_jvps(lambda t, result, x, y: t * _logistic(x - y), lambda t, result, x, y: t * _logistic(y - x))
 def log_of_sum(x: Array, y: Array) -> Array:
     first = x.real > y.real
     high, low = lax.select(first, x, y), lax.select(first, y, x)
@@ -182,7 +182,7 @@ def logaddexp2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Te
 def _weighted_log(name: str, logarithm: Function, shift: int) -> Kernel:
     """Return the kernel for `x * logarithm(y)`, where the logarithm is that of `y + shift`."""
 
-    @with_slopes(
+    @with_jvps(
         lambda t, result, x, y: t * only_where(~((x == 0) & (y <= -shift)), logarithm(y)),
         lambda t, result, x, y: t * (x / (y + shift if shift else y)),
     )
@@ -231,7 +231,7 @@ def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return apply(_ldexp, as_operand(input), as_operand(other))
 
 
-@with_slopes(lambda tangent, result, x: tangent * jnp.ldexp(jnp.ones_like(x), -jnp.frexp(x)[1]))
+@with_jvps(lambda tangent, result, x: tangent * jnp.ldexp(jnp.ones_like(x), -jnp.frexp(x)[1]))
 def _mantissa(x: Array) -> Array:
     """Old versions of JAX give it no slope."""
     return jnp.frexp(x)[0]
@@ -263,7 +263,7 @@ def xlog1py(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | Non
 
 
 @pointwise("SpecialEntr", TO_FLOAT, accepts=dtypes.FLOATS)
-@with_slopes(lambda t, result, x: t * -(1 + lax.log(x)))
+@with_jvps(lambda t, result, x: t * -(1 + lax.log(x)))
 def _entropy(x: Array) -> Array:
     return lax.select(x < 0, lax.full_like(x, -math.inf), only_where(x != 0, -x * lax.log(x)))
 

@@ -23,10 +23,10 @@ from jtensor._core.kernels.kernel import (
     elementwise,
     only_where,
     pointwise,
-    with_slopes,
+    with_jvps,
 )
 from jtensor._core.tensor_impl import Tensor
-from jtensor._ops.nondifferentiable import with_no_slope
+from jtensor._ops.nondifferentiable import with_no_derivative
 from jtensor._types import dtypes
 
 __all__ = [
@@ -105,7 +105,7 @@ def _unit(x: Array) -> Array:
     return only_where(x != 0, lax.complex(x.real / size, x.imag / size))
 
 
-@with_slopes(lambda t, result, x: (t * jnp.conj(_unit(x))).real)
+@with_jvps(lambda t, result, x: (t * jnp.conj(_unit(x))).real)
 def magnitude(x: Array) -> Array:
     """Return the absolute value, whose slope at zero is zero."""
     if jnp.issubdtype(x.dtype, jnp.signedinteger):
@@ -168,11 +168,11 @@ def _heaviside(x: Array, at_zero: Array) -> Array:
 @op
 def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return 0 for negative elements, 1 for positive ones, and `values` for zeros."""
-    return with_no_slope(apply(_heaviside, as_operand(input), as_operand(values)), [input, values], "heaviside")
+    return with_no_derivative(apply(_heaviside, as_operand(input), as_operand(values)), [input, values], "heaviside")
 
 
 _NEXTAFTER = elementwise(
-    with_slopes(lambda t, result, x, y: only_where(x != y, t))(lambda x, y: lax.nextafter(x, y)),
+    with_jvps(lambda t, result, x, y: only_where(x != y, t))(lambda x, y: lax.nextafter(x, y)),
     "Nextafter",
     accepts=dtypes.FLOATS,
     widen=False,

@@ -10,7 +10,7 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_operand
-from jtensor._core.kernels.kernel import NOTHING, TO_FLOAT, Array, elementwise, only_where, with_slopes
+from jtensor._core.kernels.kernel import NOTHING, TO_FLOAT, Array, elementwise, only_where, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 
@@ -27,8 +27,8 @@ _SINH, _COSH, _ASIN, _ACOS = (
     elementwise(function, function.__name__.title(), TO_FLOAT, autocast="gpu_float32")
     for function in (lax.sinh, lax.cosh, lax.asin, lax.acos)
 )
-_TAN = elementwise(lax.tan, "Tan", TO_FLOAT, slope=lambda t, result: t * (1 + result * result), autocast="gpu_float32")
-_TANH = elementwise(lax.tanh, "Tanh", TO_FLOAT, slope=lambda t, result: t * (1 - result * result))
+_TAN = elementwise(lax.tan, "Tan", TO_FLOAT, jvp=lambda t, result: t * (1 + result * result), autocast="gpu_float32")
+_TANH = elementwise(lax.tanh, "Tanh", TO_FLOAT, jvp=lambda t, result: t * (1 - result * result))
 _DEG2RAD = elementwise(lambda x: x * (math.pi / 180), "Deg2Rad", TO_FLOAT, accepts=dtypes.FLOATS, saves=NOTHING)
 _RAD2DEG = elementwise(lambda x: x * (180 / math.pi), "Rad2Deg", TO_FLOAT, accepts=dtypes.FLOATS, saves=NOTHING)
 
@@ -139,7 +139,7 @@ def _over_squared_radius(numerator: Array, y: Array, x: Array) -> Array:
     return only_where(squared != 0, numerator / squared)
 
 
-@with_slopes(
+@with_jvps(
     lambda t, result, y, x: t * _over_squared_radius(x, y, x),
     lambda t, result, y, x: t * _over_squared_radius(-y, y, x),
 )
@@ -147,7 +147,7 @@ def direction(y: Array, x: Array) -> Array:
     return lax.atan2(y, x)
 
 
-@with_slopes(lambda t, result, x, y: t * (x / result), lambda t, result, x, y: t * (y / result))
+@with_jvps(lambda t, result, x, y: t * (x / result), lambda t, result, x, y: t * (y / result))
 def _radius(x: Array, y: Array) -> Array:
     return jnp.hypot(x, y)
 

@@ -14,13 +14,13 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import Array, Kernel, elementwise, with_slopes
+from jtensor._core.kernels.kernel import Array, Kernel, elementwise, with_jvps
 from jtensor._core.random.generator import Generator
 from jtensor._core.random.mt19937 import Mersenne
 from jtensor._core.storage.access import host_array
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.creation.factories import new_spec
-from jtensor._ops.nondifferentiable import with_zero_slope
+from jtensor._ops.nondifferentiable import with_zero_derivative
 from jtensor._ops.random import draws
 from jtensor._ops.shape.views import broadcast_tensors
 from jtensor._types import dtypes
@@ -73,7 +73,7 @@ _POISSON = draws.keyed(lambda key, shape, dtype, rate: jax.random.poisson(key, r
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Return a Poisson count for each rate."""
     require(input >= 0, lambda: RuntimeError("invalid Poisson rate, expected rate to be non-negative"))
-    return with_zero_slope(_each(_poisson, _POISSON, generator, input), [input], "PoissonBackward0")
+    return with_zero_derivative(_each(_poisson, _POISSON, generator, input), [input], "PoissonBackward0")
 
 
 def _binomial(uniform: Draw, normal: Draw, count: float, p: float) -> float:
@@ -129,11 +129,11 @@ def _gamma(uniform: Draw, normal: Draw, alpha: float) -> float:
                 return boost * d * v
 
 
-def _implicit_slope(tangent: Array, result: Array, alpha: Array, sample: Array) -> Any:
+def _implicit_jvp(tangent: Array, result: Array, alpha: Array, sample: Array) -> Any:
     return tangent * lax.random_gamma_grad(alpha, result)
 
 
-@with_slopes(_implicit_slope, None)
+@with_jvps(_implicit_jvp, None)
 def _reparameterised(alpha: Array, sample: Array) -> Array:
     return lax.max(sample, lax.full_like(sample, jnp.finfo(sample.dtype).tiny))
 

@@ -19,7 +19,7 @@ from jtensor._core.storage.access import host_array
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.creation.factories import DType, Layout, holding, leaf, like_spec, new_spec, required_size
 from jtensor._ops.methods.conversion import Format
-from jtensor._ops.nondifferentiable import with_zero_slope
+from jtensor._ops.nondifferentiable import with_zero_derivative
 from jtensor._ops.random import draws
 from jtensor._ops.sorting.search import searchsorted
 from jtensor._types import dtypes
@@ -306,7 +306,7 @@ def normal(
         require(std >= 0, lambda: RuntimeError("normal expects all elements of std >= 0.0"))
         values = draws.normal(spec, 0, 1, generator) * std.detach()
     values = values + (mean.detach() if isinstance(mean, Tensor) else mean)
-    return with_zero_slope(values.to(spec.dtype), tensors, "NormalBackward0")
+    return with_zero_derivative(values.to(spec.dtype), tensors, "NormalBackward0")
 
 
 def bernoulli_mask(shape: Shape, p: float, device: Any) -> Tensor:
@@ -332,7 +332,7 @@ def bernoulli(
 ) -> Tensor:
     """Return ones with the probabilities in `input`, or with probability `p`, and zeros otherwise."""
     spec = new_spec(input._spec.shape, None, None, like=input._spec)
-    return with_zero_slope(_trials(spec, input if p is None else p, generator), [input], "BernoulliBackward0")
+    return with_zero_derivative(_trials(spec, input if p is None else p, generator), [input], "BernoulliBackward0")
 
 
 @op

@@ -18,7 +18,7 @@ from jtensor._core.kernels.kernel import AS_GIVEN, Array, convert, divide, kerne
 from jtensor._core.storage.access import host_array
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.creation.factories import linspace
-from jtensor._ops.nondifferentiable import with_no_slope
+from jtensor._ops.nondifferentiable import with_no_derivative
 from jtensor._ops.sorting.search import insertion_points
 from jtensor._types import dtypes
 
@@ -57,7 +57,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if weights is not None and weights.shape != input.shape:
         raise RuntimeError("weights should be 1-d and have the same length as input")
     counts = apply(_bincount, input, weights, count=max(int(values.max()) + 1, operator.index(minlength)))
-    return with_no_slope(counts, [weights], "bincount")
+    return with_no_derivative(counts, [weights], "bincount")
 
 
 def _extent(values: Tensor) -> tuple[float, float]:
@@ -147,7 +147,9 @@ def histogramdd(
         _edges(points[:, axis], own, None if range is None else range[2 * axis : 2 * axis + 2])
         for axis, own in enumerate(each_bins)
     ]
-    counts = with_no_slope(apply(_histogram, points, weight, *edges, density=density), [input, weight], "histogram")
+    counts = with_no_derivative(
+        apply(_histogram, points, weight, *edges, density=density), [input, weight], "histogram"
+    )
     return _HISTOGRAMDD((counts, tuple(edges)))
 
 

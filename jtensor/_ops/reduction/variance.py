@@ -15,7 +15,7 @@ from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, as_number, reduced_axes
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import TO_FLOAT, Array, Kernel, convert, divide, kernel, only_where, with_slopes
+from jtensor._core.kernels.kernel import TO_FLOAT, Array, Kernel, convert, divide, kernel, only_where, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.reduction.sum_mean import mean
 from jtensor._types import dtypes, promotion
@@ -35,7 +35,7 @@ def _variance(x: Array, *, axes: Shape, keepdim: bool, correction: float) -> Arr
     return divide(total, lax.full_like(total, max(count - correction, 0)))
 
 
-@with_slopes(lambda t, result, x: only_where(result != 0, t) / lax.select(result != 0, 2 * result, result + 1))
+@with_jvps(lambda t, result, x: only_where(result != 0, t) / lax.select(result != 0, 2 * result, result + 1))
 def _root(x: Array) -> Array:
     return lax.sqrt(x)
 

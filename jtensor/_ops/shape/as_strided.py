@@ -8,7 +8,7 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.arguments import as_ints, as_size
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.views import storage_view
-from jtensor._core.storage.numpy_alias import home_of
+from jtensor._core.storage.numpy_alias import storage_spec_of
 from jtensor._core.tensor_impl import Tensor, alias
 from jtensor._types import dtypes, layout
 from jtensor._types.spec import Spec, strided_spec
@@ -25,10 +25,10 @@ def checked_layout(input: Tensor, size: Sequence[int], stride: Sequence[int], of
         raise RuntimeError(
             f"negative strides and offsets are not supported, got strides {list(strides)} and offset {offset}"
         )
-    home = home_of(input._storage)
+    storage_spec = storage_spec_of(input._storage)
     needed, available = (
         (offset + layout.span(shape, strides)) * input._spec.dtype.itemsize,
-        home.numel * home.dtype.itemsize,
+        storage_spec.numel * storage_spec.dtype.itemsize,
     )
     if 0 not in shape and needed > available:
         raise RuntimeError(

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jtensor._core.api.op import op
-from jtensor._core.autograd.graph import RuleEntry, entry_class
+from jtensor._core.autograd.graph import RuleGradFn, grad_fn_class
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch import views
 from jtensor._core.dispatch.arguments import as_ints, wrap_dim
-from jtensor._core.tensor_impl import Counter, Tensor
+from jtensor._core.tensor_impl import Tensor, VersionCounter
 from jtensor._engine import devices
 from jtensor._ops.shape.cat_stack import cat, stack
 from jtensor._ops.shape.views import Placed
@@ -96,7 +96,7 @@ def _pieces(
                 join([like.new_zeros(each.shape) if grad is None else grad for grad, each in zip(grads, specs)], axis)
             ]
 
-        entry = entry_class(RuleEntry, name)([edge_of(input)], specs, rule)
+        entry = grad_fn_class(RuleGradFn, name)([edge_of(input)], specs, rule)
         for index, piece in enumerate(pieces):
             piece._edge = (entry, index)
     return tuple(pieces)
@@ -268,7 +268,7 @@ def dsplit(input: Tensor, sections: Any = None, *, indices: Any = None) -> tuple
 
 def _unguarded(pieces: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     for piece in pieces:
-        piece._origin, piece._counter = None, Counter.starting_at(0)
+        piece._view_info, piece._counter = None, VersionCounter.starting_at(0)
     return pieces
 
 

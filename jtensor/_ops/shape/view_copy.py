@@ -8,7 +8,7 @@ from typing import Any
 from jtensor._core.api.op import op
 from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.arguments import Number, wrap_dim
-from jtensor._core.storage.numpy_alias import home_of
+from jtensor._core.storage.numpy_alias import storage_spec_of
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.shape import as_strided, slicing, views
 from jtensor._types import formats
@@ -107,8 +107,10 @@ def as_strided_scatter(
     input: Tensor, src: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """Return a copy with `src` in place of what `as_strided` would show."""
-    spec, home, name = input._spec, home_of(input._storage), "AsStridedScatterBackward0"
-    memory = input.as_strided((home.numel * home.dtype.itemsize // spec.dtype.itemsize,), (1,), 0).clone()
+    spec, storage_spec, name = input._spec, storage_spec_of(input._storage), "AsStridedScatterBackward0"
+    memory = input.as_strided(
+        (storage_spec.numel * storage_spec.dtype.itemsize // spec.dtype.itemsize,), (1,), 0
+    ).clone()
     _into(
         memory, memory.as_strided(size, stride, input._offset if storage_offset is None else storage_offset), src, name
     )

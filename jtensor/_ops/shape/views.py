@@ -56,7 +56,7 @@ def _with_shape(input: Tensor, target: Shape) -> Tensor:
     if spec.contiguous or layout.view_strides(spec.shape, spec.strides, target) is not None:
         return views.view(input, "ViewBackward0" if spec.contiguous else "ReshapeAliasBackward0", _reshaped, target)
     result = views.view(input.clone(memory_format=formats.contiguous_format), "UnsafeViewBackward0", _reshaped, target)
-    result._origin = None  # nothing else can reach the copy
+    result._view_info = None  # nothing else can reach the copy
     return result
 
 

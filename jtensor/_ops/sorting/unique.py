@@ -11,7 +11,7 @@ from jtensor._core.autograd.recording import laid_out
 from jtensor._core.dispatch.arguments import wrap_dim
 from jtensor._core.storage.access import from_host, host_array
 from jtensor._core.tensor_impl import Tensor
-from jtensor._ops.nondifferentiable import with_no_slope
+from jtensor._ops.nondifferentiable import with_no_derivative
 from jtensor._types import dtypes, layout
 
 __all__ = ["unique", "unique_consecutive"]
@@ -48,7 +48,7 @@ def _distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, 
     outermost_first = sorted(range(found.dim()), key=lambda each: each != axis)
     tensors = laid_out(found, layout.strides_in_order(found._spec.shape, outermost_first)), *rest
     name = "UniqueConsecutive" if not sort else "Unique2" if dim is None else "UniqueDim"
-    with_no_slope(tensors[0], [input], "unique", f"{name}Backward0")
+    with_no_derivative(tensors[0], [input], "unique", f"{name}Backward0")
     return tensors if len(tensors) > 1 else tensors[0]
 
 

@@ -16,7 +16,7 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import Array, Function, Kernel, only_where, with_slopes
+from jtensor._core.kernels.kernel import Array, Function, Kernel, only_where, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.pointwise.rounding import magnitude
 from jtensor._ops.pointwise.trigonometry import sine_ratio
@@ -29,17 +29,17 @@ _TERMS = range(14)  # of each series
 _NODES = 48  # enough for double precision from where the series end
 
 
-@with_slopes(lambda t, result, x: t * _first_i(x))
+@with_jvps(lambda t, result, x: t * _first_i(x))
 def _zeroth_i(x: Array) -> Array:
     return _unscaled(lax.bessel_i0e(x), x)
 
 
-def _first_i_slope(tangent: Array, result: Array, x: Array) -> Array:
+def _first_i_jvp(tangent: Array, result: Array, x: Array) -> Array:
     ratio = lax.select(x == 0, lax.full_like(x, 0.5), result / jnp.where(x == 0, 1, x))
     return tangent * (_zeroth_i(x) - ratio)
 
 
-@with_slopes(_first_i_slope)
+@with_jvps(_first_i_jvp)
 def _first_i(x: Array) -> Array:
     return _unscaled(lax.bessel_i1e(x), x)
 

@@ -10,7 +10,7 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import TO_FLOAT, Array, Function, Kernel, elementwise, with_slopes
+from jtensor._core.kernels.kernel import TO_FLOAT, Array, Function, Kernel, elementwise, with_jvps
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 
@@ -24,20 +24,20 @@ def on_reals(function: Function, name: str, **rules: Any) -> Kernel:
     return elementwise(function, name, TO_FLOAT, accepts=dtypes.FLOATS, **rules)
 
 
-@with_slopes(lambda t, result, x: t * (2 * x * result - 2 / _ROOT_PI))
+@with_jvps(lambda t, result, x: t * (2 * x * result - 2 / _ROOT_PI))
 def _scaled_erfc(x: Array) -> Array:
     # Further out, the two factors leave the floating-point range, and Laplace's continued fraction is short.
     fraction = functools.reduce(lambda tail, k: x + (k / 2) / tail, range(20, 0, -1), x)
     return lax.select(x < 5, lax.exp(x * x) * lax.erfc(x), 1 / (_ROOT_PI * fraction))
 
 
-@with_slopes(lambda t, result, x: t * (math.sqrt(2 / math.pi) / _scaled_erfc(-x * _ROOT_HALF)))
+@with_jvps(lambda t, result, x: t * (math.sqrt(2 / math.pi) / _scaled_erfc(-x * _ROOT_HALF)))
 def _log_normal_cdf(x: Array) -> Array:
     t = x * _ROOT_HALF
     return lax.select(x < -1, lax.log(_scaled_erfc(-t) / 2) - t * t, lax.log1p(-lax.erfc(t) / 2))
 
 
-@with_slopes(lambda t, result, p: t * (math.sqrt(2 * math.pi) * lax.exp(result * result / 2)))
+@with_jvps(lambda t, result, p: t * (math.sqrt(2 * math.pi) * lax.exp(result * result / 2)))
 def _normal_quantile(p: Array) -> Array:
     from jax.scipy import special  # slow to import
 

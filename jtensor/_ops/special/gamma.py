@@ -13,7 +13,7 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_operand
 from jtensor._core.kernels.bound_kernel import check_allocation
-from jtensor._core.kernels.kernel import Array, Function, Kernel, convert, elementwise, only_where, with_slopes
+from jtensor._core.kernels.kernel import Array, Function, Kernel, convert, elementwise, only_where, with_jvps
 from jtensor._core.kernels.result_layouts import contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.special.erf import on_reals
@@ -22,11 +22,11 @@ from jtensor._types import dtypes
 __all__ = ["digamma", "igamma", "igammac", "lgamma", "mvlgamma", "polygamma", "polygamma_method"]
 
 
-def _refuse_slope(*_: Array) -> Array:
+def _refuse_derivative(*_: Array) -> Array:
     raise NotImplementedError("the derivative of zeta in its first argument is not implemented")
 
 
-@with_slopes(_refuse_slope, lambda t, result, s, q: t * (-s * _hurwitz_zeta(s + 1, q)))
+@with_jvps(_refuse_derivative, lambda t, result, s, q: t * (-s * _hurwitz_zeta(s + 1, q)))
 def _hurwitz_zeta(s: Array, q: Array) -> Array:
     at_pole = (s == 1) | ((s > 1) & (q <= 0) & (q == lax.floor(q)))
     undefined = (s < 1) | ((q < 0) & (s != lax.floor(s)))
@@ -52,7 +52,7 @@ def _polygamma(x: Array, n: int) -> Array:
 _polygamma.defjvp(lambda n, operands, tangents: (_polygamma(*operands, n), tangents[0] * _polygamma(*operands, n + 1)))
 
 
-@with_slopes(lambda t, result, x: t * _polygamma(x, 0))
+@with_jvps(lambda t, result, x: t * _polygamma(x, 0))
 def _log_gamma(x: Array) -> Array:
     return lax.select(x == -math.inf, -x, lax.lgamma(x))
 

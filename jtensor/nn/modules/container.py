@@ -222,8 +222,8 @@ class _ParameterContainer(Module):
             return f"  ({name}): Object of type: {type(value).__name__}"
         role = "Parameter" if isinstance(value, Parameter) else "Tensor"
         size = "x".join(map(str, value.size()))
-        place = "" if value.device.type in ("cpu", "meta") else f" ({value.device})"
-        return f"  ({name}): {role} containing: [{self._describe_kind(value)} of size {size}{place}]"
+        device = "" if value.device.type in ("cpu", "meta") else f" ({value.device})"
+        return f"  ({name}): {role} containing: [{self._describe_kind(value)} of size {size}{device}]"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"{type(self).__name__} should not be called.")

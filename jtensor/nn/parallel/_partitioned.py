@@ -127,17 +127,17 @@ def run_partitioned(module: Module, shares: Sequence[Arguments], places: Sequenc
         nonlocal result
         inputs = tuple(x if real.requires_grad else x.detach() for x, real in zip(inputs, mapped + buffers))
         stream.seed, remaining = inputs[len(columns)], iter(inputs)
-        twins = dict(zip(map(id, buffers), inputs[len(mapped) :]))
-        before = {key: read(each) for key, each in twins.items()}
+        duplicates = dict(zip(map(id, buffers), inputs[len(mapped) :]))
+        before = {key: read(each) for key, each in duplicates.items()}
         args, kwargs = pytree.map_leaves(lambda leaf: next(remaining) if isinstance(leaf, Tensor) else leaf, shares[0])
         with set_grad_enabled(grad_enabled), jtensor.cuda.device(home):
-            result = replica_of(module, lambda each: twins.get(id(each), each))(*args, **kwargs)
+            result = replica_of(module, lambda each: duplicates.get(id(each), each))(*args, **kwargs)
         outputs = [each for each in pytree.leaves(result) if isinstance(each, Tensor)]
         if has_hooks_behind([edge for edge in map(edge_of, outputs) if edge]):
             raise NotImplementedError("a partitioned program cannot call hooks")
         tracked.extend(each.requires_grad for each in outputs)
-        written.extend(each for each in buffers if read(twins[id(each)]) is not before[id(each)])
-        return outputs + [twins[id(each)] for each in written] + local.state.scope.checks
+        written.extend(each for each in buffers if read(duplicates[id(each)]) is not before[id(each)])
+        return outputs + [duplicates[id(each)] for each in written] + local.state.scope.checks
 
     specs = [each._spec.with_layout(each._spec.shape[1:], each._spec.strides[1:]) for each in mapped]
     try:

@@ -9,7 +9,7 @@ from typing import Any
 import jtensor
 from jtensor._core.api import pytree
 from jtensor._tensor import Tensor
-from jtensor._types.device import device
+from jtensor._types.device import device as Device
 from jtensor.nn.modules.module import Module
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -23,21 +23,21 @@ def replica_of(module: Module, substitute: Callable[[Tensor], Tensor]) -> Module
     for each in module.modules():
         state = vars(copies[id(each)])
         state.update(vars(each))
-        for table, twins in (("_modules", copies), ("_parameters", tensors), ("_buffers", tensors)):
-            state[table] = {name: twins.get(id(member)) for name, member in state[table].items()}
+        for table, duplicates in (("_modules", copies), ("_parameters", tensors), ("_buffers", tensors)):
+            state[table] = {name: duplicates.get(id(member)) for name, member in state[table].items()}
     return copies[id(module)]
 
 
-def _moved(place: device, leaf: Any) -> Any:
-    return leaf.to(place) if isinstance(leaf, Tensor) else leaf
+def _moved(device: Device, leaf: Any) -> Any:
+    return leaf.to(device) if isinstance(leaf, Tensor) else leaf
 
 
-def run_replicas(module: Module, shares: Sequence[Arguments], places: Sequence[device]) -> list[Any]:
+def run_replicas(module: Module, shares: Sequence[Arguments], places: Sequence[Device]) -> list[Any]:
     """Return the module's result for each share. The first copy holds the module's own tensors."""
-    moves = [functools.partial(_moved, place) for place in places[: len(shares)]]
+    moves = [functools.partial(_moved, device) for device in places[: len(shares)]]
     replicas = [replica_of(module, move) for move in moves]  # before the first copy updates its buffers
     results = []
-    for replica, place, (args, kwargs) in zip(replicas, places, map(pytree.map_leaves, moves, shares)):
-        with jtensor.cuda.device(place):
+    for replica, device, (args, kwargs) in zip(replicas, places, map(pytree.map_leaves, moves, shares)):
+        with jtensor.cuda.device(device):
             results.append(replica(*args, **kwargs))
     return results

@@ -11,7 +11,8 @@ from jtensor._engine import devices
 from jtensor._engine.state import local
 from jtensor._ops.shape.cat_stack import cat
 from jtensor._tensor import Tensor
-from jtensor._types.device import CPU, device
+from jtensor._types.device import CPU
+from jtensor._types.device import device as Device
 from jtensor.nn.modules import _hooks
 from jtensor.nn.modules.module import Module
 from jtensor.nn.parallel._partitioned import run_partitioned
@@ -24,8 +25,8 @@ def _index_of(name: Any) -> int:
     return -1 if index is None else index
 
 
-def _cuda(index: int) -> device:
-    return devices.resolve(device("cuda", index))
+def _cuda(index: int) -> Device:
+    return devices.resolve(Device("cuda", index))
 
 
 def _shares(arguments: Arguments, count: int, dim: int) -> list[Arguments]:
@@ -42,7 +43,7 @@ def _shares(arguments: Arguments, count: int, dim: int) -> list[Arguments]:
     ]
 
 
-def _joined(results: Sequence[Any], place: device, dim: int) -> Any:
+def _joined(results: Sequence[Any], device: Device, dim: int) -> Any:
     def join(*parts: Any) -> Tensor | None:
         if parts[0] is None:
             return None
@@ -50,12 +51,12 @@ def _joined(results: Sequence[Any], place: device, dim: int) -> Any:
             raise TypeError(f"DataParallel gathers tensors, and containers of them, not {type(parts[0]).__name__}")
         if not parts[0].ndim:
             warnings.warn("DataParallel gathered scalars, so it returns a vector of one for each device", stacklevel=2)
-        return cat([(each if each.ndim else each[None]).to(place) for each in parts], dim)
+        return cat([(each if each.ndim else each[None]).to(device) for each in parts], dim)
 
     return pytree.map_leaves(join, *results)
 
 
-def _suits_partitioning(module: Module, shares: Sequence[Arguments], places: Sequence[device]) -> bool:
+def _suits_partitioning(module: Module, shares: Sequence[Arguments], places: Sequence[Device]) -> bool:
     """One program needs equal shares, and hooks expect to be called with each share's real tensors."""
     shapes = [[each.shape for each in pytree.leaves(share) if isinstance(each, Tensor)] for share in shares]
     tables = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")

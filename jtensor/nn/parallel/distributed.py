@@ -132,8 +132,8 @@ class DistributedDataParallel(Module):
         if is_grad_enabled():
             self._averages, self._is_queued = self.require_backward_grad_sync, False
         if self.device_ids:
-            place = jtensor.device(self.device.type, self.device_ids[0])
-            inputs, kwargs = pytree.map_leaves(lambda x: x.to(place) if isinstance(x, Tensor) else x, (inputs, kwargs))
+            device = jtensor.device(self.device.type, self.device_ids[0])
+            inputs, kwargs = pytree.map_leaves(lambda x: x.to(device) if isinstance(x, Tensor) else x, (inputs, kwargs))
         return self.module(*inputs, **kwargs)
 
     @contextlib.contextmanager

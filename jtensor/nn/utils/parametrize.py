@@ -143,9 +143,9 @@ def _refuse_pickling(module: Module) -> NoReturn:
 
 
 def _copy_attributes(module: Module, memo: dict[int, Any]) -> Module:
-    twin = memo[id(module)] = object.__new__(type(module))
-    vars(twin).update(copy.deepcopy(vars(module), memo))
-    return twin
+    duplicate = memo[id(module)] = object.__new__(type(module))
+    vars(duplicate).update(copy.deepcopy(vars(module), memo))
+    return duplicate
 
 
 def _set_class(module: Module, plain_class: type[Module]) -> None:

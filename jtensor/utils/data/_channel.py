@@ -16,8 +16,8 @@ import numpy as np
 
 from jtensor import Tensor
 from jtensor._core.storage import shared_segment
-from jtensor._core.storage.numpy_alias import home_of
-from jtensor._core.tensor_impl import Counter, Storage, alias
+from jtensor._core.storage.numpy_alias import storage_spec_of
+from jtensor._core.tensor_impl import Storage, VersionCounter, alias
 from jtensor._engine import forking
 from jtensor._engine.program import ALIGNMENT, aligned_empty
 from jtensor._ops.methods.storages import StorageView, TypedStorage, storage_of_array
@@ -41,9 +41,9 @@ def _rebuild_view(cls: type[StorageView], storage: Storage, dtype: dtypes.dtype)
 def _trimmed(tensor: Tensor) -> Tensor:
     """Return an equal tensor on a storage of its own."""
     copy = tensor.detach().clone()
-    twin = alias(copy._storage, copy._spec, 0, Counter.starting_at(0), type(tensor))
-    vars(twin).update(vars(tensor))
-    return twin.requires_grad_(tensor.requires_grad)
+    duplicate = alias(copy._storage, copy._spec, 0, VersionCounter.starting_at(0), type(tensor))
+    vars(duplicate).update(vars(tensor))
+    return duplicate.requires_grad_(tensor.requires_grad)
 
 
 class _Pickler(pickle.Pickler):
@@ -51,13 +51,13 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Tensor):
-            spec, home = value._spec, home_of(value._storage)
+            spec, storage_spec = value._spec, storage_spec_of(value._storage)
             if spec.device is not CPU and spec.device is not META:
                 forking.require_xla(spec.device)
             if value._edge is not None and not value.is_leaf:
                 raise pickle.PicklingError("a tensor's autograd history cannot leave its process")
             # A sample is often a view of the whole dataset.
-            if 2 * spec.numel * spec.dtype.itemsize < home.numel * home.dtype.itemsize:
+            if 2 * spec.numel * spec.dtype.itemsize < storage_spec.numel * storage_spec.dtype.itemsize:
                 return _trimmed(value).__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         elif isinstance(value, StorageView):
             return (
@@ -66,7 +66,7 @@ class _Pickler(pickle.Pickler):
                 else value.__reduce__()
             )
         elif type(value) is Storage:
-            dtype = home_of(value).dtype
+            dtype = storage_spec_of(value).dtype
             return _rebuild_storage, (TypedStorage._on(value, dtype)._bytes(), dtype)
         return NotImplemented
 
@@ -92,9 +92,9 @@ def _padded(parts: Parts) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _socket_of(connection: Any) -> Iterator[socket.socket]:
-    with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as twin:
-        twin.setblocking(True)  # `socket.setdefaulttimeout` would otherwise change the connection too
-        yield twin
+    with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as duplicate:
+        duplicate.setblocking(True)  # `socket.setdefaulttimeout` would otherwise change the connection too
+        yield duplicate
 
 
 def _stored(parts: Parts, cleanup: contextlib.ExitStack) -> int | None:
