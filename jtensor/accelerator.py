@@ -9,7 +9,7 @@ from jtensor import cuda as _cuda
 from jtensor._devices import memory as _memory
 from jtensor._devices import of_type as _of_type
 from jtensor._engine import devices as _devices
-from jtensor._engine import scheduler as _scheduler
+from jtensor._engine import transfers as _transfers
 from jtensor._types.device import device as _device
 
 
@@ -53,7 +53,7 @@ def device_index(device: int | None, /) -> _contextlib.AbstractContextManager[No
 
 def synchronize(device: Any = None, /) -> None:
     """Wait until an accelerator has done all its work."""
-    _scheduler.synchronize(_place(device))
+    _transfers.synchronize(_place(device))
 
 
 def memory_allocated(device_index: Any = None, /) -> int:

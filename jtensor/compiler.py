@@ -5,9 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from jtensor.nn.modules._compiled import OptimizedModule
-from jtensor.nn.modules.module import Module
-
 __all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
 
 
@@ -25,6 +22,9 @@ def compile(
 
     The other options steer PyTorch's compiler, and change no result.
     """
+    from jtensor.nn.modules._compiled import OptimizedModule  # here, so that importing jtensor does not import `nn`
+    from jtensor.nn.modules.module import Module
+
     if model is None:
         return functools.partial(compile, disable=disable)
     is_plain_module = isinstance(model, Module) and not isinstance(model, OptimizedModule)

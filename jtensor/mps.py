@@ -10,7 +10,7 @@ from jtensor._devices import memory as _memory
 from jtensor._devices import of_type as _of_type
 from jtensor._devices import streams as _streams
 from jtensor._engine import devices as _devices
-from jtensor._engine import scheduler as _scheduler
+from jtensor._engine import transfers as _transfers
 from jtensor._tensor import Tensor
 
 
@@ -32,7 +32,7 @@ def is_available() -> bool:
 
 def synchronize() -> None:
     """Wait until the GPU has done all its work."""
-    _scheduler.synchronize(_of_type("mps"))
+    _transfers.synchronize(_of_type("mps"))
 
 
 def manual_seed(seed: int) -> None:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from jtensor._core.api import intercepting, torch_function
+from jtensor._core.api import torch_function
 from jtensor._tensor import Tensor, get_default_nowrap_functions
 
 __all__ = [
@@ -77,12 +77,13 @@ class TorchFunctionMode:
         raise NotImplementedError
 
     def __enter__(self) -> Self:
-        intercepting.start()
+        torch_function.entered_modes.append(self)
         torch_function.switches.modes.append(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
         torch_function.switches.modes.pop()
+        torch_function.entered_modes.pop()
 
 
 class BaseTorchFunctionMode(TorchFunctionMode):

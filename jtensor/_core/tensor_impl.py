@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jtensor._core.thread_state import local
 from jtensor._engine.node import Node
-from jtensor._engine.state import local
 from jtensor._types.spec import Spec
 
 if TYPE_CHECKING:
@@ -14,8 +14,11 @@ if TYPE_CHECKING:
 
 __all__ = ["VersionCounter", "ViewInfo", "Storage", "Tensor", "TensorBase", "alias", "storage_epoch", "results", "wrap"]
 
-# A view's base, the version at which the view's tape edge was made, and why writes through it are refused, if they are.
-ViewInfo = tuple["Tensor", int, str | None]
+
+class ViewInfo(NamedTuple):
+    base: Tensor
+    version: int  # the base's, when the view's edge was made
+    restriction: str | None  # why writes through the view are refused, if they are
 
 
 class VersionCounter:
@@ -39,7 +42,7 @@ class Storage(VersionCounter):
     """
 
     __slots__ = ("__weakref__", "epoch", "inference", "node", "shared", "spec")
-    epoch: int  # tells staged code whether the storage was made inside it
+    epoch: int  # `storage_epoch` when it was made, which tells staged code whether that was inside it
     inference: bool  # whether it was made in inference mode
     node: Node
     spec: Spec
@@ -52,7 +55,7 @@ class TensorBase:
     _spec: Spec
     _offset: int
     _counter: VersionCounter
-    _edge: Edge | None  # its place on the tape; a view's may be stale, so read it through `edge_of`
+    _edge: Edge | None  # where its gradient goes; a view's may be stale, so read it through `edge_of`
     _view_info: ViewInfo | None
     _grad: Tensor | None
     _accumulator: AccumulateGrad  # unset until the tensor first becomes a leaf that requires grad

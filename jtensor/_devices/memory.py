@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtensor._engine import devices, scheduler
+from jtensor._engine import devices, transfers
 from jtensor._types.device import device as Device
 
 _seen: dict[Device, int] = {}  # the most that was found in use since the last reset
@@ -10,7 +10,7 @@ _peak_at_reset: dict[Device, int] = {}
 
 
 def _statistics(device: Device) -> dict[str, int]:
-    scheduler.synchronize(device)
+    transfers.synchronize(device)
     found = devices.jax_device(device).memory_stats()
     found = found or {"bytes_in_use": sum(array.nbytes for array in devices.live_arrays(device))}
     _seen[device] = max(_seen.get(device, 0), found["bytes_in_use"])

@@ -6,7 +6,7 @@ import time
 from typing import Any, Self
 
 from jtensor._devices import of_type
-from jtensor._engine import scheduler
+from jtensor._engine import transfers
 
 
 class Event:
@@ -19,7 +19,7 @@ class Event:
         self._seconds: float | None = None
 
     def record(self, stream: Stream | None = None) -> None:
-        scheduler.synchronize(of_type(self._device_type, stream and stream.device))
+        transfers.synchronize(of_type(self._device_type, stream and stream.device))
         self._seconds = time.perf_counter()
 
     def elapsed_time(self, end_event: Event) -> float:
@@ -47,7 +47,7 @@ class Stream:
         self.device, self.priority = of_type("cuda", device), priority
 
     def synchronize(self) -> None:
-        scheduler.synchronize(self.device)
+        transfers.synchronize(self.device)
 
     def query(self) -> bool:
         self.synchronize()

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 WORK_BUDGET = 1e8  # element operations
 NODE_BUDGET = 600
 FUSED_RUN = 12  # elementwise ops that fit a budget however large they are, since fused they are one pass
-BYTE_BUDGET = 2**28  # of data made on the host since the last cut
+BYTE_BUDGET = 2**28  # of data made on the host since the last flush
 FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one element operation
 
 HOST_CALL = 1_000  # one NumPy call
@@ -23,7 +23,7 @@ PROGRAM_BUFFER = 4_000  # one argument or result of a program
 COMPILE_BASE = 40e6
 COMPILE_PRIMITIVE = 2e6
 LOOP_PRIMITIVES = 20  # a loop takes as long to compile as this many primitives
-CUT = 1_000_000  # what cutting a program in two is taken to lose
+SPLIT = 1_000_000  # what splitting a program in two is taken to lose
 LARGE_PRODUCT = 1e9  # flops
 TINY = 7_500  # up to here, computing an op costs no more than recording it and finding its program
 
@@ -79,7 +79,7 @@ class Cost:
         return self.calls * HOST_CALL + self.host_elements * HOST_ELEMENT
 
     def prefers_host(self) -> bool:
-        return self.xla_delay > CUT + 2 * self.host_time()
+        return self.xla_delay > SPLIT + 2 * self.host_time()
 
     def is_tiny(self) -> bool:
         return self.host_time() + self.flops / FLOPS_PER_ELEMENT <= TINY

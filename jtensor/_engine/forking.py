@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 import jax
 
 from jtensor._engine import compat
-from jtensor._engine.state import ThreadState, local
 from jtensor._types.device import CPU
 from jtensor._types.device import device as Device
 
@@ -111,9 +110,6 @@ def _after_in_child() -> None:
     if compat.backends_started():
         process.has_xla = process.compiles = False
         compat.abandon_backends()
-        # The parent's pending work may be an accelerator's. What the child reads of it is computed then.
-        state, fresh = local.state, ThreadState()
-        state.pending, state.load, state.checks = fresh.pending, fresh.load, fresh.checks
 
 
 at_fork(before=_before, after_in_parent=_tracing_gate.release, after_in_child=_after_in_child)

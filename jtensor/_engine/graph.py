@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 import operator
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from jtensor._engine import cost
-from jtensor._engine.node import UNREFERENCED, ArrayType, GetOutput, Node, Step
+from jtensor._engine import cost, ownership
+from jtensor._engine.node import ArrayType, GetOutput, Node, Step
 
 if TYPE_CHECKING:
     from jtensor._engine.program import Program
@@ -29,7 +28,7 @@ class Graph:
         slot_of = {label: slot for slot, label in enumerate(dict.fromkeys(wiring))}
         sources = (slot_of[label] for label in wiring[len(steps) :])
         self.sources = [tuple(itertools.islice(sources, 1 if type(s) is GetOutput else len(s.inputs))) for s in steps]
-        self.own_references = [UNREFERENCED] * len(slot_of)
+        self.own_references = [ownership.ONLY_LISTED] * len(slot_of)
         for slot in itertools.chain.from_iterable(self.sources):
             self.own_references[slot] += 1
         self.devices = list(dict.fromkeys(step.device for step in steps))
@@ -37,7 +36,7 @@ class Graph:
 
     def plan(self, nodes: list[Node]) -> Plan:
         """Return the plan for whichever of `nodes` something outside the graph still refers to."""
-        held = tuple(map(operator.gt, map(sys.getrefcount, nodes), self.own_references))
+        held = ownership.held_elsewhere(nodes, self.own_references)
         plan = self._plans.get(held)
         if plan is None:
             plan = Plan(self, held)
@@ -74,20 +73,20 @@ class Plan:
 
     def _donations(self, unreachable: set[int]) -> dict[int, int]:
         """Map each output that is a later version of an unreachable leaf to that leaf, whose buffer it can take."""
-        ancestor: dict[int, Any] = {slot: slot for slot in unreachable}
+        ancestor: dict[int, int | list[int | None] | None] = {slot: slot for slot in unreachable}
         for slot in self.order:
             step, sources = self.steps[slot], self.sources[slot]
             if isinstance(step, GetOutput):
                 earlier = ancestor.get(sources[0])
                 ancestor[slot] = earlier[step.index] if isinstance(earlier, list) else None
                 continue
-            offered = [(each, ancestor.get(source)) for each, source in zip(step.inputs, sources)]
+            offered = [(each, _single(ancestor.get(source))) for each, source in zip(step.inputs, sources)]
             if isinstance(step.outputs, ArrayType):
                 ancestor[slot] = next((leaf for each, leaf in offered if each == step.outputs and leaf), None)
             else:
                 aligned = itertools.zip_longest(step.outputs, offered, fillvalue=(None, None))
                 ancestor[slot] = [leaf if each == output else None for output, (each, leaf) in aligned]
-        takers = {ancestor[slot]: slot for slot in self.outputs if isinstance(ancestor[slot], int)}
+        takers = {leaf: slot for slot in self.outputs if (leaf := _single(ancestor[slot])) is not None}
         return {output: leaf for leaf, output in takers.items()}
 
     def _runs_to_pay(self) -> float:
@@ -103,7 +102,11 @@ class Plan:
         return cost.runs_before_compiling(cost.compile_time(costs) / saving) if saving > 0 else float("inf")
 
 
-_graphs: dict[tuple[Any, ...], Graph] = {}
+def _single(leaves: int | list[int | None] | None) -> int | None:
+    return leaves if isinstance(leaves, int) else None
+
+
+_graphs: dict[tuple[tuple[Step, ...], tuple[int, ...]], Graph] = {}
 _uses = itertools.count(1)
 
 

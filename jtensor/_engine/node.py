@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import operator
-import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import jax
 import numpy as np
 
 from jtensor._engine.cost import Cost
@@ -15,6 +15,14 @@ from jtensor._types.device import CPU, META, device
 
 HOST_TYPES = frozenset({np.ndarray, np.longlong, np.ulonglong, *(each._numpy.type for each in dtypes.ALL)})
 
+Scalar: TypeAlias = bool | int | float | complex
+HostArray: TypeAlias = Any  # a NumPy array or scalar, of `HOST_TYPES`; checkers know no one type with both's methods
+Buffer: TypeAlias = np.ndarray | np.generic | jax.Array  # on an accelerator, always a JAX array
+
+
+class OpenScope(Protocol):
+    is_open: bool
+
 
 class ArrayType(NamedTuple):
     shape: tuple[int, ...]
@@ -22,7 +30,7 @@ class ArrayType(NamedTuple):
 
 
 class Step:
-    """One op at one signature.
+    """One op, for inputs of fixed shapes and dtypes.
 
     `function` is pure JAX, and takes the input arrays and then the scalars as 0-d arrays. `host` does the same on
     NumPy, with the scalars as Python numbers. A step with several outputs gives a tuple for its `getters` to split.
@@ -55,7 +63,7 @@ class Step:
         self.prefers_host = self.host is not None and cost.prefers_host()
         self.host_in_place: Callable[..., Any] | None = None  # like `host`, but overwrites its first input
         self.cpu_inputs: tuple[int, ...] = ()  # the inputs that come from the CPU to a step on an accelerator
-        self.programs: dict[bool, Any] = {}  # this step compiled alone, without and with donation
+        self.programs: dict[bool, jax.stages.Compiled] = {}  # this step compiled alone, without and with donation
         several = isinstance(outputs, list)
         self.getters = tuple(GetOutput(index, each, device) for index, each in enumerate(outputs)) if several else None  # type: ignore[arg-type]
 
@@ -72,17 +80,17 @@ class GetOutput(Step):
 
 
 class Node:
-    """A value that never changes. `value` is None until it is computed; then `inputs` is dropped.
+    """An array whose elements never change. `ownership` says what may happen to the memory that holds them.
 
-    A value on the CPU is a NumPy array or scalar, or a JAX array.
+    A pending node has a step, inputs and scalars, and the `value` None. Computing it drops the inputs.
     """
 
-    __slots__ = ("inputs", "pin", "scalars", "step", "value")
-    value: Any
+    __slots__ = ("inputs", "pinned", "scalars", "step", "value")
+    value: Any  # a `Buffer`, or a tuple of them for a step with several outputs; else None, `Traced` or `META`
     step: Step
     inputs: Sequence[Node]
-    scalars: Sequence[Any]
-    pin: Any  # a second reference to `value`, which keeps it from being donated or overwritten
+    scalars: Sequence[Scalar]
+    pinned: Buffer
 
 
 class Traced:
@@ -90,7 +98,7 @@ class Traced:
 
     __slots__ = ("scope", "slot")
 
-    def __init__(self, scope: Any, slot: int) -> None:
+    def __init__(self, scope: OpenScope, slot: int) -> None:
         self.scope, self.slot = scope, slot
 
     def unreadable(self) -> RuntimeError:
@@ -102,69 +110,20 @@ class Traced:
             "cannot be used on them; where() and masked_fill() can"
         )
 
-    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
+    def __array__(self, *args: object, **kwargs: object) -> np.ndarray:
         raise self.unreadable()
 
 
-def constant_node(value: Any) -> Node:
+def constant_node(value: Buffer | Traced | device | None) -> Node:
+    """Return a node that needs no computing."""
     node = Node()
     node.value = value
     return node
 
 
-def placeholder() -> Node:
+def meta_node() -> Node:
     """Return the node of a tensor on the meta device."""
     return constant_node(META)
 
 
-# What `map(sys.getrefcount, a_list)` gives for an object that only the list holds.
-UNREFERENCED = next(map(sys.getrefcount, [object()]))
-
-
 value_of = operator.attrgetter("value")
-
-
-def _count_node(holder: Any) -> int:
-    return sys.getrefcount(holder.node)
-
-
-def _count_value(node: Node) -> int:
-    return sys.getrefcount(node.value)
-
-
-def _count_owner(view: np.ndarray) -> int:
-    return sys.getrefcount(view.base)
-
-
-def _count_base(node: Node) -> int:
-    return sys.getrefcount(node.inputs[0])
-
-
-# Interpreters differ in the references that a call borrows, so the count for one owner is measured.
-_ONE_OWNER = _count_value(constant_node(object()))
-
-
-def own_values(nodes: Sequence[Node]) -> bool:
-    """Return whether nothing but each node refers to its array."""
-    return {UNREFERENCED}.issuperset(map(sys.getrefcount, map(value_of, nodes)))
-
-
-def owns_host_buffer(node: Node) -> bool:
-    """Return whether `node` holds NumPy memory that nothing else can see."""
-    if type(node.value) is not np.ndarray or _count_value(node) != _ONE_OWNER or not node.value.flags.writeable:
-        return False
-    return node.value.base is None or alone_on_memory(node.value)
-
-
-def alone_on_memory(view: np.ndarray) -> bool:
-    """Return whether a view's memory has no other user. NumPy points every view at the array that owns the memory."""
-    return type(view.base) is np.ndarray and view.base.flags.owndata and _count_owner(view) == _ONE_OWNER
-
-
-def owns_node(holder: Any) -> bool:
-    """Return whether nothing but `holder.node` refers to that node."""
-    return _count_node(holder) == _ONE_OWNER
-
-
-def owns_first_input(node: Node) -> bool:
-    return _count_base(node) == _ONE_OWNER

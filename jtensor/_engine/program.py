@@ -14,9 +14,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jtensor._engine import compat, cost, devices, forking
+from jtensor._engine import compat, cost, devices, forking, ownership
 from jtensor._engine.graph import Plan
-from jtensor._engine.node import HOST_TYPES, GetOutput, Node, Step, own_values, value_of
+from jtensor._engine.node import HOST_TYPES, Buffer, GetOutput, Node, Step, value_of
 from jtensor._engine.scalars import Packing
 from jtensor._engine.state import counters, quiet
 from jtensor._engine.tracing import jaxpr_of
@@ -29,6 +29,8 @@ from jtensor._types.device import device as Device
 
 ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and copies any other
 WORTH_ALIGNING = 2**15  # bytes
+
+Output = jax.Array | tuple[jax.Array, ...]
 
 log = logging.getLogger("jtensor.compile")
 
@@ -50,10 +52,10 @@ class _Body:
         # Layers repeat, and going through a jaxpr is quicker than tracing.
         self._jaxpr_of = functools.cache(lambda step: jaxpr_of(step.function, step.inputs, step.scalar_types))
 
-    def add(self, step: Step, *arguments: Any) -> list[Any]:
+    def add(self, step: Step, *arguments: jax.Array) -> list[Any]:
         return self._passes.evaluate(self._jaxpr_of(step), *arguments)
 
-    def output(self, step: Step, results: list[Any]) -> Any:
+    def output(self, step: Step, results: list[Any]) -> Output:
         finish = self._passes.finish
         return finish(results[0]) if step.getters is None else tuple(map(finish, results))
 
@@ -69,13 +71,18 @@ def _align(node: Node) -> None:
     if value.ctypes.data % ALIGNMENT or not value.flags.c_contiguous:
         moved = aligned_empty(value.shape, value.dtype)
         moved[...] = value
-        node.value = moved
+        ownership.replace_buffer(node, moved)
 
 
 def _compile(
-    function: Callable[..., Any], arguments: list[Any], device: Device, donated: int, what: str, steps: Sequence[Step]
-) -> Any:
-    """Compile `function` for `place`; its first `donated` arguments give up their buffers."""
+    function: Callable[..., list[Output]],
+    arguments: list[Buffer],
+    device: Device,
+    donated: int,
+    what: str,
+    steps: Sequence[Step],
+) -> jax.stages.Compiled:
+    """Compile `function` for `device`; its first `donated` arguments give up their buffers."""
     sharding = devices.sharding(device)
     types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
     start = time.perf_counter()
@@ -96,7 +103,7 @@ def _compile(
     return executable
 
 
-def _execute(executable: Any, arguments: list[Any], device: Device, nodes: Sequence[Node]) -> None:
+def _execute(executable: jax.stages.Compiled, arguments: list[Buffer], device: Device, nodes: Sequence[Node]) -> None:
     """Run a program and give `nodes` its results."""
     forking.require_xla(device)
     try:
@@ -121,9 +128,9 @@ class OutOfMemoryError(RuntimeError):
     __module__ = "jtensor"
 
 
-def _donatable(node: Node, keep: bool) -> Any:
+def _donatable(node: Node, keep: bool) -> Buffer:
     """Return the node's array, or a copy of it if the original must survive."""
-    if type(node.value) in HOST_TYPES or (not keep and own_values([node])):
+    if type(node.value) in HOST_TYPES or (not keep and ownership.may_donate([node])):
         return node.value
     forking.require_xla()
     with compat.enable_x64(), jax.ensure_compile_time_eval():
@@ -156,12 +163,12 @@ class Program:
             [plan.steps[slot] for slot in plan.order],
         )
 
-    def _function(self, plan: Plan) -> Callable[..., Any]:
+    def _function(self, plan: Plan) -> Callable[..., list[Output]]:
         leaves = self._donated + self._kept
 
-        def program(*arguments: Any) -> list[Any]:
+        def program(*arguments: jax.Array) -> list[Output]:
             body = _Body(self._device)
-            # Each step's results. A leaf has several if some were picked out of it earlier.
+            # Each step's results. A leaf has several if some were taken out of it earlier.
             values = {slot: jax.tree.leaves(value) for slot, value in zip(leaves, arguments)}
             scalars = self._packing.unpack(arguments[len(leaves) :])
             for slot in plan.order:
@@ -175,7 +182,7 @@ class Program:
 
         return program
 
-    def _kept_arguments(self, nodes: list[Node]) -> list[Any]:
+    def _kept_arguments(self, nodes: list[Node]) -> list[Buffer]:
         at = nodes.__getitem__
         arguments = list(map(value_of, map(at, self._kept)))
         for position, dtype in self._cpu_inputs:
@@ -192,7 +199,7 @@ class Program:
                 _align(nodes[slot])
         # A program that cannot get its memory fails on its first run, so that run gives up copies.
         donors = list(map(nodes.__getitem__, self._donated))
-        if self._has_run and own_values(donors):
+        if self._has_run and ownership.may_donate(donors):
             arguments = list(map(value_of, donors))
         else:
             arguments = [_donatable(each, not self._has_run) for each in donors]
@@ -214,7 +221,7 @@ def run_alone(node: Node, donate: bool) -> None:
     arguments += [quiet().run(np.array, number, dtype) for number, dtype in zip(node.scalars, step.scalar_types)]
     if donate not in step.programs:
 
-        def alone(*arguments: Any) -> list[Any]:
+        def alone(*arguments: jax.Array) -> list[Output]:
             body = _Body(step.device)
             return [body.output(step, body.add(step, *arguments))]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from jtensor._engine.graph import Plan
 from jtensor._engine.node import Node
@@ -53,9 +53,9 @@ class Packing:
         """Return whether the numbers that share a place are still equal."""
         return all(packs[number][sources].tobytes() == packs[number].tobytes() for number, sources in self._shared)
 
-    def unpack(self, packs: Sequence[Any]) -> Iterator[Any]:
+    def unpack(self, packs: Sequence[Array]) -> Iterator[Array]:
         """Return the traced numbers, in the order of the plan's steps."""
-        found: dict[int, Any] = {}
+        found: dict[int, Array] = {}
         for pack, sources, (_, own) in zip(packs, self._sources, self._packs):
             read = {index: lax.index_in_dim(pack, index, keepdims=False) for index in set(sources.tolist())}
             found.update(zip(own, map(read.__getitem__, sources.tolist())))

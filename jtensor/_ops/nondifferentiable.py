@@ -8,7 +8,7 @@ from typing import NoReturn
 from jtensor._core.autograd.graph import Grads
 from jtensor._core.autograd.recording import edge_of, rule_edge
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._ops.creation.factories import filled
 from jtensor._types import dtypes
 

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
-from jtensor._core.api import intercepting, torch_function
+from jtensor._core.api import torch_function
 from jtensor._core.autograd.graph import GradFn
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch.views import detached, view
@@ -47,8 +47,6 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if torch_function.overrides(cls):
-            intercepting.start()
         if getattr(cls, "__torch_dispatch__", None) is not None:
             # Every op reads its operands' storage, so this one place stops them all and slows no other class.
             type.__setattr__(cls, "_storage", property(_refuse_dispatch, vars(TensorBase)["_storage"].__set__))
@@ -200,7 +198,7 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
 
     @property
     def _base(self) -> Tensor | None:
-        return None if self._view_info is None else self._view_info[0]
+        return None if self._view_info is None else self._view_info.base
 
     def _is_view(self) -> builtins.bool:
         return self._view_info is not None
@@ -227,4 +225,5 @@ def get_default_nowrap_functions() -> set[Callable[..., Any]]:
 
 
 results.tensor_class = Tensor
+torch_function.PLAIN_TYPES.add(Tensor)
 let_subclasses_override(Tensor)

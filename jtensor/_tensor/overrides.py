@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from typing import Any
 
 import numpy as np
 
-from jtensor._core.api.intercepting import Policy, copy_of, overridable, reported_as
-from jtensor._core.api.torch_function import DisableTorchFunctionSubclass, Function, dispatch, overrides
+from jtensor._core.api.torch_function import (
+    PLAIN_TYPES,
+    DisableTorchFunctionSubclass,
+    Function,
+    Policy,
+    dispatch,
+    entered_modes,
+    in_mode,
+    overridable,
+    overriders,
+    overrides,
+    report,
+)
 from jtensor._generated.methods import Methods
 from jtensor._ops.methods import operators
 
@@ -23,37 +35,51 @@ _METHOD_OF_OPERATOR = {
 _OPERANDS = (Methods, int, float, complex, np.number, np.bool_)
 
 
-def _as_operator(method: Function) -> Policy:
-    def policy(plain: Function, asked: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _as_operator(cls: type, name: str) -> Policy:
+    def policy(public: Function, plain: Function, asked: list[Any], args: tuple[Any, ...], kwargs: Any) -> Any:
         if all(isinstance(each, _OPERANDS) or overrides(type(each)) for each in args):
             try:
-                return dispatch(method, asked, args, kwargs)
+                return dispatch(vars(cls)[_METHOD_OF_OPERATOR.get(name[2:-2], name)], asked, args, kwargs)
             except TypeError:
                 return NotImplemented  # the other operand gets its turn
         if isinstance(args[-1], np.ndarray):  # which only the operator takes
-            return dispatch(plain, asked, args, kwargs)
+            return dispatch(public, asked, args, kwargs)
         with DisableTorchFunctionSubclass():
             return plain(*args, **kwargs)
 
     return policy
 
 
-def _through_unbind(plain: Function, asked: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _through_unbind(public: Function, plain: Function, asked: list[Any], args: tuple[Any, ...], kwargs: Any) -> Any:
     return iter(args[0].unbind(0)) if args[0].dim() else plain(*args)
 
 
-def let_subclasses_override(cls: Any) -> None:
+def _overridable_property(plain: property) -> property:
+    """Those who override are told of the property's `__get__` or `__set__`."""
+    get: Any = plain.fget
+
+    @functools.wraps(get)
+    def getter(self: Any) -> Any:
+        if (entered_modes or type(self) not in PLAIN_TYPES) and ((asked := overriders([self])) or in_mode()):
+            return dispatch(public.__get__, asked, (self,), {})
+        return get(self)
+
+    def set_policy(_: Function, __: Function, asked: list[Any], args: tuple[Any, ...], kwargs: Any) -> Any:
+        return dispatch(public.__set__, asked, args, kwargs)
+
+    public = property(getter, plain.fset and overridable(plain.fset, set_policy), plain.fdel)
+    return public
+
+
+def let_subclasses_override(cls: type) -> None:
     """Give the class methods of its own, since `Tensor.add` must not be `torch.add`, and make them overridable."""
-    methods = {name: copy_of(each) for name, each in vars(Methods).items() if isinstance(each, types.FunctionType)}
-    for name, method in methods.items():
-        method.__module__, method.__name__, method.__qualname__ = cls.__module__, name, f"{cls.__name__}.{name}"
-        setattr(cls, name, method)
-        if name in operators.__all__ and name != "__contains__":
-            overridable(method, _as_operator(methods[_METHOD_OF_OPERATOR.get(name[2:-2], name)]))
-        else:
-            overridable(method, _through_unbind if name == "__iter__" else None)
-    for each in vars(cls).values():
+    for name, each in list(vars(cls).items()):
         if isinstance(each, property):
-            for accessor, func in ((each.fget, each.__get__), (each.fset, each.__set__)):
-                if accessor is not None:
-                    overridable(accessor, reported_as(func))
+            setattr(cls, name, _overridable_property(each))
+    for name, each in vars(Methods).items():
+        if isinstance(each, types.FunctionType):
+            is_operator = name in operators.__all__ and name != "__contains__"
+            policy = _as_operator(cls, name) if is_operator else _through_unbind if name == "__iter__" else report
+            method = overridable(each, policy)
+            method.__module__, method.__name__, method.__qualname__ = cls.__module__, name, f"{cls.__name__}.{name}"
+            setattr(cls, name, method)

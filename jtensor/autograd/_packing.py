@@ -11,10 +11,9 @@ from jtensor._core.autograd import recording
 from jtensor._core.autograd.grad_mode import no_grad
 from jtensor._core.autograd.graph import Grads, grad_fn_class
 from jtensor._core.autograd.recording import KernelGradFn
-from jtensor._core.autograd.saved_tensor import AllRecomputed, Saved, save
+from jtensor._core.autograd.saved_tensor import AllRecomputed, SavedTensor, save
 from jtensor._core.kernels.kernel import INPUTS, OPERANDS, RESULT
-from jtensor._core.tensor_impl import alias
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._tensor import Tensor
 
 
@@ -69,7 +68,7 @@ class Packed:
             raise TypeError(f"an unpack_hook must return a Tensor, not {type(tensor).__name__}")
         return tensor
 
-    def saved(self) -> Saved:
+    def saved(self) -> SavedTensor:
         tensor, spec = self.unpacked(), self.spec
         if (tensor.shape, tensor.dtype, tensor.device) != (spec.shape, spec.dtype, spec.device):
             raise RuntimeError(
@@ -117,7 +116,7 @@ def _pack_saved(grad_fn: KernelGradFn, tensors: Sequence[Tensor], results: Seque
         return
     if _entered.hooks[-1]._packs_everything:
         try:
-            saved[:] = [Packed(alias(*each[:4])) for each in saved]
+            saved[:] = [Packed(each.tensor()) for each in saved]
         except AllRecomputed as stop:
             stop.results = results
             raise

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from jtensor._core.api.intercepting import overridable
+from jtensor._core.api.torch_function import overridable
 from jtensor._core.autograd.engine import run_backward
 from jtensor._core.autograd.recording import edge_of
 from jtensor._ops.methods.autograd import as_tuple, backward_from, roots_and_seeds
@@ -15,6 +15,7 @@ from jtensor._tensor import Tensor
 Tensors = Tensor | Sequence[Tensor]
 
 
+@overridable
 def backward(
     tensors: Tensors,
     grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
@@ -26,6 +27,7 @@ def backward(
     backward_from(tensors, grad_tensors, retain_graph, create_graph, inputs)
 
 
+@overridable
 def grad(
     outputs: Tensors,
     inputs: Any,
@@ -65,7 +67,3 @@ def grad(
                 "Set allow_unused=True if this is the desired behavior."
             )
     return tuple(found)
-
-
-overridable(backward)
-overridable(grad)

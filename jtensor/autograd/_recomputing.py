@@ -9,9 +9,8 @@ from typing import Any
 
 from jtensor._core.autograd.engine import call_after_backward, in_backward
 from jtensor._core.autograd.recording import edge_of
-from jtensor._core.autograd.saved_tensor import AllRecomputed, Saved, save
-from jtensor._core.tensor_impl import alias
-from jtensor._engine.state import local
+from jtensor._core.autograd.saved_tensor import AllRecomputed, SavedTensor, check_unchanged, save
+from jtensor._core.thread_state import local
 from jtensor._tensor import Tensor
 from jtensor._types.spec import Spec
 from jtensor.autograd._packing import Packed, is_packing, saved_tensors_hooks
@@ -31,7 +30,7 @@ class _Slot:
     __slots__ = ("__weakref__", "saved", "spec")
 
     def __init__(self, tensor: Tensor) -> None:
-        self.saved: Saved | None = save(tensor)
+        self.saved: SavedTensor | None = save(tensor)
         self.spec = tensor._spec
 
 
@@ -39,16 +38,10 @@ class _Hooks(saved_tensors_hooks):
     _packs_everything = True
 
 
-def _unchanged(saved: Saved | None) -> Tensor:
+def _unchanged(saved: SavedTensor | None) -> Tensor:
     assert saved is not None
-    storage, spec, offset, counter, version = saved
-    if counter.version != version:
-        raise RuntimeError(
-            "one of the variables needed for gradient computation has been modified by an inplace operation: "
-            f"[torch.{spec.dtype._label}Tensor {list(spec.shape)}], which a checkpointed function needs, is at version "
-            f"{counter.version}; expected version {version} instead"
-        )
-    return alias(storage, spec, offset, counter)
+    check_unchanged(saved, "a checkpointed function")
+    return saved.tensor()
 
 
 def _described(spec: Spec) -> str:
@@ -108,7 +101,7 @@ class Segment:
             _unchanged(each)
         state, count = local.state, 0
 
-        def refill(tensor: Tensor) -> Saved:
+        def refill(tensor: Tensor) -> SavedTensor:
             nonlocal count
             count += 1
             if count <= len(self._slots) and (slot := self._slots[count - 1]()) is not None:

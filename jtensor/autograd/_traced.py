@@ -21,7 +21,7 @@ def _staged_backward(grad_fn: GradFn, outputs: Sequence[Tensor], inputs: dict[in
     def backward(*cotangents: Tensor) -> list[Tensor]:
         grads: list[Tensor | None] = [None] * len(grad_fn._specs)
         for output, cotangent in zip(outputs, cotangents):
-            grads[output._edge[1]] = cotangent  # type: ignore[index]
+            grads[output._edge.output_nr] = cotangent  # type: ignore[union-attr]
         found = grad_fn._propagate(grads, True)
         return [zeros_like(each) if (grad := found[position]) is None else grad for position, each in inputs.items()]
 
@@ -53,7 +53,7 @@ def _attach(recording: Recording | Exception, count: int, inputs: int, own: Sequ
 
 @enable_grad()
 def give_backward_to_jax(grad_fn: GradFn, results: Sequence[Any], args: Sequence[Any]) -> None:
-    outputs = [each for each in results if isinstance(each, Tensor) and each._edge and each._edge[0] is grad_fn]
+    outputs = [each for each in results if isinstance(each, Tensor) and each._edge and each._edge.grad_fn is grad_fn]
     inputs = {position: args[position] for position, edge in enumerate(grad_fn._edges) if edge is not None}
     if not outputs:
         return
@@ -62,8 +62,8 @@ def give_backward_to_jax(grad_fn: GradFn, results: Sequence[Any], args: Sequence
         recording, captured, scalars, _ = _staged_backward(grad_fn, outputs, inputs)
     except Exception as error:  # it matters only if JAX does differentiate
         recording, captured, scalars = error, [], []
-    own = tuple(each._edge[1] if each._edge and each._edge[0] is grad_fn else None for each in captured)
-    places = {each._edge[1]: index for index, each in enumerate(outputs) if each._edge}
+    own = tuple(each._edge.output_nr if each._edge and each._edge.grad_fn is grad_fn else None for each in captured)
+    places = {each._edge.output_nr: index for index, each in enumerate(outputs) if each._edge}
     layout = len(outputs), len(inputs), tuple(map(places.get, own))  # type: ignore[arg-type]
     tensors = [*(each.detach() for each in outputs), *inputs.values(), *captured]
     types = recording.scalar_types() if scalars else ()

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, NamedTuple
 from jtensor._core.autograd.grad_mode import no_grad
 from jtensor._core.autograd.graph import Edge, GradFn, Grads
 from jtensor._core.autograd.recording import edge_of
-from jtensor._core.autograd.saved_tensor import Saved, check_unchanged, freed_error, restored, save
+from jtensor._core.autograd.saved_tensor import SavedTensor, check_unchanged, freed_error, restored, save
 from jtensor._core.dispatch import views
 from jtensor._core.dispatch.staging import is_traced
 from jtensor._core.dispatch.write import note_overwritten
-from jtensor._engine.state import local
+from jtensor._core.tensor_impl import ViewInfo
+from jtensor._core.thread_state import local
 from jtensor._ops.creation.factories import filled
 from jtensor._ops.methods.autograd import sum_to_spec
 from jtensor._tensor import Tensor
@@ -51,7 +52,7 @@ class FunctionCtx(GradFn):
         self.__is_tensor: list[bool] = []
         self.__to_save: tuple[Tensor | None, ...] = ()
         # An int in place of an edge is one of this entry's own results: the edge itself would be a cycle.
-        self.__saved: list[tuple[Saved | Packed | _Input, Edge | int | None] | None] | None = []
+        self.__saved: list[tuple[SavedTensor | Packed | _Input, Edge | int | None] | None] | None = []
         self.__dirty: tuple[Tensor, ...] = ()
         self.__constant: tuple[Tensor, ...] = ()
         self.__materialize = True
@@ -89,13 +90,13 @@ class FunctionCtx(GradFn):
     def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
         return tuple(edge for edge, spec in zip(super().next_functions, self.__inputs) if spec is not None)
 
-    def _restored(self, saved: Saved | Packed | _Input, edge: Edge | int | None) -> Tensor:
+    def _restored(self, saved: SavedTensor | Packed | _Input, edge: Edge | int | None) -> Tensor:
         if isinstance(saved, _Input):
-            check_unchanged((*save(saved.tensor)[:4], saved.version), self)
+            check_unchanged(save(saved.tensor)._replace(version=saved.version), self.name())
             return saved.tensor
         if isinstance(saved, Packed):
             saved = save(saved.unpacked())
-        return restored(saved, self, (self, edge) if isinstance(edge, int) else edge)
+        return restored(saved, self, Edge(self, edge) if isinstance(edge, int) else edge)
 
     def _adopt(self, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Put the results of `forward` on the tape."""
@@ -119,17 +120,19 @@ class FunctionCtx(GradFn):
         if output._spec.dtype not in dtypes.INEXACT or _among(output, self.__constant):
             return output if output._edge is None else output.detach()
         if _among(output, self.__dirty):
-            note_overwritten(output, (self, index))
+            note_overwritten(output, Edge(self, index))
             return output
         # A result that is returned twice stays one tensor, whose gradient all goes to its last place.
-        has_own_history = output._edge is not None and output._edge[0] is not self and output._view_info is None
+        has_own_history = output._edge is not None and output._edge.grad_fn is not self and output._view_info is None
         if _among(output, args) or has_own_history:
             output = views.bare_view(output, output._spec, output._offset)
         if output._view_info is not None:
-            base = output._view_info[0]
+            base = output._view_info.base
             shares_an_input = any(isinstance(each, Tensor) and each._storage is base._storage for each in args)
-            output._view_info = (base, output._counter.version, views.FROM_CUSTOM_FUNCTION) if shares_an_input else None
-        output._edge = (self, index)
+            output._view_info = (
+                ViewInfo(base, output._counter.version, views.FROM_CUSTOM_FUNCTION) if shares_an_input else None
+            )
+        output._edge = Edge(self, index)
         return output
 
     def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
@@ -173,7 +176,7 @@ def _among(tensor: Tensor, others: tuple[Any, ...]) -> bool:
     return any(tensor is each for each in others)
 
 
-def _kept(tensor: Tensor, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> Saved | Packed | _Input:
+def _kept(tensor: Tensor, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> SavedTensor | Packed | _Input:
     if is_packing():
         return Packed(tensor)
     is_input = _among(tensor, args) and not _among(tensor, outputs)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from jtensor._engine import devices, scheduler
+from jtensor._engine import devices, transfers
 from jtensor._types.device import CPU
 
 __all__ = ["EventList", "FunctionEvent", "profile", "record_function"]
@@ -72,10 +72,10 @@ class EventList(list[FunctionEvent]):
 
 def _now() -> float:
     """Read the clock once all work so far is done, so that work is charged to the region that recorded it."""
-    scheduler.synchronize(CPU)
+    transfers.synchronize(CPU)
     for kind in ("cuda", "mps"):
         for own in devices.jax_devices(kind):
-            scheduler.synchronize(devices.device_of(own))
+            transfers.synchronize(devices.device_of(own))
     return time.perf_counter() * 1e6
 
 

@@ -11,7 +11,7 @@ from jtensor._devices import memory as _memory
 from jtensor._devices import of_type as _of_type
 from jtensor._devices.streams import Event, Stream
 from jtensor._engine import devices as _devices
-from jtensor._engine import scheduler as _scheduler
+from jtensor._engine import transfers as _transfers
 from jtensor._engine.program import OutOfMemoryError
 from jtensor._ops.creation.legacy import tensor_type as _tensor_type
 from jtensor._types import dtypes as _dtypes
@@ -92,7 +92,7 @@ def device(device: Any) -> Iterator[None]:
 
 def synchronize(device: Any = None) -> None:
     """Wait until the device has done all its work."""
-    _scheduler.synchronize(_of_type("cuda", device))
+    _transfers.synchronize(_of_type("cuda", device))
 
 
 def get_device_name(device: Any = None) -> str:

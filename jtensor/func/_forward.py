@@ -11,8 +11,7 @@ import jax.numpy as jnp
 
 from jtensor._core.api import pytree
 from jtensor._core.dispatch.jax_call import call_pure
-from jtensor._core.dispatch.staging import Recording, stage_with_checks
-from jtensor._engine.state import local
+from jtensor._core.dispatch.staging import Recording, current_scope, stage_with_checks
 from jtensor._tensor import Tensor
 from jtensor.func._reverse import as_users_see, split_aux, tensors_of
 
@@ -40,7 +39,7 @@ def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool =
         returned[:] = split_aux(func(*pytree.with_leaves(primals, varied)), has_aux)
         if strict and not all(each.requires_grad for each in tensors_of(returned[0], "outputs")):
             raise RuntimeError("jvp(f, primals, tangents, strict=True): The output of f is independent of the inputs.")
-        if any(map(local.state.scope.passed_no_grad, tensors_of(returned[0], "outputs"))):
+        if any(map(current_scope().passed_no_grad, tensors_of(returned[0], "outputs"))):
             raise NotImplementedError(
                 "forward mode cannot pass through no_grad; leave it out to keep the tangent, or detach() what enters it"
             )

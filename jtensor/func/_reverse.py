@@ -57,11 +57,11 @@ def _reaches_outside(tensors: Sequence[Tensor]) -> bool:
     stack = list(map(edge_of, tensors))
     while stack:
         edge = stack.pop()
-        if edge is not None and edge[0] not in seen:
-            if not edge[0]._edges and edge[0] not in _own_leaves:
+        if edge is not None and edge.grad_fn not in seen:
+            if not edge.grad_fn._edges and edge.grad_fn not in _own_leaves:
                 return True
-            seen.add(edge[0])
-            stack += edge[0]._edges
+            seen.add(edge.grad_fn)
+            stack += edge.grad_fn._edges
     return False
 
 
@@ -80,7 +80,9 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
         ]
         result, aux = split_aux(func(*pytree.with_leaves(primals, inputs)), has_aux)
     outputs = tensors_of(result, "outputs")
-    _own_leaves.update(each._edge[0] for each in inputs if each._edge and type(each._edge[0]) is AccumulateGrad)
+    _own_leaves.update(
+        each._edge.grad_fn for each in inputs if each._edge and type(each._edge.grad_fn) is AccumulateGrad
+    )
     nested = outer and _reaches_outside([each for each in pytree.leaves((result, aux)) if isinstance(each, Tensor)])
 
     def pull_back(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import jtensor
 from jtensor import Tensor
-from jtensor._core.api.torch_function import no_override
+from jtensor._core.api.torch_function import PLAIN_TYPES, no_override
 from jtensor._tensor.pickling import python_state
 from jtensor._types.naming import NamedAsInPyTorch
 from jtensor._utils import _rebuild_parameter, _rebuild_parameter_with_state
@@ -46,6 +46,9 @@ class Parameter(Tensor, metaclass=_ParameterType):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+PLAIN_TYPES.add(Parameter)
 
 
 class _BufferType(type(Tensor)):  # type: ignore[misc]

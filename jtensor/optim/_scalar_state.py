@@ -14,7 +14,7 @@ from jtensor._core.dispatch.write import write
 from jtensor._core.storage.access import from_host, host_array
 from jtensor._core.tensor_impl import Tensor
 from jtensor._engine.node import constant_node
-from jtensor._engine.scheduler import upload
+from jtensor._engine.transfers import upload
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 from jtensor._types.spec import contiguous_spec

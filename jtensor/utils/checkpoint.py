@@ -14,7 +14,7 @@ from jtensor._core.autograd.graph import AccumulateGrad, Edge, GradFn, Grads, ne
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.autograd.saved_tensor import check_unchanged, save
 from jtensor._core.random.generator import default_for
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._tensor import Tensor
 from jtensor._types.device import CPU
 from jtensor.autograd._recomputing import CheckpointError, Segment
@@ -34,7 +34,7 @@ def _tracked_run(run: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Edge]]
     result = run()
 
     def is_new(edge: Edge | None) -> bool:
-        return edge is not None and edge[0]._sequence > start and type(edge[0]) is not AccumulateGrad
+        return edge is not None and edge.grad_fn._sequence > start and type(edge.grad_fn) is not AccumulateGrad
 
     outputs = list({id(each): each for each in _tensors_in(result) if is_new(edge_of(each))}.values())
     stack, seen = [each._edge for each in outputs], set()
@@ -43,14 +43,14 @@ def _tracked_run(run: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Edge]]
         edge = stack.pop()
         if edge is not None and not is_new(edge):
             boundary[edge] = None
-        elif edge is not None and edge[0] not in seen:
-            seen.add(edge[0])
-            stack += edge[0]._edges
+        elif edge is not None and edge.grad_fn not in seen:
+            seen.add(edge.grad_fn)
+            stack += edge.grad_fn._edges
     return result, outputs, list(boundary)
 
 
 def _specs_at(edges: Sequence[Edge | None]) -> list[Any]:
-    return [edge and [spec.shape for spec in edge[0]._specs] for edge in edges]
+    return [edge and [spec.shape for spec in edge.grad_fn._specs] for edge in edges]
 
 
 class CheckpointBackward(GradFn):
@@ -62,7 +62,7 @@ class CheckpointBackward(GradFn):
 
     def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
         for each in self._inputs:
-            check_unchanged(each, self)
+            check_unchanged(each, self.name())
         with enable_grad():
             _, outputs, boundary = _tracked_run(self._run)
         if [each._spec for each in outputs] != self._specs or _specs_at(boundary) != _specs_at(self._edges):
@@ -137,7 +137,7 @@ def checkpoint(
     result, outputs, boundary = _tracked_run(lambda: call(first, args))
     grad_fn = CheckpointBackward(boundary, outputs, functools.partial(again, *args), inputs)
     for index, output in enumerate(outputs):
-        output._edge = (grad_fn, index)
+        output._edge = Edge(grad_fn, index)
         if output._view_info is not None and not any(output._storage is each._storage for each in inputs):
             output._view_info = None  # its base would keep the first run's tape alive
     return result

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
-import traceback
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any, cast
 
-from jtensor._core.api import intercepting, pytree, torch_function
+from jtensor._core.api import pytree
+from jtensor._core.api.torch_function import (
+    AFunction,
+    Function,
+    Policy,
+    are_plain,
+    entered_modes,
+    in_mode,
+    overriders,
+    remakers,
+    report,
+)
 from jtensor._core.dispatch.autocast import autocast_suspended
 from jtensor._core.dispatch.write import check_overlap, write_out
 from jtensor._core.tensor_impl import Tensor
-
-AFunction = TypeVar("AFunction", bound=Callable[..., Any])
 
 # PyTorch's built-in functions also take NumPy's names for these arguments.
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
@@ -24,57 +31,61 @@ _NOTE = "in the call "
 def op(function: AFunction, casts_out: bool = True, out_sets_dtype: bool = False) -> AFunction:
     """Give an op its `out=` form, if its signature spells one, NumPy's keyword names, and errors that name the call.
 
-    The function itself never sees `out`.
+    The function itself never sees `out`. `__torch_function__` can take over its calls.
     """
     parameters = inspect.signature(function).parameters
     renamed = {other: own for other, own in _NUMPY_NAMES.items() if own in parameters and other not in parameters}
     takes_out = "out" in parameters
     out_sets_dtype |= "dtype" in parameters and "requires_grad" in parameters  # as in every factory
 
-    @functools.wraps(function)
-    def public(*args: Any, **kwargs: Any) -> Any:
-        try:
-            if not kwargs:
-                return function(*args)
-            for name in renamed.keys() & kwargs.keys():
-                kwargs[renamed[name]] = kwargs.pop(name)
-            if not takes_out or "out" not in kwargs:
-                return function(*args, **kwargs)
-            out, options = kwargs["out"], {name: value for name, value in kwargs.items() if name != "out"}
-            if out is None:
-                return function(*args, **options)
-            if isinstance(out, Tensor):
-                check_overlap(out, args)
-                if out_sets_dtype and kwargs.get("dtype") is None:
-                    options["dtype"] = out.dtype
-                if "device" in parameters and kwargs.get("device") is None:
-                    options["device"] = out.device
-            with autocast_suspended():
-                result = function(*args, **options)
-            if not casts_out:
-                _require_same_dtypes(result, out)
-            return write_out(result, out)
-        except MemoryError as error:  # from NumPy; PyTorch's allocator raises RuntimeError
-            raise RuntimeError(f"{function.__name__}(): can't allocate memory. {error}") from error
-        except Exception as error:
-            given = [*args, *kwargs.values()]
-            asked = torch_function.overriders(given) and _is_outermost_op() and intercepting.starts_for(given)
-            if not asked:
-                if isinstance(error, AttributeError) and any(
-                    error.obj is each for each in given if not isinstance(each, Tensor)
-                ):
-                    kind = type(error.obj).__name__
-                    raise TypeError(f"{function.__name__}(): expected a Tensor, not {kind}") from None
-                _note_call(error, function.__name__, args, kwargs)
+    def with_keywords(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for name in renamed.keys() & kwargs.keys():
+            kwargs[renamed[name]] = kwargs.pop(name)
+        if not takes_out or "out" not in kwargs:
+            return function(*args, **kwargs)
+        out, options = kwargs["out"], {name: value for name, value in kwargs.items() if name != "out"}
+        if out is None:
+            return function(*args, **options)
+        if isinstance(out, Tensor):
+            check_overlap(out, args)
+            if out_sets_dtype and kwargs.get("dtype") is None:
+                options["dtype"] = out.dtype
+            if "device" in parameters and kwargs.get("device") is None:
+                options["device"] = out.device
+        with autocast_suspended():
+            result = function(*args, **options)
+        if not casts_out:
+            _require_same_dtypes(result, out)
+        return write_out(result, out)
+
+    def with_policy(policy: Policy | None) -> Function:
+        @functools.wraps(function)
+        def public(*args: Any, **kwargs: Any) -> Any:
+            if policy and (kwargs or entered_modes or not are_plain(map(type, args))):
+                asked = overriders((*args, *kwargs.values()))
+                if asked or in_mode():
+                    return policy(public, plain, asked, args, kwargs)
+            try:
+                return with_keywords(args, kwargs) if kwargs else function(*args)
+            except Exception as error:
+                _explain(error, function.__name__, args, kwargs)
                 raise
-        return torch_function.dispatch(public, asked, args, kwargs)
 
-    return cast(AFunction, public)
+        remakers[public] = with_policy
+        return public
+
+    plain = with_policy(None)
+    return cast(AFunction, with_policy(report))
 
 
-def _is_outermost_op() -> bool:
-    caller = sys._getframe(1)
-    return all(frame.f_code is not caller.f_code for frame, _ in traceback.walk_stack(caller.f_back))
+def _explain(error: Exception, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Raise PyTorch's kind of error in place of this one, or else add a note to it that names the call."""
+    if isinstance(error, MemoryError):  # from NumPy
+        raise RuntimeError(f"{name}(): can't allocate memory. {error}") from error
+    others = (each for each in (*args, *kwargs.values()) if not isinstance(each, Tensor))
+    if isinstance(error, AttributeError) and any(error.obj is each for each in others):
+        raise TypeError(f"{name}(): expected a Tensor, not {type(error.obj).__name__}") from None
+    _note_call(error, name, args, kwargs)
 
 
 def op_with_exact_out(function: AFunction) -> AFunction:

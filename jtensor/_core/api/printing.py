@@ -131,7 +131,9 @@ def _suffixes(tensor: Tensor) -> list[str]:
         return [*suffixes, "grad_fn=<Invalid>"]
     if edge is not None:
         suffixes.append(
-            "requires_grad=True" if isinstance(edge[0], AccumulateGrad) else f"grad_fn=<{type(edge[0]).__name__}>"
+            "requires_grad=True"
+            if isinstance(edge.grad_fn, AccumulateGrad)
+            else f"grad_fn=<{type(edge.grad_fn).__name__}>"
         )
     return suffixes
 

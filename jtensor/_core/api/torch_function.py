@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from jtensor._core.tensor_impl import Tensor, results
+from jtensor._types.device import device
+from jtensor._types.dtypes import dtype
+from jtensor._types.size import Size
 
 Function = Callable[..., Any]
+AFunction = TypeVar("AFunction", bound=Function)
+
+# Every public function tests these two first, and looks no further unless a mode is on or an argument is unusual.
+entered_modes: list[object] = []  # by any thread
+PLAIN_TYPES: set[type] = {int, float, bool, complex, str, slice, type(None), type(...), device, dtype, Size}
+are_plain = PLAIN_TYPES.issuperset  # Tensor and Parameter add themselves
 
 
 class _Switches(threading.local):
@@ -50,18 +60,15 @@ def overrides(kind: type) -> bool:
     return kind is not results.tensor_class and getattr(kind, "__torch_function__", no_override) is not no_override
 
 
-_NEVER_OVERRIDE = frozenset({int, float, bool, str, slice, type(None), type(...)})
-
-
 def overriders(arguments: Iterable[Any]) -> list[Any]:
     """Return one argument of each overriding class, from left to right, but a subclass before its parent."""
     found: list[Any] = []
     for argument in arguments:
-        if type(argument) is results.tensor_class or type(argument) in _NEVER_OVERRIDE:
+        if type(argument) in PLAIN_TYPES:
             continue
         for each in (argument, *argument) if isinstance(argument, (tuple, list)) else (argument,):
             kind = type(each)
-            if kind not in _NEVER_OVERRIDE and overrides(kind) and kind not in map(type, found):
+            if kind not in PLAIN_TYPES and overrides(kind) and kind not in map(type, found):
                 parents = (place for place, other in enumerate(found) if issubclass(kind, type(other)))
                 found.insert(next(parents, len(found)), each)
     return found if found and switches.classes and switches.anything else []
@@ -100,3 +107,47 @@ def as_class(result: Any, cls: type) -> Any:
         if any(new is not old for new, old in zip(items, result)):
             return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
     return result
+
+
+# Takes the public function, the same without the check for overrides, the arguments that override, and the call's.
+Policy = Callable[[Function, Function, list[Any], tuple[Any, ...], dict[str, Any]], Any]
+
+
+def report(public: Function, plain: Function, asked: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The usual policy: those who override are told which function was called."""
+    return dispatch(public, asked, args, kwargs)
+
+
+def for_modes_only(
+    public: Function, plain: Function, asked: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """The policy of a function that takes a subclass for a plain tensor."""
+    if in_mode():
+        return dispatch(public, (), args, kwargs)
+    with DisableTorchFunctionSubclass():
+        return plain(*args, **kwargs)
+
+
+# Ops and operators check for overrides themselves, which saves a frame. For each, this has the function that makes it
+# again under another policy, or with no check for None.
+remakers: dict[Function, Callable[[Policy | None], Any]] = {}
+
+
+def overridable(function: AFunction, policy: Policy = report) -> AFunction:
+    """Return a new function that lets `__torch_function__` take over its calls."""
+    if function in remakers:
+        return remakers[function](policy)
+
+    @functools.wraps(function)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or entered_modes or not are_plain(map(type, args)):
+            asked = overriders((*args, *kwargs.values()))
+            return policy(public, function, asked, args, kwargs) if asked or in_mode() else function(*args, **kwargs)
+        return function(*args)
+
+    return cast(AFunction, public)
+
+
+def unchecked(function: AFunction) -> AFunction:
+    """Return an op without its check for overrides, for a caller that has made the check."""
+    return remakers[function](None) if function in remakers else function

@@ -10,25 +10,22 @@ from collections.abc import Sequence
 
 from jtensor._core.autograd.graph import AccumulateGrad, Edge, GradFn
 from jtensor._core.autograd.recording import KernelGradFn
-from jtensor._core.autograd.saved_tensor import save
+from jtensor._core.autograd.saved_tensor import SavedTensor, save
 from jtensor._core.tensor_impl import Storage
 
 left_behind: weakref.WeakSet[Storage] = weakref.WeakSet()  # storages that a leaf has left, while anything holds them
 
-# Not the matrix products: whether PyTorch saves the leaf there, or a view of it, depends on how each is composed.
-_SAVE_THE_LEAF = ("MulBack", "DivBack", "PowBack", "ConvolutionBack", "Native")
-
 
 def follow_moved_leaves(roots: Sequence[Edge]) -> None:
-    """Make the entries behind `roots` read their leaves where those are now."""
+    """Make the `grad_fn`s behind `roots` read their leaves where those are now."""
     seen: set[GradFn] = set()
     stack = [grad_fn for grad_fn, _ in roots]
     while stack:
         grad_fn = stack.pop()
         if grad_fn not in seen:
             seen.add(grad_fn)
-            stack += [edge[0] for edge in grad_fn._edges if edge is not None]
-            if isinstance(grad_fn, KernelGradFn) and grad_fn._bound.name.startswith(_SAVE_THE_LEAF):
+            stack += [edge.grad_fn for edge in grad_fn._edges if edge is not None]
+            if isinstance(grad_fn, KernelGradFn) and grad_fn._bound.saves_leaf:
                 _mend(grad_fn)
 
 
@@ -36,7 +33,12 @@ def _mend(grad_fn: KernelGradFn) -> None:
     saved = grad_fn._saved or []
     for index, (position, old) in enumerate(zip(grad_fn._vjp.needs, saved)):
         edge = grad_fn._edges[position]
-        if edge and isinstance(edge[0], AccumulateGrad) and isinstance(old, tuple) and old[0] in left_behind:
-            leaf = edge[0].variable
-            if leaf is not None and leaf._storage is not old[0] and leaf._spec.packed is old[1].packed:
-                saved[index] = (*save(leaf)[:4], old[4])
+        if (
+            edge
+            and isinstance(edge.grad_fn, AccumulateGrad)
+            and isinstance(old, SavedTensor)
+            and old.storage in left_behind
+        ):
+            leaf = edge.grad_fn.variable
+            if leaf is not None and leaf._storage is not old.storage and leaf._spec.packed is old.spec.packed:
+                saved[index] = save(leaf)._replace(version=old.version)

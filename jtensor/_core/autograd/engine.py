@@ -13,9 +13,8 @@ from jtensor._core.storage.access import read
 from jtensor._core.storage.fill import resumed
 from jtensor._core.storage.numpy_alias import write_lock
 from jtensor._core.tensor_impl import Tensor, wrap
+from jtensor._core.thread_state import local
 from jtensor._engine import forking
-from jtensor._engine.scheduler import cut, run_pending
-from jtensor._engine.state import local, settings
 from jtensor._types import layout
 from jtensor._types.spec import Spec
 
@@ -68,7 +67,7 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
 
 
 def _in_order(roots: Sequence[Edge], ends: Container[GradFn]) -> list[GradFn]:
-    """Return the entries behind the roots, latest first; a leaf's comes right after the last entry that feeds it."""
+    """Return the `grad_fn`s behind the roots, latest first; a leaf's comes right after the last that feeds it."""
     rank: dict[GradFn, float] = {grad_fn: grad_fn._sequence for grad_fn, _ in roots}
     stack = list(rank)
     while stack:
@@ -76,7 +75,7 @@ def _in_order(roots: Sequence[Edge], ends: Container[GradFn]) -> list[GradFn]:
         for edge in () if grad_fn in ends else grad_fn._edges:
             if edge is None:
                 continue
-            source = edge[0]
+            source = edge.grad_fn
             if type(source) is AccumulateGrad:
                 if source not in rank or rank[source] > grad_fn._sequence:
                     rank[source] = grad_fn._sequence - 0.5
@@ -95,10 +94,10 @@ def has_hooks_behind(roots: Sequence[Edge]) -> bool:
 
 
 def _leading_to(targets: set[GradFn], order: Sequence[GradFn]) -> set[GradFn]:
-    """Return the entries whose backward must run for the targets to get their gradients."""
+    """Return the `grad_fn`s whose backward must run for the targets to get their gradients."""
     found: set[GradFn] = set()
     for grad_fn in reversed(order):
-        if any(edge and (edge[0] in targets or edge[0] in found) for edge in grad_fn._edges):
+        if any(edge and (edge.grad_fn in targets or edge.grad_fn in found) for edge in grad_fn._edges):
             found.add(grad_fn)
     return found
 
@@ -181,11 +180,7 @@ def run_backward(
         state.grad = outer_grad
         _passes.callbacks.pop()
     if not create_graph and not _passes.callbacks:
-        # A loop that reads nothing still gives one program for each turn.
-        if state.after_backward:
-            state.anchor = None
-            run_pending(state)
-        state.after_backward = True
+        state.scheduler.backward_finished()
     return [reached[grad_fn][index] if grad_fn in reached else None for grad_fn, index in targets or ()]
 
 
@@ -226,8 +221,7 @@ def _walk(
         if runs and not retain_graph:
             grad_fn._release()
         grads = None
-        if state.load >= settings.budget:
-            cut(state)
+        state.scheduler.op_finished()
     return reached
 
 

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 
 AFunction = TypeVar("AFunction", bound=Callable[..., Any])
 

@@ -1,4 +1,4 @@
-"""The entries of the tape, which users meet as `grad_fn`."""
+"""The tape: a `grad_fn` for each differentiable op, with edges to those of its inputs."""
 
 from __future__ import annotations
 
@@ -7,17 +7,23 @@ import itertools
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types.spec import Spec
 
-Edge = tuple["GradFn", int]  # an entry, and which of its results
 Grads = Sequence["Tensor | None"]
 Hook = Callable[..., Any]
 AGradFn = TypeVar("AGradFn", bound="GradFn")
 
 next_sequence = itertools.count().__next__
+
+
+class Edge(NamedTuple):
+    """Where a tensor's gradient goes: to the `grad_fn` of the op that made it, as that of one of the op's results."""
+
+    grad_fn: GradFn
+    output_nr: int
 
 
 class RemovableHandle:
@@ -57,7 +63,7 @@ class Hooks:
 
 
 class GradFn:
-    """One differentiable op. Later entries have higher sequence numbers, so that order is a valid one for backward."""
+    """One differentiable op. Later ones have higher sequence numbers, so backward can run from high to low."""
 
     __slots__ = ("__weakref__", "_edges", "_hooks", "_sequence", "_specs")
     _runs_without_grads = False  # a user's backward may have effects, or make a gradient out of zeros
@@ -85,14 +91,14 @@ class GradFn:
 
     @property
     def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
-        return tuple(edge if edge and edge is not DEAD_END else (None, 0) for edge in self._edges)
+        return tuple(tuple(edge) if edge and edge is not DEAD_END else (None, 0) for edge in self._edges)  # type: ignore[misc]
 
     def register_hook(self, hook: Hook) -> RemovableHandle:
-        """Call `hook(grad_inputs, grad_outputs)` after this entry's backward; it may return new `grad_inputs`."""
+        """Call `hook(grad_inputs, grad_outputs)` after this op's backward; it may return new `grad_inputs`."""
         return add_hook(self._hook_table().after, hook)
 
     def register_prehook(self, hook: Hook) -> RemovableHandle:
-        """Call `hook(grad_outputs)` before this entry's backward; it may return new ones."""
+        """Call `hook(grad_outputs)` before this op's backward; it may return new ones."""
         return add_hook(self._hook_table().before, hook)
 
     def __repr__(self) -> str:
@@ -119,11 +125,11 @@ class AccumulateGrad(GradFn):
 AccumulateGrad.__name__ = "AccumulateGrad"
 
 # The edge of a view made under no_grad: as in PyTorch, it requires grad, and its gradient goes nowhere.
-DEAD_END: Edge = (AccumulateGrad(None), 0)
+DEAD_END = Edge(AccumulateGrad(None), 0)
 
 
 class RuleGradFn(GradFn):
-    """An entry whose backward is Python code on tensors, and which saves nothing."""
+    """A `grad_fn` whose backward is Python code on tensors, and which saves nothing."""
 
     __slots__ = ("_rule",)
 
@@ -143,6 +149,6 @@ def grad_fn_class(base: type[AGradFn], name: str) -> type[AGradFn]:
 
 def named(result: Tensor, name: str) -> Tensor:
     """Give the `grad_fn` of a composite op's fresh result PyTorch's name for it, such as "AddmmBackward0"."""
-    if result._edge is not None and not isinstance(grad_fn := result._edge[0], AccumulateGrad):
+    if result._edge is not None and not isinstance(grad_fn := result._edge.grad_fn, AccumulateGrad):
         grad_fn.__class__ = grad_fn_class(type(grad_fn).__bases__[0], name)
     return result

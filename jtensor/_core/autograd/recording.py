@@ -1,30 +1,34 @@
-"""Running a call on tensors, and keeping the tape's account of it."""
+"""Running a bound kernel on tensors, and recording it on the tape."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jtensor._core.autograd.graph import DEAD_END, Edge, GradFn, Grads, RuleGradFn, grad_fn_class, next_sequence
-from jtensor._core.autograd.outcomes import computed, computed_on_host, recorded
-from jtensor._core.autograd.saved_tensor import Saved, check_unchanged, freed_error, read_again, restored, save
-from jtensor._core.kernels.bound_kernel import BoundKernel, Vjp
+from jtensor._core.autograd.saved_tensor import SavedTensor, check_unchanged, freed_error, read_again, restored, save
+from jtensor._core.kernels.bound_kernel import BoundKernel
 from jtensor._core.kernels.kernel import INPUTS, OPERANDS, RESULT
-from jtensor._core.storage.access import read
+from jtensor._core.kernels.vjp import Vjp
+from jtensor._core.storage.access import host_array, read
 from jtensor._core.storage.numpy_alias import storage_spec_of
 from jtensor._core.storage.strided import flat_spec, window_of
-from jtensor._core.tensor_impl import Tensor, alias, wrap
-from jtensor._engine.node import HOST_TYPES, Node
-from jtensor._engine.scheduler import cut
-from jtensor._engine.state import ThreadState, local, settings
+from jtensor._core.tensor_impl import Tensor, ViewInfo, wrap
+from jtensor._core.thread_state import Recorder, ThreadState, local
+from jtensor._engine.node import HOST_TYPES, HostArray, Node, Scalar, constant_node
+from jtensor._engine.state import counters, quiet, settings
+from jtensor._engine.transfers import upload
 from jtensor._types import layout
+from jtensor._types.device import CPU
 from jtensor._types.spec import Spec
 
 LARGE_SHARED = 2**17  # elements from which an op runs on a user's NumPy memory at its call, and does not copy it
 
 
 def snapshot(tensor: Tensor) -> Tensor:
-    """Return a tensor with this one's present value and place on the tape, which later writes do not reach."""
+    """Return a tensor with this one's present value and edge, which later writes do not reach."""
     copy = wrap(read(tensor), tensor._spec.packed)
     copy._edge = edge_of(tensor)
     return copy
@@ -40,21 +44,21 @@ def laid_out(result: Tensor, strides: layout.Shape) -> Tensor:
 
 
 class KernelGradFn(GradFn):
-    """An entry whose backward records the call's vector-Jacobian product."""
+    """A `grad_fn` whose backward records its kernel's vector-Jacobian product."""
 
     __slots__ = ("_bound", "_vjp", "_saved", "_scalars")
     _bound: BoundKernel
     _vjp: Vjp
-    _saved: list[Saved] | None  # what the product needs, and then the result if that is saved
-    _scalars: Sequence[Any]
+    _saved: list[SavedTensor] | None  # what the product needs, and then the result if that is saved
+    _scalars: Sequence[Scalar]
 
     def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
         saved, vjp, bound, state = self._saved, self._vjp, self._bound, local.state
         if saved is None:
             raise freed_error()
-        for each in saved:
-            if each[3].version != each[4]:
-                check_unchanged(each, self)
+        for kept in saved:
+            if kept.counter.version != kept.version:
+                check_unchanged(kept, self.name())
         if len(grads) == 1:
             step, cotangents = vjp.step((0,)), grads
         else:
@@ -63,16 +67,14 @@ class KernelGradFn(GradFn):
         if bound.saves is RESULT and bound.jvp is None:
             saved = saved[:-1]
         if create_graph:
-            operands = [alias(*each[:4]) for each in saved]
-            for operand, edge in zip(operands, [(self, 0)] if bound.jvp else (self._edges[i] for i in vjp.needs)):
-                operand._edge = edge
+            edges = [Edge(self, 0)] if bound.jvp else [self._edges[position] for position in vjp.needs]
+            operands = map(SavedTensor.tensor, saved, edges)
             outcome = invoke(step, [*cotangents, *operands], self._scalars, state)  # type: ignore[list-item]
         else:
             nodes = list(map(read, cotangents))  # type: ignore[arg-type]
-            for each in saved:
-                storage, spec = each[:2]
-                nodes.append(storage.node if storage.spec is spec else read_again(each, state))
-            outcome = recorded(step, nodes, self._scalars, state)
+            for kept in saved:
+                nodes.append(kept.storage.node if kept.storage.spec is kept.spec else read_again(kept, state))
+            outcome = _recorded(step, nodes, self._scalars, state.scope or state.scheduler)
         found: list[Tensor | None] = [None] * len(self._edges)
         for position, grad in zip(vjp.wanted, outcome if step.getters else (outcome,)):
             found[position] = grad.cpu() if position in bound.cpu_inputs else grad
@@ -87,7 +89,7 @@ class KernelGradFn(GradFn):
 
     @property
     def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
-        # PyTorch's four operations hold a number as a tensor, so it has a place here too.
+        # PyTorch's four operations hold a number as a tensor, so it has an edge here too.
         with_number = len(self._edges) == 1 and self.name().removesuffix("Backward0") in ("Add", "Sub", "Mul", "Div")
         return super().next_functions + ((None, 0),) * with_number
 
@@ -106,7 +108,7 @@ class KernelGradFn(GradFn):
             raise AttributeError(f"{self.name()} does not save its result")
         if self._saved is None:
             raise freed_error()
-        return restored(self._saved[-1], self, (self, 0))
+        return restored(self._saved[-1], self, Edge(self, 0))
 
     def _follow_result(self, target: Tensor) -> None:
         """Note that the saved result now lives in `target`, which an in-place op has written it to."""
@@ -114,7 +116,7 @@ class KernelGradFn(GradFn):
             self._saved[-1] = save(target)
 
 
-def new_grad_fn(bound: BoundKernel, edges: Sequence[Edge | None], scalars: Sequence[Any], name: str) -> KernelGradFn:
+def new_grad_fn(bound: BoundKernel, edges: Sequence[Edge | None], scalars: Sequence[Scalar], name: str) -> KernelGradFn:
     wanted = tuple(map(bool, edges))
     vjp = bound.vjps.get(wanted)
     if vjp is None:
@@ -139,7 +141,7 @@ def _link(
     tensors: Sequence[Tensor],
     nodes: Sequence[Node],
     edges: list[Edge | None],
-    scalars: Sequence[Any],
+    scalars: Sequence[Scalar],
     outcome: Any,
 ) -> None:
     grad_fn = new_grad_fn(bound, edges, scalars, bound.name)
@@ -148,59 +150,85 @@ def _link(
     for position in grad_fn._vjp.needs:
         kept = save(tensors[position] if saves is INPUTS or saves is OPERANDS else snapshot(tensors[position]))
         saved.append(kept)
-        if kept[0].spec is not kept[1] and nodes and nodes[position].value is None:
-            local.state.views_read[id(kept)] = kept, nodes[position]
+        if kept.storage.spec is not kept.spec and nodes and nodes[position].value is None:
+            local.state.scheduler.offer(kept, nodes[position])  # so that backward need not read the view again
     if saves is RESULT:
         saved.append(save(results[0]))
     for index in bound.differentiable:
-        results[index]._edge = (grad_fn, index)
+        results[index]._edge = Edge(grad_fn, index)
     if after_saving is not None:
         after_saving(grad_fn, tensors, results)
 
 
-def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Any], state: ThreadState) -> Any:
-    """Return the call's result, or tuple of results, for these operands."""
-    on_tape = borrows = False
+def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Scalar], state: ThreadState) -> Any:
+    """Return the kernel's result, or tuple of results, for these operands."""
+    on_tape = reads_numpy_memory = False
     for tensor in tensors:
         if tensor._edge is not None or tensor._view_info is not None:
             on_tape = True
         if tensor._storage.shared is not None and tensor._spec.numel >= LARGE_SHARED:
-            borrows = bound.host is not None
-    edges = None
-    if on_tape and state.grad and bound.differentiable:
-        edges = [tensor._edge if tensor._view_info is None else edge_of(tensor) for tensor in tensors]
-        if not any(edges):
-            edges = None
+            reads_numpy_memory = bound.host is not None
+    edges = _edges_of(tensors) if on_tape and state.grad and bound.differentiable else None
+    scheduler = state.scheduler
     nodes: list[Node] = []
-    if state.scope is not None:
-        outcome = recorded(bound, state.scope.operands(tensors), scalars, state)
-    elif bound.prefers_host and settings.shortcuts:
-        outcome = computed_on_host(bound, tensors, scalars, alone=False)
-    elif borrows:
-        outcome = computed_on_host(bound, tensors, scalars, alone=True)
+
+    if state.scope is not None:  # 1. Staged, for a JAX transformation.
+        outcome = _recorded(bound, state.scope.operands(tensors), scalars, state.scope)
+    elif reads_numpy_memory or (bound.prefers_host and settings.shortcuts):  # 2. Large, and quicker on NumPy.
+        outcome = _computed_from_tensors(bound, tensors, scalars)
     else:
         nodes = [each._storage.node if each._storage.spec is each._spec else read(each) for each in tensors]
-        # An update is always recorded, so that its graph does not depend on where its inputs were computed.
-        if bound.tiny and edges is None and settings.shortcuts and not state.after_backward:
+        if bound.tiny and edges is None and scheduler.may_compute_at_call():
             values = [node.value for node in nodes]
-            if HOST_TYPES.issuperset(map(type, values)):
-                return computed(bound, values, scalars)
+            if HOST_TYPES.issuperset(map(type, values)):  # 3. So tiny that recording it would take longer.
+                return _computed(bound, values, scalars)
             del values
-        outcome = recorded(bound, nodes, scalars, state)
+        outcome = _recorded(bound, nodes, scalars, scheduler)  # 4. Recorded, to run later.
+
     if edges is not None:
         _link(bound, tensors, nodes, edges, scalars, outcome)
         if bound.cost.convolutions:
-            state.convolving = True
-    if state.load >= settings.budget:
-        del nodes  # what is still referred to at a cut is computed and kept
-        cut(state)
+            scheduler.convolution_taped()
+    del nodes
+    scheduler.op_finished()
+    return outcome
+
+
+def _edges_of(tensors: Sequence[Tensor]) -> list[Edge | None] | None:
+    """Return each operand's edge, or None if no operand requires grad."""
+    edges = [tensor._edge if tensor._view_info is None else edge_of(tensor) for tensor in tensors]
+    return edges if any(edges) else None
+
+
+def _recorded(bound: BoundKernel, nodes: list[Node], scalars: Sequence[Scalar], recorder: Recorder) -> Any:
+    if bound.getters is None:
+        return wrap(recorder.record(bound, nodes, scalars), bound.spec)
+    return tuple(map(wrap, recorder.record_several(bound, nodes, scalars), bound.specs))
+
+
+def _computed(bound: BoundKernel, values: list[HostArray], scalars: Sequence[Scalar]) -> Any:
+    counters.ops_at_call += 1
+    value = quiet().run(bound.host, *values, *scalars)  # type: ignore[arg-type]
+    if bound.getters is None:
+        return wrap(constant_node(value), bound.spec)
+    return tuple(map(wrap, map(constant_node, value), bound.specs))
+
+
+def _computed_from_tensors(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Scalar]) -> Any:
+    """Read the operands where they lie. A result that NumPy gives as a view of the user's memory is copied."""
+    alone = not (bound.prefers_host and settings.shortcuts)  # or its operands are best fused with the rest
+    outcome = _computed(bound, [host_array(tensor, alone) for tensor in tensors], scalars)
+    for result in outcome if bound.getters else (outcome,):
+        value = result._storage.node.value
+        if any(each._storage.shared and np.may_share_memory(value, each._storage.shared.flat) for each in tensors):
+            result._storage.node = upload(value.copy(), CPU)
     return outcome
 
 
 def edge_of(tensor: Tensor) -> Edge | None:
-    """Return the tensor's place on the tape. A view whose base has been written to gets a new one."""
+    """Return the tensor's edge. A view whose base has been written to gets a new one."""
     view_info = tensor._view_info
-    if view_info is None or view_info[1] == tensor._counter.version:
+    if view_info is None or view_info.version == tensor._counter.version:
         return tensor._edge
     base, _, restriction = view_info
     if base._edge is not None:
@@ -212,21 +240,21 @@ def edge_of(tensor: Tensor) -> Edge | None:
                 "clone() the view, or take it again after the write"
             )
         move_edge(tensor, edge_through(base, tensor, "AsStridedBackward0"))
-    tensor._view_info = (base, tensor._counter.version, restriction)
+    tensor._view_info = ViewInfo(base, tensor._counter.version, restriction)
     return tensor._edge
 
 
 def move_edge(tensor: Tensor, edge: Edge | None) -> None:
-    """Give a tensor a new place on the tape, taking `retain_grad` along."""
+    """Give a tensor a new edge, taking `retain_grad` along."""
     old, tensor._edge = tensor._edge, edge
-    hooks = old and old[0]._hooks
-    if old and hooks and edge and (retained := hooks.retained.get(old[1])) and retained() is tensor:
-        edge[0]._hook_table().retained[edge[1]] = hooks.retained.pop(old[1])
+    hooks = old and old.grad_fn._hooks
+    if old and hooks and edge and (retained := hooks.retained.get(old.output_nr)) and retained() is tensor:
+        edge.grad_fn._hook_table().retained[edge.output_nr] = hooks.retained.pop(old.output_nr)
 
 
 def rule_edge(name: str, edges: Sequence[Edge | None], spec: Spec, rule: Any) -> Edge:
     """Return the edge of a result whose gradient `rule` turns into one for each of `edges`."""
-    return grad_fn_class(RuleGradFn, name)(edges, [spec], rule), 0
+    return Edge(grad_fn_class(RuleGradFn, name)(edges, [spec], rule), 0)
 
 
 def reading_edge(source: Edge | None, storage_spec: Spec, view: Spec, offset: int, name: str) -> Edge:
@@ -236,7 +264,7 @@ def reading_edge(source: Edge | None, storage_spec: Spec, view: Spec, offset: in
             name, [source], view, lambda grad: [grad.new_zeros(storage_spec.shape, dtype=storage_spec.dtype)]
         )
     bound, starts = window_of(storage_spec, view).reader(offset)
-    return new_grad_fn(bound, [source], starts, name), 0
+    return Edge(new_grad_fn(bound, [source], starts, name), 0)
 
 
 def writing_edge(
@@ -248,7 +276,7 @@ def writing_edge(
             name, [source, value], storage_spec, lambda grad: [grad, grad.new_zeros(view.shape, dtype=view.dtype)]
         )
     bound, starts = window_of(storage_spec, view).writer(offset)
-    return new_grad_fn(bound, [source, value], starts, name), 0
+    return Edge(new_grad_fn(bound, [source, value], starts, name), 0)
 
 
 def offset_within(base: Tensor, view: Tensor) -> int | None:

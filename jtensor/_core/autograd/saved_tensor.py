@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from jtensor._core.autograd.graph import Edge, GradFn
 from jtensor._core.storage.access import load
 from jtensor._core.tensor_impl import Storage, Tensor, VersionCounter, alias
+from jtensor._core.thread_state import ThreadState
 from jtensor._engine.node import Node
-from jtensor._engine.state import ThreadState
 from jtensor._types.spec import Spec
 
-Saved = tuple[Storage, Spec, int, VersionCounter, int]  # the last is the version that backward must find
+
+class SavedTensor(NamedTuple):
+    storage: Storage
+    spec: Spec
+    offset: int
+    counter: VersionCounter
+    version: int  # which backward must find
+
+    def tensor(self, edge: Edge | None = None) -> Tensor:
+        tensor = alias(self.storage, self.spec, self.offset, self.counter)
+        tensor._edge = edge
+        return tensor
 
 
 class AllRecomputed(BaseException):
@@ -20,26 +32,23 @@ class AllRecomputed(BaseException):
     results: Sequence[Tensor] = ()  # of the op that saved it
 
 
-def save(tensor: Tensor) -> Saved:
+def save(tensor: Tensor) -> SavedTensor:
     counter = tensor._counter
-    return tensor._storage, tensor._spec, tensor._offset, counter, counter.version
+    return SavedTensor(tensor._storage, tensor._spec, tensor._offset, counter, counter.version)
 
 
-def check_unchanged(saved: Saved, grad_fn: GradFn) -> None:
-    _, spec, _, counter, version = saved
-    if counter.version != version:
+def check_unchanged(saved: SavedTensor, saver: str) -> None:
+    if saved.counter.version != saved.version:
         raise RuntimeError(
             "one of the variables needed for gradient computation has been modified by an inplace operation: "
-            f"[torch.{spec.dtype._label}Tensor {list(spec.shape)}], which {grad_fn.name()} saved, is at version "
-            f"{counter.version}; expected version {version} instead"
+            f"[torch.{saved.spec.dtype._label}Tensor {list(saved.spec.shape)}], which {saver} saved, is at version "
+            f"{saved.counter.version}; expected version {saved.version} instead"
         )
 
 
-def restored(saved: Saved, grad_fn: GradFn, edge: Edge | None) -> Tensor:
-    check_unchanged(saved, grad_fn)
-    tensor = alias(*saved[:4])
-    tensor._edge = edge
-    return tensor
+def restored(saved: SavedTensor, grad_fn: GradFn, edge: Edge | None) -> Tensor:
+    check_unchanged(saved, grad_fn.name())
+    return saved.tensor(edge)
 
 
 def freed_error() -> RuntimeError:
@@ -49,10 +58,9 @@ def freed_error() -> RuntimeError:
     )
 
 
-def read_again(saved: Saved, state: ThreadState) -> Node:
+def read_again(saved: SavedTensor, state: ThreadState) -> Node:
     """Return a node for a saved view: the forward pass's own, if that is still pending and reads the same values."""
-    storage, spec, offset = saved[:3]
-    _, node = state.views_read.get(id(saved), (None, None))
-    if node is not None and node.value is None and node.inputs and node.inputs[0] is storage.node:
+    node = state.scheduler.offered(saved)
+    if node is not None and node.value is None and node.inputs and node.inputs[0] is saved.storage.node:
         return node
-    return load(storage, spec, offset, False)
+    return load(saved.storage, saved.spec, saved.offset, False)

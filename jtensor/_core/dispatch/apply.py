@@ -10,7 +10,7 @@ from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.kernels.kernel import Kernel
 from jtensor._core.kernels.specialize import bound_kernels, specialize
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 
 _find_bound = bound_kernels.get
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._types import dtypes
 from jtensor._types.dtypes import dtype
 from jtensor._types.layout import Shape

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from jtensor._core.tensor_impl import Tensor
+from jtensor._core.thread_state import local
 from jtensor._engine import devices
-from jtensor._engine.state import local
 from jtensor._types import dtypes
 from jtensor._types.device import device
 

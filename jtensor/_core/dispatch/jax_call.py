@@ -9,7 +9,7 @@ from jtensor._core.autograd.recording import invoke
 from jtensor._core.kernels.bound_kernel import BoundKernel, array_type, bind_trace, contiguous_specs
 from jtensor._core.kernels.specialize import common_device
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._engine.tracing import trace
 from jtensor._types.cache import Interned
 from jtensor._types.spec import Spec

@@ -20,14 +20,17 @@ from jtensor._core.autograd.recording import edge_of, rule_edge
 from jtensor._core.kernels.kernel import Array
 from jtensor._core.storage.access import read, store
 from jtensor._core.tensor_impl import Tensor, storage_epoch, wrap
-from jtensor._engine.node import ArrayType, Node, Traced, constant_node
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
+from jtensor._engine.node import ArrayType, Node, Scalar, Step, Traced, constant_node
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 from jtensor._types.spec import Spec, contiguous_spec
 
-# A function, the slots that it reads and the dtypes of its scalars. Without a function, the slot is the next argument.
-Instruction = tuple[Callable[..., Any] | None, tuple[int, ...], tuple[Any, ...]]
+
+class Instruction(NamedTuple):
+    function: Callable[..., Any] | None  # None stands for the next argument
+    sources: tuple[int, ...]  # the earlier instructions whose results it reads
+    scalar_types: tuple[Any, ...]
 
 
 class Recording(NamedTuple):
@@ -45,7 +48,7 @@ class Recording(NamedTuple):
         return [values[slot] for slot in self.outputs]
 
     def scalar_types(self) -> list[Any]:
-        return [each for _, _, types in self.instructions for each in types]
+        return [each for instruction in self.instructions for each in instruction.scalar_types]
 
 
 class Staged(NamedTuple):
@@ -108,7 +111,7 @@ class Scope:
         self._start = storage_epoch.advance()
 
     def note(self, function: Any, inputs: Sequence[Node] = (), scalar_types: tuple[Any, ...] = ()) -> Node:
-        self.instructions.append((function, tuple([each.value.slot for each in inputs]), scalar_types))
+        self.instructions.append(Instruction(function, tuple([each.value.slot for each in inputs]), scalar_types))
         node = constant_node(Traced(self, len(self.instructions) - 1))
         if not self._untaped.isdisjoint(inputs):
             self._untaped.add(node)
@@ -151,10 +154,14 @@ class Scope:
     def operands(self, tensors: Sequence[Tensor]) -> list[Node]:
         return list(map(self.operand if any(map(is_traced, tensors)) else read, tensors))
 
-    def record(self, step: Any, inputs: Sequence[Node], scalars: Sequence[Any]) -> Node | None:
-        """Note a step if it depends on what is traced."""
+    def record_several(self, step: Step, inputs: Sequence[Node], scalars: Sequence[Scalar]) -> list[Node]:
+        source = (self.record(step, inputs, scalars),)
+        return [self.record(getter, source, ()) for getter in step.getters or ()]
+
+    def record(self, step: Step, inputs: Sequence[Node], scalars: Sequence[Scalar]) -> Node:
+        """Note a step if it depends on what is traced. Any other is ordinary work."""
         if not any(type(each.value) is Traced for each in inputs):
-            return None
+            return local.state.scheduler.record(step, inputs, scalars)
         nodes = list(inputs)
         for position, (shape, dtype) in enumerate(step.inputs):
             if not self._owns(nodes[position]):
@@ -204,6 +211,13 @@ class Scope:
         return self._marked(node, validities).value.slot
 
 
+def current_scope() -> Scope:
+    """For a function that is being staged."""
+    scope = local.state.scope
+    assert scope is not None
+    return scope
+
+
 def stage_with_checks(
     function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], stream: Any = None
 ) -> tuple[Staged, Callable[[Sequence[Tensor]], Sequence[Tensor]]]:
@@ -215,7 +229,7 @@ def stage_with_checks(
 
     def with_subjects(*inputs: Tensor) -> list[Tensor]:
         results = function(*inputs)
-        checks.extend(local.state.scope.postponed)
+        checks.extend(current_scope().postponed)
         return [*(check.subject for check in checks), *results]
 
     def checked(outputs: Sequence[Tensor]) -> Sequence[Tensor]:

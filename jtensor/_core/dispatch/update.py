@@ -13,8 +13,7 @@ from jtensor._core.kernels.kernel import SAME, Function, Kernel, elementwise
 from jtensor._core.kernels.specialize import bound_kernels
 from jtensor._core.storage.numpy_alias import write_lock
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.scheduler import cut, record_several
-from jtensor._engine.state import ThreadState, local, settings
+from jtensor._core.thread_state import ThreadState, local
 from jtensor._types.spec import Spec
 
 
@@ -34,17 +33,14 @@ class Update:
         self._kernel, self._numbers, self._options = _kernel(rule), numbers, options
         self._scalars = [each for each in numbers if each is not None]
         self._signature_end = *map(type, numbers), *options.items(), *map(type, options.values())
-        self._bound_kernels: dict[
-            tuple[Spec, ...], BoundKernel
-        ] = {}  # parameters of one shape then skip the long signature
+        self._bound_kernels: dict[tuple[Spec, ...], BoundKernel] = {}  # a shorter key than the whole signature
 
     def __call__(self, targets: Sequence[Tensor], source: Tensor) -> None:
         state = local.state
         with write_lock:
             if state.scope is not None or not self._write_nodes(targets, source, state):
                 self._write_tensors(targets, source, state)
-        if state.load >= settings.budget:
-            cut(state)
+        state.scheduler.op_finished()
 
     def _write_nodes(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> bool:
         """Update without making tensors, or return False. Whole storages with a known signature can fail no check."""
@@ -62,15 +58,15 @@ class Update:
             if bound is None or bound.specs != specs[:-1]:
                 return False
             self._bound_kernels[key] = bound
-        for target, node in zip(targets, record_several(bound, nodes, self._scalars, state)):
+        for target, node in zip(targets, state.scheduler.record_several(bound, nodes, self._scalars)):
             write(target, node)
         return True
 
     def _write_tensors(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> None:
         for target in targets:
             check_overlap(target, [source])
-        outer = state.grad, state.holding
-        state.grad, state.holding = False, True
+        outer, state.grad = state.grad, False
+        state.scheduler.write_started()
         try:
             bases = list(map(snapshot_if_shared, targets))
             operands = [target if basis is None else basis for target, basis in zip(targets, bases)]
@@ -82,4 +78,5 @@ class Update:
                     )
                 write(target, result, basis=basis)
         finally:
-            state.grad, state.holding = outer
+            state.grad = outer
+            state.scheduler.write_finished()

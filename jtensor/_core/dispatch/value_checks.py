@@ -12,8 +12,7 @@ import numpy as np
 from jtensor._core.dispatch.staging import Check, is_traced
 from jtensor._core.storage.access import host_array, read
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.scheduler import defer_check
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._types.device import CPU, META
 
 
@@ -29,7 +28,7 @@ def require(holds: Tensor, error: Callable[[], Exception]) -> None:
         if not host_array(holds, alone=True).all():
             raise error()
     elif device is not META:
-        defer_check(read(holds.all()), error)
+        local.state.scheduler.defer_check(read(holds.all()), error)
 
 
 def index_error(index: Tensor) -> type[Exception]:

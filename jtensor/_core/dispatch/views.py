@@ -7,8 +7,8 @@ from typing import Any
 
 from jtensor._core.autograd.graph import DEAD_END, AccumulateGrad
 from jtensor._core.autograd.recording import edge_of, edge_through, reading_edge
-from jtensor._core.tensor_impl import Tensor, alias
-from jtensor._engine.state import local
+from jtensor._core.tensor_impl import Tensor, ViewInfo, alias
+from jtensor._core.thread_state import local
 from jtensor._types import dtypes, layout
 from jtensor._types.layout import Shape
 from jtensor._types.spec import Spec, strided_spec
@@ -26,11 +26,11 @@ def bare_view(parent: Tensor, spec: Spec, offset: int) -> Tensor:
     view_info = parent._view_info
     view = alias(parent._storage, spec, offset, parent._counter)
     restriction = None if local.state.grad else MADE_WITHOUT_GRAD
-    is_leaf = parent._edge is not None and parent._edge is not DEAD_END and type(parent._edge[0]) is AccumulateGrad
+    is_leaf = parent._edge is not None and parent._edge is not DEAD_END and type(parent._edge.grad_fn) is AccumulateGrad
     if view_info is None or (is_leaf and restriction is None):
-        view._view_info = (parent, parent._counter.version, restriction)
+        view._view_info = ViewInfo(parent, parent._counter.version, restriction)
     else:
-        view._view_info = (view_info[0], parent._counter.version, restriction or view_info[2])
+        view._view_info = ViewInfo(view_info.base, parent._counter.version, restriction or view_info.restriction)
     return view
 
 
@@ -40,7 +40,7 @@ def wants_edge(view: Tensor, parent: Tensor) -> bool:
     if view._spec.dtype not in dtypes.INEXACT:
         return False
     if not local.state.grad:
-        view._edge = DEAD_END if view._view_info and view._view_info[0]._edge else None
+        view._edge = DEAD_END if view._view_info and view._view_info.base._edge else None
         return False
     return True
 
@@ -73,7 +73,7 @@ def restrict(tensor: Tensor, restriction: str) -> None:
     """Refuse tracked writes through a view."""
     if tensor._view_info is not None:
         base, version, earlier = tensor._view_info
-        tensor._view_info = (base, version, earlier or restriction)
+        tensor._view_info = ViewInfo(base, version, earlier or restriction)
 
 
 def detached(tensor: Tensor, cls: type[Tensor] | None = None) -> Tensor:

@@ -28,9 +28,8 @@ from jtensor._core.storage.fill import full_node
 from jtensor._core.storage.numpy_alias import segment_of, shared_view, storage_spec_of, write_lock
 from jtensor._core.storage.strided import flat_spec
 from jtensor._core.tensor_impl import Tensor, wrap
+from jtensor._core.thread_state import local
 from jtensor._engine.node import Node
-from jtensor._engine.scheduler import cut
-from jtensor._engine.state import local, settings
 from jtensor._types import dtypes, layout, promotion
 from jtensor._types.layout import Shape
 from jtensor._types.spec import Spec
@@ -55,7 +54,7 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
         return
     state = local.state
     edge = edge_of(value) if state.grad and (value._edge is not None or value._view_info is not None) else None
-    base = target if target._view_info is None else target._view_info[0]
+    base = target if target._view_info is None else target._view_info.base
     tracked = state.grad and (edge is not None or base._edge is not None or target._edge is not None)
     tracked = tracked and target._spec.dtype in dtypes.INEXACT
     if tracked:
@@ -69,10 +68,9 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
     target._counter.version += 1
     if tracked:
         move_edge(base, new_edge)
-        if name is None and edge is not None and isinstance(edge[0], KernelGradFn) and edge[1] == 0:
-            edge[0]._follow_result(target)
-    if state.load >= settings.budget:
-        cut(state)
+        if name is None and edge is not None and isinstance(edge.grad_fn, KernelGradFn) and edge.output_nr == 0:
+            edge.grad_fn._follow_result(target)
+    state.scheduler.op_finished()
 
 
 def snapshot_if_shared(target: Tensor) -> Tensor | None:
@@ -83,7 +81,7 @@ def snapshot_if_shared(target: Tensor) -> Tensor | None:
 def note_overwritten(target: Tensor, edge: Edge) -> None:
     """Put on the tape a write that was made off it, and whose result has this edge."""
     check_writable(target)
-    base = target if target._view_info is None else target._view_info[0]
+    base = target if target._view_info is None else target._view_info.base
     move_edge(base, _edge_after_write(base, target, edge, None))
     target._counter.version += 1
 
@@ -100,9 +98,9 @@ def check_writable(target: Tensor) -> None:
         raise RuntimeError(
             f"this view was {restriction}, and is being modified inplace with grad mode enabled; {advice}"
         )
-    if base is not target and base._edge is not None and type(base._edge[0]) is AccumulateGrad:
+    if base is not target and base._edge is not None and type(base._edge.grad_fn) is AccumulateGrad:
         raise RuntimeError("a view of a leaf Variable that requires grad is being used in an in-place operation.")
-    if target._edge is not None and type(target._edge[0]) is AccumulateGrad:
+    if target._edge is not None and type(target._edge.grad_fn) is AccumulateGrad:
         raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation.")
 
 
@@ -170,8 +168,7 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
         if state.autocast:
             with autocast_suspended():
                 return method(self, *args, **kwargs)
-        # Until the write, the old value is still referred to: a cut now would compute both, and donate neither.
-        holding, state.holding = state.holding, True
+        state.scheduler.write_started()
         try:
             basis = None if self._storage.shared is None else snapshot_if_shared(self)
             result = op(basis if basis is not None else snapshot(self) if state.grad else self, *args, **kwargs)
@@ -182,7 +179,7 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
                     )
                 result = _cast_for(self, result)
         finally:
-            state.holding = holding
+            state.scheduler.write_finished()
         write(self, result, None, basis)
         return self
 

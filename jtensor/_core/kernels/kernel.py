@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import enum
-import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import lax
 
 from jtensor._core.kernels.result_layouts import LayoutRule
 from jtensor._types import dtypes
@@ -28,7 +25,7 @@ class Promotion(enum.Enum):
 
 
 class Saves(enum.Enum):
-    """What backward refuses to find changed, as PyTorch would. Whatever else it needs is frozen at the call."""
+    """What backward refuses to find changed, as PyTorch would. Of anything else it keeps a snapshot."""
 
     INPUTS = "the input tensors that the gradient reads"
     OPERANDS = "as INPUTS, and numbers are freed by backward too"
@@ -64,7 +61,9 @@ class Kernel:
     layout: LayoutRule | tuple[LayoutRule, ...] | None = None
     differentiable: bool | tuple[int, ...] = True  # or just these results
     saves: Saves = INPUTS
-    # `slope(tangent, result, *numbers, **options)`: the result's tangent, for one tensor operand. Implies RESULT.
+    # Whether PyTorch saves a leaf operand itself, and not a view of it, so that backward sees a later `.data = ...`.
+    saves_leaf: bool = False
+    # `jvp(tangent, result, *numbers, **options)`: the result's tangent, for one tensor operand. Implies RESULT.
     jvp: Function | None = None
     # "lower" to run in autocast's dtype, "float32" to run in full precision, "widest" to do so if dtypes are mixed.
     # "cpu_", "cuda_" or "gpu_" in front limits it to those devices.
@@ -83,82 +82,3 @@ def elementwise(function: Function, name: str, promotion: Promotion = PROMOTE, *
 def pointwise(name: str, promotion: Promotion = PROMOTE, **rules: Any) -> Callable[[Function], Kernel]:
     """Return a decorator that makes an elementwise `Kernel`."""
     return lambda function: elementwise(function, name, promotion, **rules)
-
-
-def convert(x: Array, target: Any) -> Array:
-    """Cast an array to a NumPy dtype as PyTorch does."""
-    if x.dtype == target:
-        return x
-    if target == jnp.bool_:
-        return x != jnp.zeros((), x.dtype)
-    if jnp.iscomplexobj(x) and not jnp.issubdtype(target, jnp.complexfloating):
-        x = x.real
-    if jnp.issubdtype(x.dtype, jnp.floating):
-        if target == jnp.bfloat16:
-            # XLA drops a cast to bfloat16 that is followed by one back up, and with it the rounding.
-            x = lax.reduce_precision(lax.convert_element_type(x, jnp.float32), exponent_bits=8, mantissa_bits=7)
-        elif jnp.issubdtype(target, jnp.integer) and jnp.dtype(target).itemsize < 4:
-            x = lax.convert_element_type(x, jnp.int32)  # so that values out of range wrap, where XLA would saturate
-    return lax.convert_element_type(x, target)
-
-
-def broadcast(x: Array, shape: Sequence[int], axes: Sequence[int] | None = None) -> Array:
-    """Broadcast to a shape, in which `axes` are those of `x`: by default the last.
-
-    The gradient is a sum, which for halves is made in float32 even under a user's own `jax.grad`.
-    """
-    if x.shape == tuple(shape):
-        return x
-    places = range(len(shape) - x.ndim, len(shape)) if axes is None else axes
-    repeat = functools.partial(lax.broadcast_in_dim, shape=shape, broadcast_dimensions=places)
-    if x.dtype not in (jnp.float16, jnp.bfloat16):
-        return repeat(x)
-    return with_jvps(lambda tangent, *_: repeat(tangent.astype(jnp.float32)).astype(tangent.dtype))(repeat)(x)
-
-
-def divide(x: Array, y: Array) -> Array:
-    """Divide exactly. XLA turns division by a broadcast value into multiplication by its reciprocal: 41 / 41 < 1."""
-    x, y = jnp.broadcast_arrays(x, y)
-    return lax.div(x, _opaque(y))
-
-
-@jax.custom_jvp
-def _opaque(x: Array) -> Array:
-    return lax.optimization_barrier(x)
-
-
-_opaque.defjvps(lambda tangent, result, x: tangent)
-
-
-def with_jvps(*jvps: Function | None) -> Callable[[Function], Function]:
-    """Return a decorator that replaces JAX's derivative of a function of arrays by PyTorch's.
-
-    Each slope takes its operand's tangent, the result and all the operands, and gives a term of the result's tangent.
-    """
-
-    def decorate(function: Function) -> Function:
-        with_jvp = jax.custom_jvp(function)
-
-        def rule(operands: Any, tangents: Any) -> Any:
-            result = with_jvp(*operands)
-            terms = [
-                jvp(tangent, result, *operands)
-                for jvp, tangent in zip(jvps, tangents)
-                if jvp is not None and not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
-            ]
-            return result, sum(terms[1:], terms[0]) if terms else jnp.zeros_like(result)
-
-        with_jvp.defjvp(rule, symbolic_zeros=True)
-        return with_jvp
-
-    return decorate
-
-
-def only_where(condition: Array, x: Array) -> Array:
-    """Return `x` where the condition holds, and zero elsewhere, even in place of NaN."""
-    return lax.select(jnp.broadcast_to(condition, x.shape), x, lax.full_like(x, 0))
-
-
-def position_of(find: Function, x: Array, axis: int) -> Array:
-    """Apply `lax.argmax` or `lax.argmin`. Asked for int64 directly, they fail to lower inside a user's 32-bit `jit`."""
-    return lax.convert_element_type(find(x, axis, jnp.int32 if x.shape[axis] < 2**31 else jnp.int64), jnp.int64)

@@ -15,7 +15,8 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.kernels.bound_kernel import BoundKernel, array_type, bind_trace, contiguous_specs, converters
-from jtensor._core.kernels.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel, broadcast, convert
+from jtensor._core.kernels.jax_utils import broadcast, convert
+from jtensor._core.kernels.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel
 from jtensor._core.kernels.result_layouts import Order, as_input
 from jtensor._engine.cost import Cost
 from jtensor._engine.node import ArrayType
@@ -186,6 +187,7 @@ def specialize(kernel: Kernel, operands: Sequence[Operand], options: dict[str, A
     bound = (_bind_elementwise if kernel.elementwise else _bind_by_tracing)(kernel, recipe, specs, device)
     bound.cpu_inputs = tuple(position for position, spec in enumerate(specs) if spec.device is not device)
     bound.jvp, bound.saves = recipe.jvp, RESULT if recipe.jvp else kernel.saves
+    bound.saves_leaf = kernel.saves_leaf
     if kernel.differentiable is not True:
         bound.differentiable = tuple(index for index in bound.differentiable if index in (kernel.differentiable or ()))
     return bound

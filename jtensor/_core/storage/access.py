@@ -10,9 +10,11 @@ from jtensor._core.storage.fill import full_node
 from jtensor._core.storage.numpy_alias import shared_view, write_lock
 from jtensor._core.storage.strided import window_of
 from jtensor._core.tensor_impl import Storage, Tensor, wrap
-from jtensor._engine.node import HOST_TYPES, Node, constant_node, owns_host_buffer, owns_node
-from jtensor._engine.scheduler import fetch, fetch_alone, record, upload
-from jtensor._engine.state import local, settings
+from jtensor._core.thread_state import local
+from jtensor._engine import ownership
+from jtensor._engine.node import HOST_TYPES, Node, constant_node
+from jtensor._engine.state import settings
+from jtensor._engine.transfers import fetch, fetch_alone, upload
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 from jtensor._types.device import device as Device
@@ -34,10 +36,10 @@ def load(storage: Storage, spec: Spec, offset: int, at_once: bool = True) -> Nod
     window = window_of(storage.spec, spec)
     if at_once and spec.numel <= SMALL_READ and type(node.value) is np.ndarray and settings.shortcuts:
         if spec.shape or not storage.spec.contiguous:
-            node.value = window.laid_out(node.value)  # kept, so that the next read costs only its own elements
+            ownership.replace_buffer(node, window.laid_out(node.value))  # so that later reads need not reorder it
         return constant_node(window.read(node.value, offset))
-    call, starts = window.reader(offset)
-    return record(call, [node], starts, local.state)
+    step, starts = window.reader(offset)
+    return local.state.recorder().record(step, [node], starts)
 
 
 def read(tensor: Tensor) -> Node:
@@ -76,16 +78,12 @@ def store(storage: Storage, spec: Spec, offset: int, value: Node, basis: Node | 
                 seen[...] = fetch_alone(value)
             else:
                 raise RuntimeError("this tensor shares memory with a read-only NumPy array; clone() it before writing")
-        elif (
-            type(value.value) in HOST_TYPES
-            and settings.shortcuts
-            and owns_node(storage)
-            and owns_host_buffer(storage.node)
-        ):
-            storage.node.value = window_of(storage.spec, spec).write(storage.node.value, value.value, offset)
+        elif type(value.value) in HOST_TYPES and settings.shortcuts and ownership.may_overwrite_held(storage):
+            written = window_of(storage.spec, spec).write(storage.node.value, value.value, offset)
+            ownership.overwrite_held(storage, written)
         else:
-            call, starts = window_of(storage.spec, spec).writer(offset, local.state.scope is not None)
-            storage.node = record(call, [storage.node, value], starts, local.state)
+            step, starts = window_of(storage.spec, spec).writer(offset, local.state.scope is not None)
+            storage.node = local.state.recorder().record(step, [storage.node, value], starts)
 
 
 def host_array(tensor: Tensor, alone: bool = False) -> Any:
@@ -103,7 +101,7 @@ def host_array(tensor: Tensor, alone: bool = False) -> Any:
     node, window = storage.node, window_of(storage.spec, spec)
     array = window.laid_out(get(node))
     if type(node.value) is np.ndarray:
-        node.value = array
+        ownership.replace_buffer(node, array)
     return window.read(array, tensor._offset)
 
 

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jtensor._core.kernels.bound_kernel import BoundKernel
+from jtensor._core.thread_state import local
 from jtensor._engine.cost import Cost
 from jtensor._engine.node import Node, constant_node
-from jtensor._engine.scheduler import evaluate, record, record_aside
-from jtensor._engine.state import local, settings
+from jtensor._engine.scheduler import Scheduler
+from jtensor._engine.state import settings
 from jtensor._types.cache import Interned
 from jtensor._types.spec import Spec
 
@@ -41,7 +42,7 @@ def full_node(spec: Spec, value: Any, deferred: bool = False) -> Node:
     bound = _fill_of(spec)
     if bound.tiny and settings.shortcuts and not deferred:
         return constant_node(bound.host(value))  # type: ignore[misc]
-    return record(bound, (), (value,), local.state)
+    return local.state.scheduler.record(bound, (), (value,))
 
 
 def ready_full_node(spec: Spec, value: Any) -> Node:
@@ -49,17 +50,24 @@ def ready_full_node(spec: Spec, value: Any) -> Node:
     bound = _fill_of(spec)
     if bound.host is not None:
         return constant_node(bound.host(value))
-    node = waiting_full_node(spec, value)
-    evaluate([node])
+    node = _waiting_full_node(spec, value)
+    local.state.scheduler.evaluate([node])
     return node
 
 
-def waiting_full_node(spec: Spec, value: Any) -> Node:
-    """Leave the node out of the pending work. A zeroed gradient then never takes memory: see `resumed`."""
-    return record_aside(_fill_of(spec), (value,))
+def _waiting_full_node(spec: Spec, value: Any) -> Node:
+    """Return a node that no flush computes, only a read. A zeroed gradient then takes no memory: see `resumed`."""
+    return Scheduler().record(_fill_of(spec), (), (value,))
+
+
+def overwriting_full_node(spec: Spec, value: Any) -> Node:
+    """Return the node for a fill of a whole storage."""
+    state = local.state
+    is_gradient = state.scheduler.expects_zeroed_gradients() and state.scope is None
+    return (_waiting_full_node if is_gradient else full_node)(spec, value)
 
 
 def resumed(node: Node, spec: Spec) -> Node:
     """Return an equal node that is part of the pending work, if this one is still waiting."""
     waits = node.value is None and node.step is _fills.get(spec)
-    return record(node.step, (), node.scalars, local.state) if waits else node
+    return local.state.scheduler.record(node.step, (), node.scalars) if waits else node

@@ -6,7 +6,8 @@ import jax
 
 from jtensor._core.storage.access import read
 from jtensor._core.tensor_impl import Tensor, wrap
-from jtensor._engine import compat, devices, scheduler
+from jtensor._core.thread_state import local
+from jtensor._engine import devices, ownership, transfers
 from jtensor._engine.node import Node, constant_node
 from jtensor._types import dtypes
 from jtensor._types.spec import contiguous_spec
@@ -14,11 +15,12 @@ from jtensor._types.spec import contiguous_spec
 
 def computed(tensor: Tensor) -> Node:
     node = read(tensor)
+    scheduler = local.state.scheduler
     scheduler.evaluate([node])
     scheduler.verify_checks()
     if not hasattr(node.value, "shape"):
-        scheduler.fetch(node)  # raises, and says why there is no value
-    node.pin = node.value
+        transfers.fetch(node)  # raises, and says why there is no value
+    ownership.pin(node)
     return node
 
 
@@ -26,8 +28,8 @@ def to_jax(tensor: Tensor) -> jax.Array:
     """Return the tensor's present value as a JAX array, on its device. Later writes to the tensor do not reach it."""
     node = computed(tensor)
     if not isinstance(node.value, jax.Array):
-        with compat.enable_x64(), jax.ensure_compile_time_eval():
-            node.pin = node.value = jax.device_put(node.value, devices.sharding(tensor.device))
+        ownership.replace_buffer(node, transfers.put(node.value, tensor.device))
+        ownership.pin(node)
     return node.value
 
 
@@ -37,9 +39,9 @@ def from_jax(array: jax.Array) -> Tensor:
         raise TypeError(
             f"from_jax takes a concrete JAX array, not {type(array).__name__}; under jit, use as_jax_function"
         )
-    place = devices.device_of(min(array.devices(), key=lambda each: each.id))
-    if array.devices() != {devices.jax_device(place)}:
-        array = jax.device_put(array, devices.sharding(place))
+    device = devices.device_of(min(array.devices(), key=lambda each: each.id))
+    if array.devices() != {devices.jax_device(device)}:
+        array = jax.device_put(array, devices.sharding(device))
     node = constant_node(array)
-    node.pin = array
-    return wrap(node, contiguous_spec(array.shape, dtypes.from_numpy(array.dtype), place))
+    ownership.pin(node)
+    return wrap(node, contiguous_spec(array.shape, dtypes.from_numpy(array.dtype), device))

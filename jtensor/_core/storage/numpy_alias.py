@@ -11,8 +11,9 @@ from jtensor._core.storage.shared_segment import Segment, mapped
 from jtensor._core.storage.strided import window_of
 from jtensor._core.tensor_impl import Storage, Tensor, wrap
 from jtensor._engine import forking
-from jtensor._engine.node import alone_on_memory, constant_node, owns_host_buffer, owns_node
-from jtensor._engine.scheduler import fetch
+from jtensor._engine.node import constant_node
+from jtensor._engine.ownership import alone_on_memory, may_overwrite_held
+from jtensor._engine.transfers import fetch
 from jtensor._types import dtypes, layout
 from jtensor._types.device import CPU
 from jtensor._types.spec import Spec, contiguous_spec, strided_spec
@@ -108,7 +109,7 @@ def array_on(tensor: Tensor) -> np.ndarray:
     with write_lock:
         window = window_of(storage_spec_of(storage), spec)
         if storage.shared is None:
-            private = owns_node(storage) and owns_host_buffer(storage.node)
+            private = may_overwrite_held(storage)
             memory: Any = window.in_order(window.laid_out(fetch(storage.node), copy=not private))
             _share(storage, memory.reshape(-1))
         assert storage.shared is not None

@@ -14,7 +14,8 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.kernels.bound_kernel import BoundKernel, array_type
-from jtensor._core.kernels.kernel import Array, broadcast
+from jtensor._core.kernels.jax_utils import broadcast
+from jtensor._core.kernels.kernel import Array
 from jtensor._engine.cost import Cost
 from jtensor._engine.overwriting import out_of_place
 from jtensor._types import layout

@@ -14,7 +14,8 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require_range
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, broadcast, kernel
+from jtensor._core.kernels.jax_utils import broadcast
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, kernel
 from jtensor._core.kernels.result_layouts import Order, following
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.masks import nonzero

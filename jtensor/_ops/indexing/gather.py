@@ -10,7 +10,8 @@ from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
 from jtensor._core.dispatch.value_checks import index_error, require_range
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, Kernel, convert, kernel, with_jvps
+from jtensor._core.kernels.jax_utils import convert, with_jvps
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.advanced import take_at
 from jtensor._types import dtypes, layout

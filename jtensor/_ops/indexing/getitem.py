@@ -131,7 +131,7 @@ def _row(input: Tensor, index: int) -> Tensor | None:
     if (
         input._edge is not None
         or not spec.shape
-        or (input._view_info is not None and input._view_info[0]._edge is not None)
+        or (input._view_info is not None and input._view_info.base._edge is not None)
     ):
         return None
     size = spec.shape[0]

@@ -14,7 +14,8 @@ from jtensor._core.autograd.recording import laid_out
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, fit
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, convert, kernel, pointwise
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, kernel, pointwise
 from jtensor._core.kernels.result_layouts import contiguous
 from jtensor._core.storage.access import from_host, host_array
 from jtensor._core.tensor_impl import Tensor

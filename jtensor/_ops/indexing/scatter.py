@@ -20,7 +20,8 @@ from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_operand, fit, wrap_dim
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import index_error
-from jtensor._core.kernels.kernel import Array, Kernel, convert, divide, kernel, only_where
+from jtensor._core.kernels.jax_utils import convert, divide, only_where
+from jtensor._core.kernels.kernel import Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.advanced import overwrite, replaced
 from jtensor._ops.indexing.gather import (

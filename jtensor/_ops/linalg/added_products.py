@@ -10,7 +10,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_number
-from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel, convert
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matmul import product
 from jtensor._types import dtypes

@@ -11,7 +11,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
-from jtensor._core.kernels.kernel import Array, kernel, with_jvps
+from jtensor._core.kernels.jax_utils import with_jvps
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.lu import factor, solve_factored
 from jtensor._ops.linalg.matrices import diagonal_of, identity_like, require_factorable

@@ -7,7 +7,8 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import Array, kernel, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import only_where, with_jvps
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks, with_rank
 from jtensor._ops.linalg.matmul import product

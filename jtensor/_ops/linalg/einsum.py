@@ -16,7 +16,8 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_tensors
 from jtensor._core.kernels import precision
-from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel, convert
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel
 from jtensor._core.kernels.result_layouts import Order, following
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.reduction.sum_mean import accumulated
@@ -140,7 +141,9 @@ def _elementwise_order(shape: Shape, operands: Sequence[Spec], *, inputs: tuple[
 
 
 _SUMMED = Kernel(_contracted, "View", layout=_product_order, widen=False, autocast="lower")
-_MULTIPLIED = Kernel(_contracted, "Mul", PROMOTE, layout=_elementwise_order, widen=False, autocast="gpu_lower")
+_MULTIPLIED = Kernel(
+    _contracted, "Mul", PROMOTE, layout=_elementwise_order, widen=False, autocast="gpu_lower", saves_leaf=True
+)
 
 
 @op

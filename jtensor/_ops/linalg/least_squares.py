@@ -12,7 +12,8 @@ from jtensor._core.api.op import op
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
-from jtensor._core.kernels.kernel import Array, convert, kernel, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import convert, only_where, with_jvps
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.eigen import eigvalsh, hermitian_eigen
 from jtensor._ops.linalg.matrices import adjoint, by_columns, or_one, require_factorable, require_success, times

@@ -12,7 +12,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.kernels import precision
-from jtensor._core.kernels.kernel import Array, Kernel, broadcast, convert, with_jvps
+from jtensor._core.kernels.jax_utils import broadcast, convert, with_jvps
+from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import with_rank
 from jtensor._types import dtypes, layout

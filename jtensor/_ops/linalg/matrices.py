@@ -13,7 +13,8 @@ from jtensor._core.autograd.recording import laid_out
 from jtensor._core.dispatch.autocast import is_autocast_enabled
 from jtensor._core.dispatch.staging import is_traced
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import Array, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import only_where, with_jvps
+from jtensor._core.kernels.kernel import Array
 from jtensor._core.kernels.result_layouts import Order, column_major
 from jtensor._core.storage.access import host_array
 from jtensor._core.tensor_impl import Tensor

@@ -13,7 +13,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_tensors
-from jtensor._core.kernels.kernel import Array, convert, kernel
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matmul import matmul
 from jtensor._ops.linalg.matrices import identity_like, require_matrices, times

@@ -10,7 +10,8 @@ from jtensor._core.api.op import op
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.arguments import wrap_dims
-from jtensor._core.kernels.kernel import Array, kernel, with_jvps
+from jtensor._core.kernels.jax_utils import with_jvps
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.kernels.result_layouts import column_major, contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.lu import factor, first_zero_pivot, solve_factored

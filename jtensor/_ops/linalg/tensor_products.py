@@ -13,7 +13,8 @@ from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim, wrap_dims
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.kernels import precision
-from jtensor._core.kernels.kernel import PROMOTE, Array, convert, kernel
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import PROMOTE, Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matmul import product
 from jtensor._types import dtypes

@@ -12,7 +12,8 @@ from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import Array, kernel, with_jvps
+from jtensor._core.kernels.jax_utils import with_jvps
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.kernels.result_layouts import column_major, contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import (

@@ -12,7 +12,8 @@ from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, as_number, reduced_axes, wrap_dim
 from jtensor._core.dispatch.autocast import autocast_by
-from jtensor._core.kernels.kernel import Array, convert, divide, kernel, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import convert, divide, only_where, with_jvps
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import or_one
 from jtensor._types import dtypes, promotion

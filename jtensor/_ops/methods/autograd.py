@@ -15,7 +15,7 @@ from jtensor._core.dispatch.staging import is_traced
 from jtensor._core.dispatch.views import detached
 from jtensor._core.storage.fill import full_node
 from jtensor._core.tensor_impl import Storage, Tensor, VersionCounter, alias, wrap
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._types import dtypes
 from jtensor._types.spec import Spec
 
@@ -27,7 +27,7 @@ __all__ = [
 
 def grad_fn_of(input: Tensor) -> GradFn | None:
     edge = edge_of(input)
-    return None if edge is None or type(edge[0]) is AccumulateGrad else edge[0]
+    return None if edge is None or type(edge.grad_fn) is AccumulateGrad else edge.grad_fn
 
 
 def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
@@ -46,7 +46,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
     else:
         if not hasattr(input, "_accumulator"):
             input._accumulator = AccumulateGrad(input)
-        input._edge = (input._accumulator, 0)
+        input._edge = Edge(input._accumulator, 0)
     return input
 
 
@@ -92,7 +92,7 @@ def rebind(input: Tensor, storage: Storage) -> None:
 
 def retains_grad(input: Tensor) -> bool:
     edge = edge_of(input)
-    return bool(edge and edge[0]._hooks and edge[1] in edge[0]._hooks.retained)
+    return bool(edge and edge.grad_fn._hooks and edge.output_nr in edge.grad_fn._hooks.retained)
 
 
 def warn_if_not_leaf(input: Tensor) -> None:

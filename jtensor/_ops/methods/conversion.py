@@ -13,14 +13,15 @@ from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, fit
 from jtensor._core.dispatch.write import check_overlap, write
 from jtensor._core.kernels.bound_kernel import check_allocation
-from jtensor._core.kernels.kernel import AS_GIVEN, NOTHING, Array, convert, pointwise
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import AS_GIVEN, NOTHING, Array, pointwise
 from jtensor._core.kernels.result_layouts import looks_channels_last
 from jtensor._core.storage.access import read
-from jtensor._core.storage.fill import full_node, waiting_full_node
+from jtensor._core.storage.fill import full_node, overwriting_full_node
 from jtensor._core.tensor_impl import Tensor, wrap
+from jtensor._core.thread_state import local
 from jtensor._engine import devices
-from jtensor._engine.scheduler import transfer
-from jtensor._engine.state import local, settings
+from jtensor._engine.transfers import transfer
 from jtensor._types import dtypes, formats, layout
 from jtensor._types.device import CPU
 from jtensor._types.device import device as Device
@@ -231,10 +232,8 @@ def copy_(input: Tensor, src: Tensor | Number, non_blocking: builtins.bool = Fal
 
 def _filled(input: Tensor, value: Any, name: str) -> Tensor:
     spec = input._spec.packed
-    state = local.state
-    # Zeroed between a backward pass and the next read, it is a gradient: the next pass will add to it.
-    waits = state.after_backward and input._storage.spec is spec and state.scope is None and settings.budget
-    write(input, wrap((waiting_full_node if waits else full_node)(spec, fit(value, spec.dtype)), spec), name)
+    fill = overwriting_full_node if input._storage.spec is spec else full_node
+    write(input, wrap(fill(spec, fit(value, spec.dtype)), spec), name)
     return input
 
 

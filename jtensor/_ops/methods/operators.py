@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._core.api.intercepting import starts_for
+from jtensor._core.api.torch_function import (
+    PLAIN_TYPES,
+    Policy,
+    entered_modes,
+    in_mode,
+    overriders,
+    remakers,
+    unchecked,
+)
 from jtensor._core.autograd.graph import named
 from jtensor._core.autograd.recording import laid_out
 from jtensor._core.dispatch.write import inplace
@@ -77,19 +85,24 @@ Operator = Callable[[Tensor, Any], Tensor]
 _OPERANDS = (Tensor, float, int, complex, np.number, np.bool_)
 
 
-def _operator(function: Operator) -> Operator:
-    def method(self: Tensor, other: Any) -> Tensor:
-        if isinstance(other, _OPERANDS):
-            return function(self, other)
-        if starts_for([other]):
-            return getattr(self, _name_on_tensor(method))(other)
-        return function(self, tensor(other, device="cpu")) if isinstance(other, np.ndarray) else NotImplemented
+def _operator(op: Operator) -> Operator:
+    function = unchecked(op)
 
-    return method
+    def with_policy(policy: Policy | None) -> Operator:
+        def method(self: Tensor, other: Any) -> Tensor:
+            if policy and (entered_modes or type(self) not in PLAIN_TYPES or type(other) not in PLAIN_TYPES):
+                asked = overriders((self, other))
+                if asked or in_mode():
+                    return policy(method, plain, asked, (self, other), {})
+            if isinstance(other, _OPERANDS):
+                return function(self, other)
+            return function(self, tensor(other, device="cpu")) if isinstance(other, np.ndarray) else NotImplemented
 
+        remakers[method] = with_policy
+        return method
 
-def _name_on_tensor(method: Operator) -> str:
-    return next(name for name in __all__ if globals()[name] is method)
+    plain = with_policy(None)
+    return plain
 
 
 def _reflected(function: Operator) -> Operator:

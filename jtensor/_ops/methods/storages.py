@@ -13,7 +13,7 @@ from jtensor._core.storage.numpy_alias import move_to_segment, segment_of, stora
 from jtensor._core.storage.strided import window_of
 from jtensor._core.tensor_impl import Storage, Tensor, VersionCounter, alias, wrap
 from jtensor._engine.node import constant_node
-from jtensor._engine.scheduler import upload
+from jtensor._engine.transfers import upload
 from jtensor._ops.creation.factories import zeros
 from jtensor._ops.creation.from_data import tensor
 from jtensor._types import dtypes

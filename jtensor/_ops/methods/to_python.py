@@ -13,7 +13,7 @@ from jtensor._core.autograd.recording import edge_of
 from jtensor._core.storage.access import host_array
 from jtensor._core.storage.numpy_alias import array_on, tensor_on
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._types import dtypes
 from jtensor._types.device import CPU, META
 

@@ -12,20 +12,8 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_number, fit, wrap_dim
 from jtensor._core.dispatch.write import inplace as in_place_form
-from jtensor._core.kernels.kernel import (
-    SAME,
-    TO_FLOAT,
-    Array,
-    Function,
-    Kernel,
-    broadcast,
-    divide,
-    elementwise,
-    kernel,
-    only_where,
-    pointwise,
-    with_jvps,
-)
+from jtensor._core.kernels.jax_utils import broadcast, divide, only_where, with_jvps
+from jtensor._core.kernels.kernel import SAME, TO_FLOAT, Array, Function, Kernel, elementwise, kernel, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.jax_utils import along, constant, log_sigmoid
 from jtensor._ops.pointwise.clamp import refusing_wrapped
@@ -234,7 +222,7 @@ def gelu(input: Tensor, *, approximate: str = "none", out: Tensor | None = None)
 _SILU = _activation("Silu", dtypes.INEXACT)(lambda x: x * lax.logistic(x))
 _MISH = _activation("Mish")(lambda x: x * lax.tanh(-log_sigmoid(-x)))
 _LOG_SIGMOID = _activation("LogSigmoid")(log_sigmoid)
-_SOFTSIGN = elementwise(lambda x: x / (1 + magnitude(x)), "Div", TO_FLOAT)
+_SOFTSIGN = elementwise(lambda x: x / (1 + magnitude(x)), "Div", TO_FLOAT, saves_leaf=True)
 _TANHSHRINK = elementwise(lambda x: x - lax.tanh(x), "Sub", TO_FLOAT)
 
 

@@ -12,7 +12,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.arguments import Sizes
-from jtensor._core.kernels.kernel import Array, Kernel, convert
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import LayoutRule, as_batch_of, contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.average_pooling import box_means, window_sums

@@ -12,7 +12,8 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import Array, Kernel, broadcast, convert
+from jtensor._core.kernels.jax_utils import broadcast, convert
+from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks, with_rank
 from jtensor._ops.linalg.matmul import batched_product

@@ -13,7 +13,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Sizes
-from jtensor._core.kernels.kernel import Array, Kernel, divide, only_where
+from jtensor._core.kernels.jax_utils import divide, only_where
+from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import as_batch_of
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn import max_pooling

@@ -11,7 +11,8 @@ from jtensor._core.api.op import op
 from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.value_checks import index_error, require_range
-from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel, convert, kernel, only_where
+from jtensor._core.kernels.jax_utils import convert, only_where
+from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.jax_utils import along, label, take, total
 from jtensor._ops.nn.linear import linear
@@ -60,7 +61,7 @@ _OF_INDICES, _OF_INDEX_MAPS = (
 )
 
 
-@kernel("DivBackward1", PROMOTE, accepts=dtypes.FLOATS, autocast="float32")
+@kernel("DivBackward1", PROMOTE, accepts=dtypes.FLOATS, autocast="float32", saves_leaf=True)
 def _of_probabilities(x: Array, target: Array, weight: Array | None, smoothing: Any, *, reduction: str) -> Array:
     axis = _class_axis(x, weight)
     if smoothing is not None:

@@ -11,7 +11,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.kernels import precision
-from jtensor._core.kernels.kernel import Array, Kernel, broadcast
+from jtensor._core.kernels.jax_utils import broadcast
+from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import Order, as_batch, channels_last_order, looks_channels_last
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.windows import Sizes, per_axis
@@ -168,7 +169,15 @@ def _result_order(shape: Shape, operands: Sequence[Spec], *, groups: int, **size
 
 
 _CONVOLVE, _TRANSPOSED = (
-    Kernel(function, "Convolution", accepts=dtypes.NUMBERS, widen=False, layout=_result_order, autocast="lower")
+    Kernel(
+        function,
+        "Convolution",
+        accepts=dtypes.NUMBERS,
+        widen=False,
+        layout=_result_order,
+        autocast="lower",
+        saves_leaf=True,
+    )
     for function in (_convolve, _convolve_transposed)
 )
 

@@ -11,7 +11,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.value_checks import require_range
-from jtensor._core.kernels.kernel import Array, convert, kernel, only_where
+from jtensor._core.kernels.jax_utils import convert, only_where
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.storage.access import from_host, host_array
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.jax_utils import take, with_gradient_scaled

@@ -24,7 +24,7 @@ def thinned(x: Array, kept: Array, scale: Array) -> Array:
     )
 
 
-_THINNED = pointwise("Mul", SAME, keep=(1,), accepts=dtypes.INEXACT)(thinned)
+_THINNED = pointwise("Mul", SAME, keep=(1,), accepts=dtypes.INEXACT, saves_leaf=True)(thinned)
 
 
 @pointwise("Add", SAME, keep=(1,), accepts=dtypes.FLOATS)

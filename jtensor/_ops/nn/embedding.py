@@ -10,9 +10,10 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.value_checks import require_range
 from jtensor._core.dispatch.write import write
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, convert, kernel
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, kernel
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._ops.nn.jax_utils import take, widened, with_gradient_scaled
 from jtensor._types import dtypes
 

@@ -11,7 +11,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import Array, convert, divide, kernel, only_where
+from jtensor._core.kernels.jax_utils import convert, divide, only_where
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.embedding import looked_up, padding_row, prepare_table
 from jtensor._ops.nn.jax_utils import widened

@@ -14,7 +14,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_ints
-from jtensor._core.kernels.kernel import Array, Kernel, convert, kernel, only_where
+from jtensor._core.kernels.jax_utils import convert, only_where
+from jtensor._core.kernels.kernel import Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matmul import contract
 from jtensor._ops.nn.resampling_weights import SHARP_CUBIC, cubic

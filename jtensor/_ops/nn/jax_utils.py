@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from jtensor._core.kernels.kernel import Array, convert, with_jvps
+from jtensor._core.kernels.jax_utils import convert, with_jvps
+from jtensor._core.kernels.kernel import Array
 from jtensor._ops.indexing.advanced import take_at
 from jtensor._types import dtypes
 

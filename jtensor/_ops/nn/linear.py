@@ -8,7 +8,8 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import Array, Kernel, broadcast, convert, kernel
+from jtensor._core.kernels.jax_utils import broadcast, convert
+from jtensor._core.kernels.kernel import Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks
 from jtensor._ops.linalg.matmul import contract

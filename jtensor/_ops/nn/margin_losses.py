@@ -11,7 +11,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.value_checks import require_range
-from jtensor._core.kernels.kernel import SAME, TO_FLOAT, Array, broadcast, convert, only_where
+from jtensor._core.kernels.jax_utils import broadcast, convert, only_where
+from jtensor._core.kernels.kernel import SAME, TO_FLOAT, Array
 from jtensor._core.kernels.result_layouts import led_by
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks
@@ -109,7 +110,7 @@ def soft_margin_loss(
     return apply(_SOFT_MARGIN, input, target, reduction=reduction_of(reduction, size_average, reduce))
 
 
-@loss("Div", autocast="gpu_float32")
+@loss("Div", autocast="gpu_float32", saves_leaf=True)
 def _multilabel_soft_margin(x: Array, y: Array, weight: Array | None) -> Array:
     if not x.ndim:
         raise IndexError("multilabel_soft_margin_loss needs a dimension of classes")

@@ -15,7 +15,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_suspended
-from jtensor._core.kernels.kernel import Array, Kernel, position_of
+from jtensor._core.kernels.jax_utils import position_of
+from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import as_batch_of
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.box_maxima import box_maxima

@@ -18,7 +18,8 @@ from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.arguments import as_ints
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.write import write
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, convert, kernel
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, kernel
 from jtensor._core.kernels.result_layouts import Order, as_image
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.jax_utils import along, constant, kept_mean, label, widened
@@ -81,7 +82,7 @@ def _trailing_axes(x: Array, shape: Shape) -> Shape:
     return tuple(range(x.ndim - len(shape), x.ndim))
 
 
-@kernel("NativeLayerNorm", AS_GIVEN, autocast="gpu_float32")
+@kernel("NativeLayerNorm", AS_GIVEN, autocast="gpu_float32", saves_leaf=True)
 def _layer_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, *, shape: Shape) -> Array:
     axes = _trailing_axes(x, shape)
     scores = _standardized(axes, _checked("layer_norm", x, shape, weight=weight, bias=bias), eps)[0]
@@ -100,7 +101,7 @@ def layer_norm(
     return apply(_layer_norm, input, weight, bias, float(eps), shape=as_ints((normalized_shape,)))
 
 
-@kernel("Mul", keep=(1,), accepts=dtypes.INEXACT, autocast="cuda_float32", layout=as_image)
+@kernel("Mul", keep=(1,), accepts=dtypes.INEXACT, autocast="cuda_float32", layout=as_image, saves_leaf=True)
 def _rms_norm(x: Array, weight: Array | None, eps: Array | None, *, shape: Shape) -> Array:
     if weight is not None and weight.shape != shape:
         raise RuntimeError(f"rms_norm: expected weight to have shape {list(shape)}, but got {list(weight.shape)}")
@@ -120,7 +121,7 @@ def rms_norm(
     return apply(_rms_norm, input, weight, eps, shape=shape)
 
 
-@kernel("NativeGroupNorm", AS_GIVEN, layout=as_image, autocast="gpu_float32")
+@kernel("NativeGroupNorm", AS_GIVEN, layout=as_image, autocast="gpu_float32", saves_leaf=True)
 def _group_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, *, groups: int) -> Array:
     if x.ndim < 2:
         raise RuntimeError(f"Expected at least 2 dimensions for input tensor but received {x.ndim}")
@@ -154,7 +155,7 @@ def _channel_norm_layout(shape: Shape, operands: Sequence[Spec], *, across_batch
     return as_image(shape, operands) if across_batch and not operands[0].contiguous else None
 
 
-@kernel("NativeBatchNorm", AS_GIVEN, layout=_channel_norm_layout)
+@kernel("NativeBatchNorm", AS_GIVEN, layout=_channel_norm_layout, saves_leaf=True)
 def _by_running_statistics(
     x: Array, weight: Any, bias: Any, mean: Array, variance: Array, eps: Array, *, across_batch: bool
 ) -> Array:
@@ -163,7 +164,7 @@ def _by_running_statistics(
     return _rescaled(lax.mul(lax.sub(wide, mean), lax.rsqrt(lax.add(variance, eps))), weight, bias, 1, x)
 
 
-@kernel("NativeBatchNorm", AS_GIVEN, layout=_channel_norm_layout, differentiable=(0,))
+@kernel("NativeBatchNorm", AS_GIVEN, layout=_channel_norm_layout, differentiable=(0,), saves_leaf=True)
 def _by_own_statistics(
     x: Array,
     weight: Any,
@@ -262,7 +263,7 @@ def instance_norm(
     return named(result, "ViewBackward0")
 
 
-@kernel("Div", accepts=dtypes.FLOATS | {dtypes.int64}, keep=(1, 2, 3), like_input=True)
+@kernel("Div", accepts=dtypes.FLOATS | {dtypes.int64}, keep=(1, 2, 3), like_input=True, saves_leaf=True)
 def _local_response_norm(x: Array, alpha: Array, beta: Array, k: Array, *, size: int) -> Array:
     taps = Slide(x.shape[1], size, 1, size // 2).taps(x * x, 1, 0)
     energy = lax.slice_in_dim(functools.reduce(lax.add, taps), 0, x.shape[1], 1, 1)

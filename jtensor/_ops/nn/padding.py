@@ -10,7 +10,8 @@ from jtensor._core.api.op import op
 from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_ints, fit
-from jtensor._core.kernels.kernel import Array, Kernel, broadcast, kernel
+from jtensor._core.kernels.jax_utils import broadcast
+from jtensor._core.kernels.kernel import Array, Kernel, kernel
 from jtensor._core.kernels.result_layouts import as_image
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes

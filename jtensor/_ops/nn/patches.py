@@ -12,7 +12,8 @@ import numpy as np
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Sizes
-from jtensor._core.kernels.kernel import Array, convert, kernel
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.kernels.result_layouts import as_image
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.windows import Slide, check_spatial, checked_slides, per_axis

@@ -13,7 +13,8 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import PROMOTE, SAME, Array, Kernel, broadcast, convert, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import broadcast, convert, only_where, with_jvps
+from jtensor._core.kernels.kernel import PROMOTE, SAME, Array, Kernel
 from jtensor._core.kernels.result_layouts import led_by
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.jax_utils import floored_unseen, log_sigmoid
@@ -231,7 +232,7 @@ def poisson_nll_loss(
     return terms if reduction == "none" else terms.mean() if reduction == "mean" else terms.sum()
 
 
-@loss("Mul", autocast="gpu_float32", layout=led_by(2))
+@loss("Mul", autocast="gpu_float32", layout=led_by(2), saves_leaf=True)
 def _gaussian(x: Array, y: Array, variance: Array, eps: Array, *, full: bool) -> Array:
     variance = floored_unseen(variance, eps)
     terms = 0.5 * (lax.log(variance) + (x - y) ** 2 / variance)

@@ -11,9 +11,10 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
-from jtensor._core.kernels.kernel import Array, Kernel, only_where
+from jtensor._core.kernels.jax_utils import only_where
+from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._ops.nn.linear import affine
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape

@@ -13,18 +13,9 @@ from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_number, as_operand
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels import kernel as kernels
-from jtensor._core.kernels.kernel import (
-    NOTHING,
-    OPERANDS,
-    TO_FLOAT,
-    Array,
-    convert,
-    elementwise,
-    only_where,
-    pointwise,
-    with_jvps,
-)
+from jtensor._core.kernels import jax_utils
+from jtensor._core.kernels.jax_utils import convert, only_where, with_jvps
+from jtensor._core.kernels.kernel import NOTHING, OPERANDS, TO_FLOAT, Array, elementwise, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.pointwise.clamp import refusing_wrapped
 from jtensor._types import dtypes
@@ -55,9 +46,9 @@ def _scaled(y: Array, alpha: Array) -> Array:
 
 # JAX's slope for the divisor squares it, which leaves the floating-point range long before the quotient does.
 # XLA would do the same to `result / y`.
-@with_jvps(lambda t, result, x, y: kernels.divide(t, y), lambda t, result, x, y: -t * (result * (1 / y)))
+@with_jvps(lambda t, result, x, y: jax_utils.divide(t, y), lambda t, result, x, y: -t * (result * (1 / y)))
 def _quotient(x: Array, y: Array) -> Array:
-    return kernels.divide(x, y)
+    return jax_utils.divide(x, y)
 
 
 ADD = elementwise(_plus, "Add", numbers_alone=True, saves=NOTHING)
@@ -68,8 +59,8 @@ _SUB = elementwise(lax.sub, "Sub", numbers_alone=True, saves=NOTHING)
 _SUB_SCALED = elementwise(
     lambda x, y, alpha: lax.sub(x, _scaled(y, alpha)), "Sub", keep=(2,), numbers_alone=True, saves=NOTHING
 )
-MUL = elementwise(_times, "Mul", numbers_alone=True, saves=OPERANDS)
-DIV = elementwise(_quotient, "Div", TO_FLOAT, numbers_alone=True, saves=OPERANDS)
+MUL = elementwise(_times, "Mul", numbers_alone=True, saves=OPERANDS, saves_leaf=True)
+DIV = elementwise(_quotient, "Div", TO_FLOAT, numbers_alone=True, saves=OPERANDS, saves_leaf=True)
 _NEG = elementwise(lax.neg, "Neg", saves=NOTHING)
 
 
@@ -153,7 +144,7 @@ def positive(input: Tensor) -> Tensor:
 def _truncated_quotient(x: Array, y: Array) -> Array:
     if jnp.issubdtype(x.dtype, jnp.integer):
         return lax.div(x, y)
-    return jnp.trunc(kernels.divide(x, y))
+    return jnp.trunc(jax_utils.divide(x, y))
 
 
 def _wraps_around(rest: Array, y: Array) -> Array:
@@ -166,7 +157,7 @@ def _floored_quotient(x: Array, y: Array) -> Array:
     lower = convert(_wraps_around(rest, y), x.dtype)
     if jnp.issubdtype(x.dtype, jnp.integer):
         return lax.div(x, y) - lower
-    plain, quotient = kernels.divide(x, y), lax.round(kernels.divide(x - rest, y) - lower)
+    plain, quotient = jax_utils.divide(x, y), lax.round(jax_utils.divide(x - rest, y) - lower)
     return lax.stop_gradient(
         lax.select(y == 0, plain, lax.select(quotient == 0, jnp.copysign(quotient, plain), quotient))
     )
@@ -179,14 +170,17 @@ def _remainder(x: Array, y: Array) -> Array:
 
 
 _ROUNDED = {
-    "trunc": elementwise(_truncated_quotient, "DivBackward2", accepts=dtypes.REALS, numbers_alone=True),
-    "floor": elementwise(_floored_quotient, "DivBackward2", accepts=dtypes.REALS, numbers_alone=True),
+    "trunc": elementwise(
+        _truncated_quotient, "DivBackward2", accepts=dtypes.REALS, numbers_alone=True, saves_leaf=True
+    ),
+    "floor": elementwise(_floored_quotient, "DivBackward2", accepts=dtypes.REALS, numbers_alone=True, saves_leaf=True),
 }
 # Between two half-precision tensors, PyTorch rounds the quotient before it cuts off the fraction.
 _TRUNCATED_HALVES = elementwise(
-    lambda x, y: jnp.trunc(convert(kernels.divide(convert(x, jnp.float32), convert(y, jnp.float32)), x.dtype)),
+    lambda x, y: jnp.trunc(convert(jax_utils.divide(convert(x, jnp.float32), convert(y, jnp.float32)), x.dtype)),
     "DivBackward2",
     widen=False,
+    saves_leaf=True,
 )
 _REMAINDER = [elementwise(_remainder, f"RemainderBackward{by_tensor}", accepts=dtypes.REALS) for by_tensor in range(2)]
 _FMOD = [elementwise(lax.rem, f"FmodBackward{by_tensor}", accepts=dtypes.REALS) for by_tensor in range(2)]
@@ -285,11 +279,13 @@ def _common_power(x: Array, unused: Array, *, exponent: float) -> Array:
 
 
 _POW_SCALAR, _POW_TENSOR, _POW_OF_SCALAR = (
-    elementwise(_power, f"PowBackward{index}", autocast="gpu_float32") for index in range(3)
+    elementwise(_power, f"PowBackward{index}", autocast="gpu_float32", saves_leaf=True) for index in range(3)
 )
 # A general power is 25 times slower than these.
 _COMMON_POWERS = {
-    exponent: elementwise(functools.partial(_common_power, exponent=exponent), "Pow", autocast="gpu_float32")
+    exponent: elementwise(
+        functools.partial(_common_power, exponent=exponent), "Pow", autocast="gpu_float32", saves_leaf=True
+    )
     for exponent in (2, 3, 0.5, -0.5, -1, -2)
 }
 

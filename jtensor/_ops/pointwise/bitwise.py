@@ -8,7 +8,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_operand
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, Function, Kernel, convert, elementwise
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, Function, Kernel, elementwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 

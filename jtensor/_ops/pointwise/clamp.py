@@ -7,7 +7,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_operand, fit
-from jtensor._core.kernels.kernel import Array, Function, Kernel, elementwise, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import only_where, with_jvps
+from jtensor._core.kernels.kernel import Array, Function, Kernel, elementwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 

@@ -10,7 +10,8 @@ from jax import lax
 from jtensor._core.api.op import op, op_with_exact_out
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_by
-from jtensor._core.kernels.kernel import NOTHING, SAME, TO_FLOAT, Array, Kernel, elementwise, only_where, pointwise
+from jtensor._core.kernels.jax_utils import only_where
+from jtensor._core.kernels.kernel import NOTHING, SAME, TO_FLOAT, Array, Kernel, elementwise, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.pointwise.trigonometry import direction
 from jtensor._ops.shape.as_strided import view_as_real

@@ -13,18 +13,8 @@ from jtensor._core.api.op import op
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.arguments import Number, as_operand
-from jtensor._core.kernels.kernel import (
-    NOTHING,
-    TO_FLOAT,
-    Array,
-    Function,
-    Kernel,
-    convert,
-    elementwise,
-    only_where,
-    pointwise,
-    with_jvps,
-)
+from jtensor._core.kernels.jax_utils import convert, only_where, with_jvps
+from jtensor._core.kernels.kernel import NOTHING, TO_FLOAT, Array, Function, Kernel, elementwise, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.pointwise import arithmetic
 from jtensor._types import dtypes

@@ -9,7 +9,8 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import SAME, Array, convert, elementwise, pointwise
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import SAME, Array, elementwise, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 

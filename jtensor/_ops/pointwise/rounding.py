@@ -11,20 +11,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_operand
-from jtensor._core.kernels.kernel import (
-    NOTHING,
-    SAME,
-    TO_FLOAT,
-    Array,
-    Function,
-    Kernel,
-    convert,
-    divide,
-    elementwise,
-    only_where,
-    pointwise,
-    with_jvps,
-)
+from jtensor._core.kernels.jax_utils import convert, divide, only_where, with_jvps
+from jtensor._core.kernels.kernel import NOTHING, SAME, TO_FLOAT, Array, Function, Kernel, elementwise, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nondifferentiable import with_no_derivative
 from jtensor._types import dtypes

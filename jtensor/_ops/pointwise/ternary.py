@@ -9,7 +9,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_number, as_operand
-from jtensor._core.kernels.kernel import Array, convert, divide, elementwise, pointwise
+from jtensor._core.kernels.jax_utils import convert, divide
+from jtensor._core.kernels.kernel import Array, elementwise, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 

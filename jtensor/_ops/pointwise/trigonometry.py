@@ -10,7 +10,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_operand
-from jtensor._core.kernels.kernel import NOTHING, TO_FLOAT, Array, elementwise, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import only_where, with_jvps
+from jtensor._core.kernels.kernel import NOTHING, TO_FLOAT, Array, elementwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, Function, Kernel, convert
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, Function, Kernel
 from jtensor._core.random.generator import Generator, stream_for
 from jtensor._core.random.mt19937 import BLOCK, Mersenne
 from jtensor._core.storage.fill import full_node

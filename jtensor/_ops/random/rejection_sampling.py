@@ -14,7 +14,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import Array, Kernel, elementwise, with_jvps
+from jtensor._core.kernels.jax_utils import with_jvps
+from jtensor._core.kernels.kernel import Array, Kernel, elementwise
 from jtensor._core.random.generator import Generator
 from jtensor._core.random.mt19937 import Mersenne
 from jtensor._core.storage.access import host_array

@@ -12,7 +12,8 @@ from jtensor._core.api.op import op, op_in_dtype_of_out
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
-from jtensor._core.kernels.kernel import NOTHING, Array, Function, Kernel, convert, kernel, only_where
+from jtensor._core.kernels.jax_utils import convert, only_where
+from jtensor._core.kernels.kernel import NOTHING, Array, Function, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.gather import picked
 from jtensor._ops.pointwise.exponentials import log_of_sum

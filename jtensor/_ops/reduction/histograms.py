@@ -14,7 +14,8 @@ from jtensor._core.api.op import op
 from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_number
-from jtensor._core.kernels.kernel import AS_GIVEN, Array, convert, divide, kernel
+from jtensor._core.kernels.jax_utils import convert, divide
+from jtensor._core.kernels.kernel import AS_GIVEN, Array, kernel
 from jtensor._core.storage.access import host_array
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.creation.factories import linspace

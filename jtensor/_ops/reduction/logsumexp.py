@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.api.op import op
-from jtensor._core.kernels.kernel import TO_FLOAT, Array, convert, kernel, only_where
+from jtensor._core.kernels.jax_utils import convert, only_where
+from jtensor._core.kernels.kernel import TO_FLOAT, Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.reduction.min_max import with_kept_axes
 from jtensor._ops.reduction.sum_mean import reduce

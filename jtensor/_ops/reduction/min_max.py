@@ -15,7 +15,8 @@ from jtensor._core.api.return_types import named_results
 from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, reduced_axes, wrap_dim
-from jtensor._core.kernels.kernel import Array, Kernel, convert, kernel, only_where, position_of
+from jtensor._core.kernels.jax_utils import convert, only_where, position_of
+from jtensor._core.kernels.kernel import Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.gather import picked
 from jtensor._ops.pointwise.clamp import maximum, minimum

@@ -19,7 +19,8 @@ from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import Array, Function, Kernel, convert, kernel, only_where, position_of
+from jtensor._core.kernels.jax_utils import convert, only_where, position_of
+from jtensor._core.kernels.kernel import Array, Function, Kernel, kernel
 from jtensor._core.kernels.result_layouts import Order
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.gather import gather_along, length_of, picked

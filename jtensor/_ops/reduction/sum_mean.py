@@ -14,7 +14,8 @@ from jtensor._core.api.op import op, op_in_dtype_of_out
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, as_ints, reduced_axes
 from jtensor._core.dispatch.autocast import autocast_by
-from jtensor._core.kernels.kernel import NOTHING, Array, Kernel, convert, divide, kernel, only_where
+from jtensor._core.kernels.jax_utils import convert, divide, only_where
+from jtensor._core.kernels.kernel import NOTHING, Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
@@ -143,7 +144,7 @@ def nansum(
     return reduce(_NANSUM, accumulated(input, dtype), dim, keepdim)
 
 
-@kernel("Div", accepts=dtypes.INEXACT)
+@kernel("Div", accepts=dtypes.INEXACT, saves_leaf=True)
 def _nanmean(x: Array, **options: Any) -> Array:
     return divide(_total(only_where(x == x, x), **options), _total(convert(x == x, x.dtype), **options))
 

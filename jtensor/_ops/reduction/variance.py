@@ -15,7 +15,8 @@ from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, as_number, reduced_axes
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import TO_FLOAT, Array, Kernel, convert, divide, kernel, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import convert, divide, only_where, with_jvps
+from jtensor._core.kernels.kernel import TO_FLOAT, Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.reduction.sum_mean import mean
 from jtensor._types import dtypes, promotion

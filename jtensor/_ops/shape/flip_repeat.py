@@ -14,7 +14,8 @@ from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, Sizes, as_ints, as_size, wrap_dim, wrap_dims
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.kernel import AS_GIVEN, NOTHING, Array, Kernel, broadcast, kernel
+from jtensor._core.kernels.jax_utils import broadcast
+from jtensor._core.kernels.kernel import AS_GIVEN, NOTHING, Array, Kernel, kernel
 from jtensor._core.storage.access import from_host, host_array
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.gather import index_select

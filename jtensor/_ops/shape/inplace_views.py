@@ -10,7 +10,7 @@ from jtensor._core.autograd.recording import edge_of, move_edge
 from jtensor._core.dispatch.arguments import as_operand, as_size
 from jtensor._core.dispatch.write import check_writable, resize
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.state import local
+from jtensor._core.thread_state import local
 from jtensor._ops.methods.autograd import rebind
 from jtensor._ops.methods.conversion import Format
 from jtensor._ops.methods.storages import StorageView, TypedStorage

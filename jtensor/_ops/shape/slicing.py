@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jtensor._core.api.op import op
-from jtensor._core.autograd.graph import RuleGradFn, grad_fn_class
+from jtensor._core.autograd.graph import Edge, RuleGradFn, grad_fn_class
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch import views
 from jtensor._core.dispatch.arguments import as_ints, wrap_dim
@@ -98,7 +98,7 @@ def _pieces(
 
         entry = grad_fn_class(RuleGradFn, name)([edge_of(input)], specs, rule)
         for index, piece in enumerate(pieces):
-            piece._edge = (entry, index)
+            piece._edge = Edge(entry, index)
     return tuple(pieces)
 
 

@@ -15,17 +15,8 @@ from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_operand, as_size, as_tensors, wrap_dims
 from jtensor._core.dispatch.autocast import autocast_by
-from jtensor._core.kernels.kernel import (
-    AS_GIVEN,
-    NOTHING,
-    PROMOTE,
-    Array,
-    Function,
-    Kernel,
-    convert,
-    kernel,
-    only_where,
-)
+from jtensor._core.kernels.jax_utils import convert, only_where
+from jtensor._core.kernels.kernel import AS_GIVEN, NOTHING, PROMOTE, Array, Function, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.creation.factories import holding, new_spec
 from jtensor._ops.reduction.sum_mean import sum as total

@@ -11,7 +11,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_operand
-from jtensor._core.kernels.kernel import PROMOTE, Array, convert, kernel
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import PROMOTE, Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.gather import gather, gather_along
 from jtensor._types import dtypes

@@ -15,7 +15,8 @@ from jtensor._core.api.return_types import named_results
 from jtensor._core.autograd.recording import laid_out
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
-from jtensor._core.kernels.kernel import Array, convert, kernel, pointwise
+from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.kernel import Array, kernel, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.gather import length_of, picked
 from jtensor._types import dtypes

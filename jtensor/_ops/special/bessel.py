@@ -16,7 +16,8 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import Array, Function, Kernel, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import only_where, with_jvps
+from jtensor._core.kernels.kernel import Array, Function, Kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.pointwise.rounding import magnitude
 from jtensor._ops.pointwise.trigonometry import sine_ratio

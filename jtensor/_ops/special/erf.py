@@ -10,7 +10,8 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import TO_FLOAT, Array, Function, Kernel, elementwise, with_jvps
+from jtensor._core.kernels.jax_utils import with_jvps
+from jtensor._core.kernels.kernel import TO_FLOAT, Array, Function, Kernel, elementwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
 
@@ -50,7 +51,10 @@ _ERF, _ERFC, _ERFINV = (
     on_reals(lax.erf_inv, "Erfinv", autocast="gpu_float32"),
 )
 _ERFCX, _LOG_NDTR = on_reals(_scaled_erfc, "SpecialErfcx"), on_reals(_log_normal_cdf, "SpecialLogNdtr")
-_NDTR, _NDTRI = on_reals(lambda x: lax.erfc(-x * _ROOT_HALF) / 2, "Mul"), on_reals(_normal_quantile, "SpecialNdtri")
+_NDTR, _NDTRI = (
+    on_reals(lambda x: lax.erfc(-x * _ROOT_HALF) / 2, "Mul", saves_leaf=True),
+    on_reals(_normal_quantile, "SpecialNdtri"),
+)
 
 
 @op

@@ -13,7 +13,8 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, as_operand
 from jtensor._core.kernels.bound_kernel import check_allocation
-from jtensor._core.kernels.kernel import Array, Function, Kernel, convert, elementwise, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import convert, only_where, with_jvps
+from jtensor._core.kernels.kernel import Array, Function, Kernel, elementwise
 from jtensor._core.kernels.result_layouts import contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.special.erf import on_reals

@@ -10,7 +10,8 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number
-from jtensor._core.kernels.kernel import Array, Function, convert, divide
+from jtensor._core.kernels.jax_utils import convert, divide
+from jtensor._core.kernels.kernel import Array, Function
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.special.erf import on_reals
 

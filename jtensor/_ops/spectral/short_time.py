@@ -131,7 +131,7 @@ def stft(
     return result if return_complex is None or return_complex else view_as_real(result)
 
 
-@kernel("Div", keep=(1,), autocast="float32")
+@kernel("Div", keep=(1,), autocast="float32", saves_leaf=True)
 def _istft(
     x: Array, window: Array | None, *, n_fft: int, hop: int, width: int, kept: tuple[int, int], real: bool, power: float
 ) -> tuple[Array, Array]:

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.kernel import Array, Kernel, divide, pointwise
+from jtensor._core.kernels.jax_utils import divide
+from jtensor._core.kernels.kernel import Array, Kernel, pointwise
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.creation.factories import arange
 from jtensor._types import dtypes

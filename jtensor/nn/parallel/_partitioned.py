@@ -19,11 +19,10 @@ from jtensor._core.api import pytree
 from jtensor._core.autograd.engine import has_hooks_behind
 from jtensor._core.autograd.grad_mode import is_grad_enabled, set_grad_enabled
 from jtensor._core.autograd.recording import edge_of
-from jtensor._core.dispatch.staging import Recording, stage
+from jtensor._core.dispatch.staging import Recording, current_scope, stage
 from jtensor._core.random.generator import TracedKeys
 from jtensor._core.storage.access import read
 from jtensor._engine import compat, devices
-from jtensor._engine.state import local
 from jtensor._ops.random.sampling import randint
 from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
@@ -137,7 +136,7 @@ def run_partitioned(module: Module, shares: Sequence[Arguments], places: Sequenc
             raise NotImplementedError("a partitioned program cannot call hooks")
         tracked.extend(each.requires_grad for each in outputs)
         written.extend(each for each in buffers if read(duplicates[id(each)]) is not before[id(each)])
-        return outputs + [duplicates[id(each)] for each in written] + local.state.scope.checks
+        return outputs + [duplicates[id(each)] for each in written] + current_scope().checks
 
     specs = [each._spec.with_layout(each._spec.shape[1:], each._spec.strides[1:]) for each in mapped]
     try:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from jtensor._core.api import pytree
+from jtensor._core.thread_state import local
 from jtensor._engine import devices
-from jtensor._engine.state import local
 from jtensor._ops.shape.cat_stack import cat
 from jtensor._tensor import Tensor
 from jtensor._types.device import CPU

@@ -1,4 +1,4 @@
-"""Subclasses of Tensor, `__torch_function__` and modes. test_overriding.py runs this in a process of its own."""
+"""Subclasses of Tensor, `__torch_function__` and modes."""
 
 import copy
 import inspect
@@ -169,3 +169,29 @@ def test_signatures_survive():
     assert list(inspect.signature(jtensor.neg).parameters) == ["input", "out"]
     assert pickle.loads(pickle.dumps(jtensor.Tensor.sum)) is jtensor.Tensor.sum
     assert operator.index(OurTagged([2]).long()) == 2
+
+
+@pytest.mark.parametrize("call", ["F.normalize(x)", "torch.ones(1) - x", "torch.cat([x])", "torch.numel(x)"])
+@matches_pytorch
+def test_a_class_that_is_no_tensor_is_asked(torch, call):
+    class Duck:
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return func.__name__
+
+    return eval(call, {"torch": torch, "F": torch.nn.functional, "x": Duck()})
+
+
+def test_torch_dispatch_is_refused_rather_than_ignored():
+    class Logged(jtensor.Tensor):
+        __torch_function__ = jtensor._C._disabled_torch_function_impl
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            return 0
+
+    x, plain = jtensor.Tensor._make_subclass(Logged, jtensor.ones(2), True), jtensor.ones(2)
+    assert x.shape == (2,) and x.requires_grad
+    for use in (x.sin, x.t, x.tolist, lambda: plain + x, lambda: jtensor.cat([plain, x]), lambda: plain.copy_(x)):
+        with pytest.raises(NotImplementedError, match="Logged overrides __torch_dispatch__"):
+            use()

@@ -1,0 +1,44 @@
+"""What each thread has switched on: grad mode, autocast and staging."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from jtensor._engine.node import Node, Scalar, Step
+from jtensor._engine.scheduler import current
+from jtensor._types.dtypes import dtype
+
+if TYPE_CHECKING:
+    from jtensor._core.dispatch.staging import Scope
+
+
+class Recorder(Protocol):
+    def record(self, step: Step, inputs: Sequence[Node], scalars: Sequence[Scalar]) -> Node: ...
+
+    def record_several(self, step: Step, inputs: Sequence[Node], scalars: Sequence[Scalar]) -> list[Node]: ...
+
+
+class ThreadState:
+    __slots__ = ("autocast", "grad", "inference", "scheduler", "scope")
+
+    def __init__(self) -> None:
+        self.grad = True
+        self.inference = False
+        self.autocast: dict[str, dtype] = {}  # for each type of device that has it on
+        self.scope: Scope | None = None  # set while code is being staged for a JAX transformation
+        self.scheduler = current.scheduler
+
+    def recorder(self) -> Recorder:
+        return self.scope or self.scheduler
+
+
+class _Local(threading.local):
+    """Each look-up in a `threading.local` is slow, so the fields are gathered in one plain object."""
+
+    def __init__(self) -> None:
+        self.state = ThreadState()
+
+
+local = _Local()
