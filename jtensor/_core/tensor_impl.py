@@ -86,6 +86,7 @@ class _StorageEpoch:
 storage_epoch = _StorageEpoch()
 results = _Results()  # `jtensor._tensor` fills this in: the only link upward
 _new = object.__new__
+new_record = tuple.__new__  # makes a NamedTuple without the Python call of its constructor, for hot paths
 
 
 def wrap(node: Node, spec: Spec) -> Tensor:

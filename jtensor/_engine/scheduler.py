@@ -71,7 +71,15 @@ class Scheduler:
     def record_several(self, step: Step, inputs: Sequence[Node], scalars: Sequence[Scalar]) -> list[Node]:
         """Record a step with several outputs, and return a node for each."""
         source = (self.record(step, inputs, scalars),)
-        return [self.record(getter, source, ()) for getter in step.getters or ()]
+        if step.device is META:
+            return [meta_node() for _ in step.getters or ()]
+        nodes = []
+        for getter in step.getters or ():  # as `record` does, without a call: most of an optimizer's nodes are these
+            node = Node()
+            node.value, node.step, node.inputs, node.scalars = None, getter, source, ()
+            nodes.append(node)
+        self._pending += nodes
+        return nodes
 
     def offer(self, key: object, node: Node) -> None:
         """Keep a pending node for `offered(key)`, but only until something runs: a node that is held must be stored."""

@@ -13,6 +13,7 @@ from jtensor._core.api.torch_function import (
     DisableTorchFunctionSubclass,
     Function,
     Policy,
+    are_plain,
     dispatch,
     entered_modes,
     in_mode,
@@ -54,6 +55,28 @@ def _through_unbind(public: Function, plain: Function, asked: list[Any], args: t
     return iter(args[0].unbind(0)) if args[0].dim() else plain(*args)
 
 
+def _overridable_subscripts(get: Function, put: Function) -> dict[str, Function]:
+    """Loops over single elements live on these two, and a call without `*args` takes half the time."""
+
+    @functools.wraps(get)
+    def getter(self: Any, index: Any) -> Any:
+        if entered_modes or type(self) not in PLAIN_TYPES or type(index) not in PLAIN_TYPES:
+            asked = overriders((self, index))
+            if asked or in_mode():
+                return dispatch(getter, asked, (self, index), {})
+        return get(self, index)
+
+    @functools.wraps(put)
+    def setter(self: Any, index: Any, value: Any) -> None:
+        if entered_modes or not are_plain((type(self), type(index), type(value))):
+            asked = overriders((self, index, value))
+            if asked or in_mode():
+                return dispatch(setter, asked, (self, index, value), {})
+        put(self, index, value)
+
+    return {"__getitem__": getter, "__setitem__": setter}
+
+
 def _overridable_property(plain: property) -> property:
     """Those who override are told of the property's `__get__` or `__set__`."""
     get: Any = plain.fget
@@ -76,10 +99,11 @@ def let_subclasses_override(cls: type) -> None:
     for name, each in list(vars(cls).items()):
         if isinstance(each, property):
             setattr(cls, name, _overridable_property(each))
+    subscripts = _overridable_subscripts(Methods.__getitem__, Methods.__setitem__)
     for name, each in vars(Methods).items():
         if isinstance(each, types.FunctionType):
             is_operator = name in operators.__all__ and name != "__contains__"
             policy = _as_operator(cls, name) if is_operator else _through_unbind if name == "__iter__" else report
-            method = overridable(each, policy)
+            method = subscripts.get(name) or overridable(each, policy)
             method.__module__, method.__name__, method.__qualname__ = cls.__module__, name, f"{cls.__name__}.{name}"
             setattr(cls, name, method)

@@ -15,7 +15,7 @@ from jtensor._core.kernels.vjp import Vjp
 from jtensor._core.storage.access import host_array, read
 from jtensor._core.storage.numpy_alias import storage_spec_of
 from jtensor._core.storage.strided import flat_spec, window_of
-from jtensor._core.tensor_impl import Tensor, ViewInfo, wrap
+from jtensor._core.tensor_impl import Tensor, ViewInfo, new_record, wrap
 from jtensor._core.thread_state import Recorder, ThreadState, local
 from jtensor._engine.node import HOST_TYPES, HostArray, Node, Scalar, constant_node
 from jtensor._engine.state import counters, quiet, settings
@@ -155,7 +155,7 @@ def _link(
     if saves is RESULT:
         saved.append(save(results[0]))
     for index in bound.differentiable:
-        results[index]._edge = Edge(grad_fn, index)
+        results[index]._edge = new_record(Edge, (grad_fn, index))
     if after_saving is not None:
         after_saving(grad_fn, tensors, results)
 

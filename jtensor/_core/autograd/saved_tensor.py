@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jtensor._core.autograd.graph import Edge, GradFn
 from jtensor._core.storage.access import load
-from jtensor._core.tensor_impl import Storage, Tensor, VersionCounter, alias
+from jtensor._core.tensor_impl import Storage, Tensor, VersionCounter, alias, new_record
 from jtensor._core.thread_state import ThreadState
 from jtensor._engine.node import Node
 from jtensor._types.spec import Spec
@@ -34,7 +34,7 @@ class AllRecomputed(BaseException):
 
 def save(tensor: Tensor) -> SavedTensor:
     counter = tensor._counter
-    return SavedTensor(tensor._storage, tensor._spec, tensor._offset, counter, counter.version)
+    return new_record(SavedTensor, (tensor._storage, tensor._spec, tensor._offset, counter, counter.version))
 
 
 def check_unchanged(saved: SavedTensor, saver: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from jtensor._core.autograd.graph import DEAD_END, AccumulateGrad
 from jtensor._core.autograd.recording import edge_of, edge_through, reading_edge
-from jtensor._core.tensor_impl import Tensor, ViewInfo, alias
+from jtensor._core.tensor_impl import Tensor, ViewInfo, alias, new_record
 from jtensor._core.thread_state import local
 from jtensor._types import dtypes, layout
 from jtensor._types.layout import Shape
@@ -27,10 +27,10 @@ def bare_view(parent: Tensor, spec: Spec, offset: int) -> Tensor:
     view = alias(parent._storage, spec, offset, parent._counter)
     restriction = None if local.state.grad else MADE_WITHOUT_GRAD
     is_leaf = parent._edge is not None and parent._edge is not DEAD_END and type(parent._edge.grad_fn) is AccumulateGrad
-    if view_info is None or (is_leaf and restriction is None):
-        view._view_info = ViewInfo(parent, parent._counter.version, restriction)
-    else:
-        view._view_info = ViewInfo(view_info.base, parent._counter.version, restriction or view_info.restriction)
+    base = parent
+    if view_info is not None and not (is_leaf and restriction is None):
+        base, restriction = view_info.base, restriction or view_info.restriction
+    view._view_info = new_record(ViewInfo, (base, parent._counter.version, restriction))
     return view
 
 

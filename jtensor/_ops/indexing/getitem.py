@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jtensor._core.api.torch_function import unchecked
 from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch import views
 from jtensor._core.dispatch.arguments import as_number, fit
@@ -149,6 +150,9 @@ def __getitem__(input: Tensor, index: Any) -> Tensor:
     return taken(seen, indices) if indices else seen
 
 
+_copy_, _fill_ = unchecked(copy_), unchecked(fill_)
+
+
 def _without_leading_ones(value: Tensor) -> Tensor:
     shape = value._spec.shape
     ones = next((axis for axis, size in enumerate(shape) if size != 1), len(shape))
@@ -167,9 +171,9 @@ def __setitem__(input: Tensor, index: Any, value: Any) -> None:
         value = _without_leading_ones(value)
     if not indices:
         if not isinstance(value, Tensor) or (not value._spec.shape and target._spec.shape):
-            fill_(target, value)
+            _fill_(target, value)
         else:
-            copy_(target, value)
+            _copy_(target, value)
     elif len(indices) == 1 and is_mask(indices[0][1]) and not (isinstance(value, Tensor) and value._spec.shape):
         axis, mask = indices[0]  # the mask's values need not be read
         check_mask(target, axis, mask)
