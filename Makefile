@@ -28,6 +28,9 @@ lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --strict --follow-imports=silent --cache-dir .mypy_cache/strict examples tests/typing/scripts
+	$(BIN)/pyright --pythonpath $(BIN)/python
+	$(BIN)/pytest -q tests/typing/test_public_names.py
 	$(BIN)/lint-imports
 	$(BIN)/python tools/bind_ops.py --check
 

@@ -11,7 +11,7 @@ CONTEXT, WIDTH, BATCH = 48, 96, 16
 
 
 class Writer(nn.Module):
-    def __init__(self, alphabet_size):
+    def __init__(self, alphabet_size: int) -> None:
         super().__init__()
         self.characters, self.positions = nn.Embedding(alphabet_size, WIDTH), nn.Embedding(CONTEXT, WIDTH)
         self.blocks = nn.ModuleList(
@@ -21,22 +21,23 @@ class Writer(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, alphabet_size))
         self.register_buffer("future", torch.ones(CONTEXT, CONTEXT, dtype=torch.bool).triu(1))
 
-    def forward(self, tokens):
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         length = tokens.size(1)
         x = self.characters(tokens) + self.positions.weight[:length]
         for block in self.blocks:
             x = block(x, self.future[:length, :length])
-        return self.head(x)
+        logits: torch.Tensor = self.head(x)
+        return logits
 
     @torch.no_grad()
-    def continued(self, tokens, count):
+    def continued(self, tokens: torch.Tensor, count: int) -> torch.Tensor:
         for _ in range(count):
             chances = (self(tokens[None, -CONTEXT:])[0, -1] / 0.7).softmax(0)
             tokens = torch.cat([tokens, torch.multinomial(chances, 1)])
         return tokens
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--text", type=Path, help="a UTF-8 file to learn from; by default Python's language reference")
     parser.add_argument("--device", default="cpu")

@@ -8,9 +8,10 @@ import time
 import jtensor as torch
 
 
-def gradient(x, weight):
+def gradient(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     weight = weight.detach().requires_grad_()
     (x @ weight).tanh().square().sum().backward()
+    assert weight.grad is not None
     return weight.grad.cpu()  # moving it waits for the device
 
 
@@ -25,9 +26,9 @@ for device, name in devices.items():
     moved, seconds = [each.to(device) for each in inputs], []
     for _ in range(20):
         start = time.perf_counter()
-        found = gradient(*moved)
+        gradient(*moved)
         seconds.append(time.perf_counter() - start)
-    error = (found - expected).abs().max() / expected.abs().max()
+    error = (gradient(*moved) - expected).abs().max() / expected.abs().max()
     print(
         f"{device:7} first {seconds[0] * 1e3:6.1f} ms, best {min(seconds) * 1e3:6.1f} ms, off by {error:.0e}  ({name})"
     )

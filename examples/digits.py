@@ -1,6 +1,7 @@
 """Train a small convolutional network on scikit-learn's handwritten digits."""
 
 import argparse
+from typing import Any
 
 from sklearn.datasets import load_digits
 
@@ -9,7 +10,7 @@ from jtensor import nn
 from jtensor.utils.data import DataLoader, TensorDataset, random_split
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--epochs", type=int, default=8)
@@ -17,7 +18,7 @@ def main():
     options = parser.parse_args()
 
     torch.manual_seed(0)
-    digits = load_digits()
+    digits: Any = load_digits()
     images = torch.tensor(digits.images, dtype=torch.float32).unsqueeze(1) / 16
     training, held_out = random_split(TensorDataset(images, torch.tensor(digits.target)), [0.8, 0.2])
     model = nn.Sequential(

@@ -5,14 +5,16 @@ python examples/gpt2.py "The meaning of life is" --tokens 30
 
 import argparse
 import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 import jtensor as torch
-from jtensor import nn
+from jtensor import Tensor, nn
 from jtensor.nn import functional as F
 
 FILES = ["config.json", "model.safetensors", "tokenizer.json"]
@@ -25,24 +27,27 @@ FIXED_SETTINGS = {
     "tie_word_embeddings": True,
 }
 
+LayerCache = tuple[Tensor, Tensor]  # keys and values
+
 
 class Attention(nn.Module):
-    def __init__(self, width, heads):
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
         self.c_attn, self.c_proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
 
-    def forward(self, x, cache, start, visible):
+    def forward(self, x: Tensor, cache: LayerCache, start: int, visible: Tensor) -> Tensor:
         query, key, value = self.c_attn(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         keys, values = cache
         keys[:, :, start : start + x.size(1)] = key
         values[:, :, start : start + x.size(1)] = value
         mixed = F.scaled_dot_product_attention(query, keys, values, attn_mask=visible)
-        return self.c_proj(mixed.transpose(1, 2).flatten(2))
+        projected: Tensor = self.c_proj(mixed.transpose(1, 2).flatten(2))
+        return projected
 
 
 class Block(nn.Module):
-    def __init__(self, width, inner, heads, eps):
+    def __init__(self, width: int, inner: int, heads: int, eps: float) -> None:
         super().__init__()
         self.ln_1, self.ln_2 = nn.LayerNorm(width, eps), nn.LayerNorm(width, eps)
         self.attn = Attention(width, heads)
@@ -51,22 +56,23 @@ class Block(nn.Module):
         self.mlp.act = nn.GELU("tanh")
         self.mlp.c_proj = nn.Linear(inner, width)
 
-    def forward(self, x, cache, start, visible):
+    def forward(self, x: Tensor, cache: LayerCache, start: int, visible: Tensor) -> Tensor:
         x = x + self.attn(self.ln_1(x), cache, start, visible)
-        return x + self.mlp(self.ln_2(x))
+        output: Tensor = x + self.mlp(self.ln_2(x))
+        return output
 
 
 class GPT2(nn.Module):
-    def __init__(self, config):
+    def __init__(self, config: dict[str, Any]) -> None:
         super().__init__()
         width, eps, self.heads = config["n_embd"], config["layer_norm_epsilon"], config["n_head"]
         inner = config.get("n_inner") or 4 * width
-        self.end_of_text = config.get("eos_token_id")
+        self.end_of_text: Any = config.get("eos_token_id")
         self.wte, self.wpe = nn.Embedding(config["vocab_size"], width), nn.Embedding(config["n_positions"], width)
         self.h = nn.ModuleList(Block(width, inner, self.heads, eps) for _ in range(config["n_layer"]))
         self.ln_f = nn.LayerNorm(width, eps)
 
-    def new_cache(self, batch, length):
+    def new_cache(self, batch: int, length: int) -> list[LayerCache]:
         """Return room for each layer's keys and values. Its size is fixed, so every step has the same shapes."""
         limit, width = self.wpe.weight.shape
         if length > limit:
@@ -74,7 +80,7 @@ class GPT2(nn.Module):
         shape = batch, self.heads, length, width // self.heads
         return [(self.wpe.weight.new_zeros(shape), self.wpe.weight.new_zeros(shape)) for _ in self.h]
 
-    def forward(self, tokens, cache, start=0):
+    def forward(self, tokens: Tensor, cache: list[LayerCache], start: int = 0) -> Tensor:
         """Return the logits for tokens at positions from `start`, and write their keys and values to the cache."""
         positions = torch.arange(tokens.size(1), device=tokens.device) + start
         visible = torch.arange(cache[0][0].size(2), device=tokens.device) <= positions[:, None]
@@ -84,7 +90,7 @@ class GPT2(nn.Module):
         return F.linear(self.ln_f(x), self.wte.weight)
 
 
-def load(source, device="cpu"):
+def load(source: str, device: str = "cpu") -> tuple[GPT2, Tokenizer]:
     """Return the model and its tokenizer, from a folder or a name on the Hugging Face hub."""
     folder = Path(source if Path(source).is_dir() else snapshot_download(source, allow_patterns=FILES))
     if missing := [name for name in FILES if not (folder / name).exists()]:
@@ -105,7 +111,7 @@ def load(source, device="cpu"):
 
 
 @torch.no_grad()
-def generate(model, prompt, count, temperature=0.0):
+def generate(model: GPT2, prompt: list[int], count: int, temperature: float = 0.0) -> Iterator[int]:
     """Yield up to `count` tokens that follow the prompt's. At temperature 0, each is the likeliest."""
     cache, start = model.new_cache(1, len(prompt) + count), 0
     tokens = torch.tensor([prompt], device=model.wte.weight.device)
@@ -113,14 +119,14 @@ def generate(model, prompt, count, temperature=0.0):
         logits = model(tokens, cache, start)[:, -1]
         start += tokens.size(1)
         tokens = (logits / temperature).softmax(-1).multinomial(1) if temperature else logits.argmax(-1, keepdim=True)
-        token = tokens.item()
+        token = int(tokens.item())
         yield token
         if token == model.end_of_text:
             return
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def main() -> None:
+    parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
     parser.add_argument("prompt", nargs="?", default="The meaning of life is")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name on the Hugging Face hub, or a folder")
     parser.add_argument("--tokens", type=int, default=30, help="how many to generate, at most")

@@ -5,7 +5,7 @@ import time
 import jtensor as torch
 
 
-def heading(title):
+def heading(title: str) -> None:
     print(f"\n== {title}")
 
 
@@ -34,6 +34,7 @@ line = torch.zeros(2, device=device, requires_grad=True)
 for step in range(301):
     loss = ((line[0] * x + line[1] - y) ** 2).mean()
     loss.backward()
+    assert line.grad is not None
     with torch.no_grad():
         line -= 0.5 * line.grad
     line.grad = None

@@ -114,3 +114,9 @@ def _with_state(tensor: Any, state: Any) -> Tensor:
 def subclass_slots(tensor: Tensor) -> list[str]:
     """Return the slots that a user's subclass adds to Tensor's own."""
     return [name for name in copyreg._slotnames(type(tensor)) if name not in Tensor.__slots__]  # type: ignore[attr-defined]
+
+
+def _assert(condition: Any, message: str) -> None:
+    """Raise AssertionError unless the condition holds."""
+    if not condition:
+        raise AssertionError(message)

@@ -3,11 +3,36 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
 
 __all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
 
+_Compiled = TypeVar("_Compiled", bound=Callable[..., Any])
 
+
+@overload
+def compile(
+    model: None = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: Any = None,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+) -> Callable[[_Compiled], _Compiled]: ...
+@overload
+def compile(
+    model: _Compiled,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: Any = None,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+) -> _Compiled: ...
 def compile(
     model: Any = None,
     *,
@@ -31,12 +56,18 @@ def compile(
     return OptimizedModule(model) if is_plain_module and not disable else model
 
 
+@overload
+def disable(
+    fn: None = None, recursive: bool = True, *, reason: str | None = None
+) -> Callable[[_Compiled], _Compiled]: ...
+@overload
+def disable(fn: _Compiled, recursive: bool = True, *, reason: str | None = None) -> _Compiled: ...
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
     """Return `fn` itself."""
     return compile(fn, disable=True)
 
 
-def allow_in_graph(fn: Any) -> Any:
+def allow_in_graph(fn: _Compiled) -> _Compiled:
     """Return `fn` itself."""
     return fn
 

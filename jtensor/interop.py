@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jtensor._core.api.exports import publish as _publish
-from jtensor._core.api.return_types import RESULT_TYPES
+from jtensor._core.api.return_types import NamedResults
 from jtensor._core.dispatch.jax_call import call_pure
 from jtensor._core.dispatch.staging import Recording, stage
 from jtensor._core.random.generator import TracedKeys
@@ -27,10 +27,13 @@ __all__ = ["as_jax_function", "call_jax", "from_jax", "to_jax"]
 
 _WIDE = (dtypes.float64, dtypes.complex128, dtypes.int64, dtypes.uint64)
 
-for _each in RESULT_TYPES.values():
-    jax.tree_util.register_pytree_node(
-        _each, lambda items: (tuple(items), type(items)), lambda kind, items: kind(items)
-    )
+
+def _flatten_results(results: Any) -> tuple[tuple[Any, ...], Any]:
+    return tuple(results), type(results)
+
+
+for _each in NamedResults.__subclasses__():
+    jax.tree_util.register_pytree_node(_each, _flatten_results, lambda kind, items: kind(items))
 
 
 @functools.lru_cache(maxsize=64)

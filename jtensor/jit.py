@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Final
+from collections.abc import Callable
+from typing import Any, Final, TypeVar, overload
 
 __all__ = [
     "Final",
@@ -19,13 +20,15 @@ __all__ = [
     "unused",
 ]
 
+_T = TypeVar("_T")
 
-def script(obj: Any, optimize: Any = None, example_inputs: Any = None) -> Any:
+
+def script(obj: _T, optimize: Any = None, example_inputs: Any = None) -> _T:
     """Return `obj` itself."""
     return obj
 
 
-def trace(func: Any, example_inputs: Any = None, *options: Any, **named_options: Any) -> Any:
+def trace(func: _T, example_inputs: Any = None, *options: Any, **named_options: Any) -> _T:
     """Return `func` itself. Its Python runs at every call, so its branches are not frozen."""
     return func
 
@@ -33,12 +36,16 @@ def trace(func: Any, example_inputs: Any = None, *options: Any, **named_options:
 export = unused = script_if_tracing = script
 
 
+@overload
+def ignore(drop: bool = False) -> Callable[[_T], _T]: ...
+@overload
+def ignore(drop: _T) -> _T: ...
 def ignore(drop: Any = False) -> Any:
     """Return the decorated function itself."""
     return drop if callable(drop) else script
 
 
-def annotate(the_type: Any, the_value: Any) -> Any:
+def annotate(the_type: Any, the_value: _T) -> _T:
     """Return `the_value`."""
     return the_value
 

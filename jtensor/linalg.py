@@ -1,6 +1,5 @@
 """Linear algebra on batches of matrices."""
 
-# ruff: noqa: F401
 from jtensor._core.api.exports import publish as _publish
 from jtensor._ops.linalg.determinants import linalg_det as det
 from jtensor._ops.linalg.determinants import linalg_slogdet as slogdet
@@ -26,5 +25,13 @@ from jtensor._ops.linalg.tensor_products import vecdot
 from jtensor._ops.linalg.triangular import cholesky, cholesky_ex, solve_triangular
 from jtensor._ops.linalg.vector_norms import vector_norm
 from jtensor._ops.shape.slicing import linalg_diagonal as diagonal
+
+__all__ = [
+    "LinAlgError", "cholesky", "cholesky_ex", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh",
+    "householder_product", "inv", "inv_ex", "ldl_factor", "ldl_factor_ex", "ldl_solve", "lstsq", "lu", "lu_factor",
+    "lu_factor_ex", "lu_solve", "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot",
+    "norm", "pinv", "qr", "slogdet", "solve", "solve_ex", "solve_triangular", "svd", "svdvals", "tensorinv",
+    "tensorsolve", "vander", "vecdot", "vector_norm",
+]  # fmt: skip
 
 _publish(globals())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from jtensor._core.api import torch_function
 from jtensor._tensor import Tensor, get_default_nowrap_functions
@@ -14,6 +14,8 @@ __all__ = [
     "has_torch_function", "has_torch_function_unary", "has_torch_function_variadic", "is_tensor_like",
     "is_tensor_method_or_property", "resolve_name", "wrap_torch_function",
 ]  # fmt: skip
+
+_Result = TypeVar("_Result")
 
 
 def has_torch_function(relevant_args: Iterable[Any], /) -> bool:
@@ -30,8 +32,8 @@ has_torch_function_unary = has_torch_function_variadic
 
 
 def handle_torch_function(
-    public_api: Callable[..., Any], relevant_args: Iterable[Any], *args: Any, **kwargs: Any
-) -> Any:
+    public_api: Callable[..., _Result], relevant_args: Iterable[Any], *args: Any, **kwargs: Any
+) -> _Result:
     """Hand the call `public_api(*args, **kwargs)` to those among `relevant_args` that override it."""
     return torch_function.dispatch(public_api, torch_function.overriders(relevant_args), args, kwargs)
 

@@ -1,13 +1,46 @@
 """The named tuples that ops return, such as `return_types.max`."""
 
-from jtensor._core.api.return_types import RESULT_TYPES as _RESULT_TYPES
+from jtensor._core.api.return_types import (
+    aminmax,
+    cummax,
+    cummin,
+    frexp,
+    geqrf,
+    histogram,
+    histogramdd,
+    kthvalue,
+    linalg_cholesky_ex,
+    linalg_eig,
+    linalg_eigh,
+    linalg_inv_ex,
+    linalg_ldl_factor,
+    linalg_ldl_factor_ex,
+    linalg_lstsq,
+    linalg_lu,
+    linalg_lu_factor,
+    linalg_lu_factor_ex,
+    linalg_qr,
+    linalg_slogdet,
+    linalg_solve_ex,
+    linalg_svd,
+    lu_unpack,
+    max,
+    median,
+    min,
+    mode,
+    nanmedian,
+    qr,
+    slogdet,
+    sort,
+    svd,
+    topk,
+    triangular_solve,
+)
 
-
-def __getattr__(name: str) -> type:
-    if name not in _RESULT_TYPES:
-        raise AttributeError(f"module 'jtensor.return_types' has no attribute '{name}'")
-    return _RESULT_TYPES[name]
-
-
-def __dir__() -> list[str]:
-    return list(_RESULT_TYPES)
+__all__ = [
+    "aminmax", "cummax", "cummin", "frexp", "geqrf", "histogram", "histogramdd", "kthvalue", "linalg_cholesky_ex",
+    "linalg_eig", "linalg_eigh", "linalg_inv_ex", "linalg_ldl_factor", "linalg_ldl_factor_ex", "linalg_lstsq",
+    "linalg_lu", "linalg_lu_factor", "linalg_lu_factor_ex", "linalg_qr", "linalg_slogdet", "linalg_solve_ex",
+    "linalg_svd", "lu_unpack", "max", "median", "min", "mode", "nanmedian", "qr", "slogdet", "sort", "svd", "topk",
+    "triangular_solve",
+]  # fmt: skip

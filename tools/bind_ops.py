@@ -43,22 +43,34 @@ def methods_of(owners):
     for name, (module, bound) in list(methods.items()):
         if hasattr(torch.Tensor, f"{name}_") and not name.startswith("_"):
             methods.setdefault(f"{name}_", (module, f"inplace({bound})"))
-    for name in ("__eq__", "__ne__"):
-        methods[name] = methods[name][0], f"{methods[name][1]}  # type: ignore[assignment]"
     return methods
+
+
+def declaration(name):
+    """Return what type checkers should see of an operator, where the function bound to it would mislead them."""
+    if name in ("__eq__", "__ne__"):  # they would keep the bool that `object` declares
+        return f"def {name}(self, other: Any) -> Tensor: ...  # type: ignore[override]"
+    if name.startswith("__i") and hasattr(int, f"__r{name[3:]}"):  # `parameter -= step` leaves it a Parameter
+        return f"def {name}(self, other: Any) -> Self: ...  # type: ignore[misc]"
+    return None
 
 
 def methods_source(methods):
     modules = sorted({module for module, _ in methods.values()})
-    lines = [f'"""The ops as methods. {NOTICE}"""', "from jtensor._core.tensor_impl import TensorBase"]
+    lines = [f'"""The ops as methods. {NOTICE}"""', "from typing import TYPE_CHECKING, Any, Self"]
+    lines.append("from jtensor._core.tensor_impl import Tensor, TensorBase")
     lines.append("from jtensor._core.dispatch.write import inplace")
     for module in modules:
         package, _, leaf = f"jtensor._ops.{module}".rpartition(".")
         lines.append(f"from {package} import {leaf} as {local_name(module)}")
     lines += ["class Methods(TensorBase):", "    __slots__ = ()"]
+    declared = sorted(filter(declaration, methods))
+    plain = sorted(methods.keys() - declared)
     for module in modules:
         lines.append("")
-        lines += [f"    {name} = {bound}" for name, (owner, bound) in sorted(methods.items()) if owner == module]
+        lines += [f"    {name} = {methods[name][1]}" for name in plain if methods[name][0] == module]
+    lines += ["", "    if TYPE_CHECKING:", *(f"        {declaration(name)}" for name in declared)]
+    lines += ["    else:", *(f"        {name} = {methods[name][1]}" for name in declared)]
     return "\n".join(lines)
 
 

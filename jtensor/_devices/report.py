@@ -14,7 +14,7 @@ def _check(device: Device) -> str:
     try:
         x = jtensor.arange(6.0, device=device).view(2, 3).requires_grad_()
         (x @ x.t()).sum().backward()
-        found = x.grad.tolist()
+        found = None if x.grad is None else x.grad.tolist()
     except Exception as error:
         return f"FAILED: {error}"
     return "ok" if found == [[6, 10, 14]] * 2 else f"FAILED: a gradient came out as {found}"

@@ -1,7 +1,9 @@
 """The ops as methods. Written by tools/bind_ops.py; do not edit."""
 
+from typing import TYPE_CHECKING, Any, Self
+
 from jtensor._core.dispatch.write import inplace
-from jtensor._core.tensor_impl import TensorBase
+from jtensor._core.tensor_impl import Tensor, TensorBase
 from jtensor._ops.creation import factories as _creation_factories
 from jtensor._ops.creation import from_data as _creation_from_data
 from jtensor._ops.creation import legacy as _creation_legacy
@@ -242,30 +244,16 @@ class Methods(TensorBase):
     __and__ = _methods_operators.__and__
     __contains__ = _methods_operators.__contains__
     __div__ = _methods_operators.__div__
-    __eq__ = _methods_operators.__eq__  # type: ignore[assignment]
     __floordiv__ = _methods_operators.__floordiv__
     __ge__ = _methods_operators.__ge__
     __gt__ = _methods_operators.__gt__
-    __iadd__ = _methods_operators.__iadd__
-    __iand__ = _methods_operators.__iand__
-    __ifloordiv__ = _methods_operators.__ifloordiv__
-    __ilshift__ = _methods_operators.__ilshift__
-    __imod__ = _methods_operators.__imod__
-    __imul__ = _methods_operators.__imul__
     __invert__ = _methods_operators.__invert__
-    __ior__ = _methods_operators.__ior__
-    __ipow__ = _methods_operators.__ipow__
-    __irshift__ = _methods_operators.__irshift__
-    __isub__ = _methods_operators.__isub__
-    __itruediv__ = _methods_operators.__itruediv__
-    __ixor__ = _methods_operators.__ixor__
     __le__ = _methods_operators.__le__
     __lshift__ = _methods_operators.__lshift__
     __lt__ = _methods_operators.__lt__
     __matmul__ = _methods_operators.__matmul__
     __mod__ = _methods_operators.__mod__
     __mul__ = _methods_operators.__mul__
-    __ne__ = _methods_operators.__ne__  # type: ignore[assignment]
     __neg__ = _methods_operators.__neg__
     __or__ = _methods_operators.__or__
     __pos__ = _methods_operators.__pos__
@@ -717,3 +705,35 @@ class Methods(TensorBase):
 
     istft = _spectral_short_time.istft
     stft = _spectral_short_time.stft
+
+    if TYPE_CHECKING:
+
+        def __eq__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+        def __iadd__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __iand__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __ifloordiv__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __ilshift__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __imod__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __imul__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __ior__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __ipow__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __irshift__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __isub__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __itruediv__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __ixor__(self, other: Any) -> Self: ...  # type: ignore[misc]
+        def __ne__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+    else:
+        __eq__ = _methods_operators.__eq__
+        __iadd__ = _methods_operators.__iadd__
+        __iand__ = _methods_operators.__iand__
+        __ifloordiv__ = _methods_operators.__ifloordiv__
+        __ilshift__ = _methods_operators.__ilshift__
+        __imod__ = _methods_operators.__imod__
+        __imul__ = _methods_operators.__imul__
+        __ior__ = _methods_operators.__ior__
+        __ipow__ = _methods_operators.__ipow__
+        __irshift__ = _methods_operators.__irshift__
+        __isub__ = _methods_operators.__isub__
+        __itruediv__ = _methods_operators.__itruediv__
+        __ixor__ = _methods_operators.__ixor__
+        __ne__ = _methods_operators.__ne__

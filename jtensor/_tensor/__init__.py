@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 from jtensor._core.api import torch_function
 from jtensor._core.autograd.graph import GradFn
@@ -23,6 +23,8 @@ from jtensor._types import dtypes, formats
 from jtensor._types.device import device as _device
 from jtensor._types.naming import NamedAsInPyTorch
 from jtensor._types.size import Size
+
+_Subclass = TypeVar("_Subclass", bound="Tensor")
 
 
 class Tensor(Methods, metaclass=NamedAsInPyTorch):
@@ -64,7 +66,7 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
     def _make_subclass(cls: type[Any], data: Tensor, require_grad: builtins.bool = False) -> Any:
         return autograd.requires_grad_(detached(data, cls), require_grad)
 
-    def as_subclass(self, cls: type[Any]) -> Any:
+    def as_subclass(self, cls: type[_Subclass]) -> _Subclass:
         """Return a tensor of another class with the same memory and history."""
         return _of_class(view(self, "AliasBackward0", lambda shape, strides: (shape, strides, 0)), cls)
 
@@ -164,7 +166,7 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
         autograd.requires_grad_(self, requires_grad)
 
     @property
-    def grad(self) -> Any:
+    def grad(self) -> Tensor | None:
         """The gradient that backward has accumulated, or None."""
         if self._grad is None and self._edge is not None:
             autograd.warn_if_not_leaf(self)

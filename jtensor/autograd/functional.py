@@ -53,7 +53,7 @@ def _vectors(v: Any, like: Many) -> Many:
 
 def _pulled_back(outputs: Many, inputs: Many, vectors: Many, create_graph: bool, strict: bool) -> Many:
     used = [pair for pair in zip(outputs, vectors) if pair[0].requires_grad]
-    found = [None] * len(inputs)
+    found: Sequence[Any] = [None] * len(inputs)
     if used:
         sources, seeds = zip(*used)
         found = grad(sources, inputs, seeds, retain_graph=True, create_graph=create_graph, allow_unused=True)

@@ -9,38 +9,34 @@ from typing import Any
 
 from jtensor._devices import memory as _memory
 from jtensor._devices import of_type as _of_type
-from jtensor._devices.streams import Event, Stream
+from jtensor._devices.streams import Event as Event
+from jtensor._devices.streams import Stream as Stream
 from jtensor._engine import devices as _devices
 from jtensor._engine import transfers as _transfers
-from jtensor._engine.program import OutOfMemoryError
+from jtensor._engine.program import OutOfMemoryError as OutOfMemoryError
 from jtensor._ops.creation.legacy import tensor_type as _tensor_type
 from jtensor._types import dtypes as _dtypes
-from jtensor.cuda import amp
-from jtensor.cuda.memory import (
-    empty_cache,
-    max_memory_allocated,
-    max_memory_reserved,
-    mem_get_info,
-    memory_allocated,
-    memory_reserved,
-    memory_stats,
-    memory_summary,
-    reset_max_memory_allocated,
-    reset_peak_memory_stats,
-)
-from jtensor.cuda.random import (
-    get_rng_state,
-    get_rng_state_all,
-    initial_seed,
-    manual_seed,
-    manual_seed_all,
-    seed,
-    seed_all,
-    set_rng_state,
-    set_rng_state_all,
-)
+from jtensor.cuda import amp as amp
+from jtensor.cuda.memory import empty_cache as empty_cache
+from jtensor.cuda.memory import max_memory_allocated as max_memory_allocated
+from jtensor.cuda.memory import max_memory_reserved as max_memory_reserved
+from jtensor.cuda.memory import mem_get_info as mem_get_info
+from jtensor.cuda.memory import memory_allocated as memory_allocated
+from jtensor.cuda.memory import memory_reserved as memory_reserved
+from jtensor.cuda.memory import memory_stats as memory_stats
+from jtensor.cuda.memory import memory_summary as memory_summary
+from jtensor.cuda.memory import reset_max_memory_allocated as reset_max_memory_allocated
+from jtensor.cuda.memory import reset_peak_memory_stats as reset_peak_memory_stats
+from jtensor.cuda.random import get_rng_state as get_rng_state
+from jtensor.cuda.random import get_rng_state_all as get_rng_state_all
+from jtensor.cuda.random import initial_seed as initial_seed
+from jtensor.cuda.random import manual_seed as manual_seed
+from jtensor.cuda.random import manual_seed_all as manual_seed_all
+from jtensor.cuda.random import seed as seed
+from jtensor.cuda.random import seed_all as seed_all
+from jtensor.cuda.random import set_rng_state as set_rng_state
+from jtensor.cuda.random import set_rng_state_all as set_rng_state_all
 
-# ruff: noqa: F401
 BoolTensor, ByteTensor = _tensor_type(_dtypes.bool_, True), _tensor_type(_dtypes.uint8, True)
 CharTensor, ShortTensor = _tensor_type(_dtypes.int8, True), _tensor_type(_dtypes.int16, True)
 IntTensor, LongTensor = _tensor_type(_dtypes.int32, True), _tensor_type(_dtypes.int64, True)

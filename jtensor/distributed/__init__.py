@@ -1,6 +1,5 @@
 """Several processes that work together, through XLA's collectives."""
 
-# ruff: noqa: F401
 import typing as _typing
 
 from jtensor._core.api.exports import publish as _publish
@@ -50,5 +49,15 @@ def _unsupported(name: str) -> _typing.Callable[..., _typing.NoReturn]:
 new_group, new_subgroups = _unsupported("new_group"), _unsupported("new_subgroups")
 send, recv, isend, irecv = map(_unsupported, ("send", "recv", "isend", "irecv"))
 all_to_all, all_to_all_single = _unsupported("all_to_all"), _unsupported("all_to_all_single")
+
+__all__ = [
+    "Backend", "DistBackendError", "DistError", "DistNetworkError", "ProcessGroup", "ReduceOp", "Work", "all_gather",
+    "all_gather_into_tensor", "all_gather_object", "all_reduce", "all_to_all", "all_to_all_single", "barrier",
+    "broadcast", "broadcast_object_list", "default_pg_timeout", "destroy_process_group", "gather", "gather_object",
+    "get_backend", "get_default_backend_for_device", "get_rank", "get_world_size", "group", "init_process_group",
+    "irecv", "is_available", "is_gloo_available", "is_initialized", "is_mpi_available", "is_nccl_available",
+    "is_torchelastic_launched", "isend", "new_group", "new_subgroups", "recv", "reduce", "reduce_scatter",
+    "reduce_scatter_tensor", "scatter", "send",
+]  # fmt: skip
 
 _publish(globals())

@@ -24,7 +24,9 @@ def _pushed(recording: Recording, count: int, arrays: Sequence[Any], scalars: Se
     ]
 
 
-def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
+def jvp(
+    func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False
+) -> tuple[Any, ...]:
     """Return `func(*primals)`, and its Jacobian times `tangents`."""
     if not isinstance(primals, tuple):
         raise RuntimeError(f"jvp(f, primals, tangents): Expected primals to be a tuple, got {type(primals).__name__}")

@@ -70,7 +70,7 @@ def as_users_see(captured: Sequence[Tensor]) -> Sequence[Tensor]:
     return captured if _reaches_outside(captured) else [each.detach() for each in captured]
 
 
-def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """Return `func(*primals)`, and a function that multiplies cotangents by its Jacobian."""
     outer = is_grad_enabled()
     with inference_mode(False):

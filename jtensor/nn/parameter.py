@@ -64,8 +64,8 @@ class Buffer(Tensor, metaclass=_BufferType):
     __torch_function__: Any = no_override
     persistent: bool
 
-    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
-        buffer = jtensor.empty(0) if data is None else data.detach().requires_grad_(data.requires_grad)
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
+        buffer: Any = jtensor.empty(0) if data is None else data.detach().requires_grad_(data.requires_grad)
         vars(buffer).update(persistent=persistent, _is_buffer=True)
         return buffer
 

@@ -1,6 +1,5 @@
 """Window functions, as SciPy defines them."""
 
-# ruff: noqa: F401
 from jtensor._core.api.exports import publish as _publish
 from jtensor._ops.spectral.symmetric_windows import (
     bartlett,
@@ -15,5 +14,10 @@ from jtensor._ops.spectral.symmetric_windows import (
     kaiser,
     nuttall,
 )
+
+__all__ = [
+    "bartlett", "blackman", "cosine", "exponential", "gaussian", "general_cosine", "general_hamming", "hamming", "hann",
+    "kaiser", "nuttall",
+]  # fmt: skip
 
 _publish(globals())

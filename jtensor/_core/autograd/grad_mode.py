@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast, overload
 
 from jtensor._core.thread_state import local
 
@@ -67,6 +67,10 @@ class _Mode:
 class _BareDecorator(_Mode):
     """A mode that decorates with or without parentheses."""
 
+    @overload
+    def __new__(cls, mode: bool = ...) -> Self: ...
+    @overload
+    def __new__(cls, mode: AFunction) -> AFunction: ...  # type: ignore[misc]
     def __new__(cls, mode: Any = None) -> Any:
         return cls()(mode) if callable(mode) else super().__new__(cls)
 

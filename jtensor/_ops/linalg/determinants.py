@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.kernels.jax_utils import with_jvps
 from jtensor._core.kernels.kernel import Array, kernel
@@ -18,8 +18,6 @@ from jtensor._ops.linalg.lu import factor, solve_factored
 from jtensor._ops.linalg.matrices import diagonal_of, identity_like, require_factorable
 
 __all__ = ["det", "logdet", "slogdet"]
-
-_Slogdet, _LinalgSlogdet = (named_results(name, "sign", "logabsdet") for name in ("slogdet", "linalg_slogdet"))
 
 
 def _as_pytorch_factors(x: Array) -> Array:
@@ -91,16 +89,16 @@ def det(input: Tensor) -> Tensor:
 
 
 @op
-def linalg_slogdet(A: Tensor, *, out: Any = None) -> Any:
+def linalg_slogdet(A: Tensor, *, out: Any = None) -> return_types.linalg_slogdet:
     """Return the determinant's sign, and the logarithm of its absolute value."""
     require_factorable("linalg.slogdet", A, square=True)
-    return _LinalgSlogdet(apply_many(_slogdet, A))
+    return return_types.linalg_slogdet(apply_many(_slogdet, A))
 
 
 @op
-def slogdet(input: Tensor, *, out: Any = None) -> Any:
+def slogdet(input: Tensor, *, out: Any = None) -> return_types.slogdet:
     """Return the determinant's sign, and the logarithm of its absolute value."""
-    return _Slogdet(linalg_slogdet(input))
+    return return_types.slogdet(linalg_slogdet(input))
 
 
 @op

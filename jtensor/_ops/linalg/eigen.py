@@ -7,8 +7,8 @@ from typing import Any
 import jax
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.value_checks import require
 from jtensor._core.kernels.kernel import Array, kernel
@@ -16,8 +16,6 @@ from jtensor._core.kernels.result_layouts import column_major, contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.linalg.matrices import diagonal_of, hermitian_from, over_gaps, require_factorable, times
 from jtensor._ops.linalg.solving import solved
-
-_Eig, _Eigh = (named_results(name, "eigenvalues", "eigenvectors") for name in ("linalg_eig", "linalg_eigh"))
 
 
 def hermitian_eigen(x: Array, *, upper: bool = False) -> tuple[Array, Array]:
@@ -32,12 +30,12 @@ _eigh = kernel("LinalgEigh", autocast="float32", layout=(contiguous, column_majo
 
 
 @op
-def eigh(input: Tensor, UPLO: str = "L", *, out: Any = None) -> Any:
+def eigh(input: Tensor, UPLO: str = "L", *, out: Any = None) -> return_types.linalg_eigh:
     """Return the ascending eigenvalues and the eigenvectors of Hermitian matrices, of which one triangle is read."""
     require_factorable("linalg.eigh", input, square=True)
     if UPLO.upper() not in ("L", "U"):
         raise RuntimeError(f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
-    return _Eigh(apply_many(_eigh, input, upper=UPLO.upper() == "U"))
+    return return_types.linalg_eigh(apply_many(_eigh, input, upper=UPLO.upper() == "U"))
 
 
 @op
@@ -67,11 +65,11 @@ _eig = kernel("LinalgEig", autocast="float32", layout=(contiguous, column_major)
 
 
 @op
-def eig(input: Tensor, *, out: Any = None) -> Any:
+def eig(input: Tensor, *, out: Any = None) -> return_types.linalg_eig:
     """Return the complex eigenvalues and the right eigenvectors of square matrices."""
     require_factorable("linalg.eig", input, square=True)
     require(input.detach() * 0 == 0, lambda: RuntimeError("linalg.eig: input tensor should not contain infs or NaNs."))
-    return _Eig(apply_many(_eig, input))
+    return return_types.linalg_eig(apply_many(_eig, input))
 
 
 @op

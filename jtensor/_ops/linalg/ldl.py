@@ -8,8 +8,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.value_checks import require
 from jtensor._core.kernels.jax_utils import only_where
@@ -29,8 +29,6 @@ from jtensor._ops.linalg.solving import solved
 from jtensor._ops.linalg.triangular import require_system
 from jtensor._types import dtypes
 
-_Factor = named_results("linalg_ldl_factor", "LD", "pivots")
-_FactorEx = named_results("linalg_ldl_factor_ex", "LD", "pivots", "info")
 _GROWTH = (1 + 17**0.5) / 8  # the threshold that bounds the growth of elements best
 
 
@@ -90,19 +88,21 @@ def _ldl_factor(x: Array, *, hermitian: bool) -> tuple[Array, Array, Array]:
 
 
 @op
-def ldl_factor_ex(input: Tensor, *, hermitian: bool = False, check_errors: bool = False, out: Any = None) -> Any:
+def ldl_factor_ex(
+    input: Tensor, *, hermitian: bool = False, check_errors: bool = False, out: Any = None
+) -> return_types.linalg_ldl_factor_ex:
     """Return L and the block diagonal D in one matrix, the pivots, and the position of the first zero in D, or 0."""
     require_factorable("linalg.ldl_factor", input, square=True)
     results = apply_many(_ldl_factor, input, hermitian=hermitian)
     if check_errors:
         require_success("linalg.ldl_factor", results[2], "The diagonal element {} of D is zero.")
-    return _FactorEx(results)
+    return return_types.linalg_ldl_factor_ex(results)
 
 
 @op
-def ldl_factor(input: Tensor, *, hermitian: bool = False, out: Any = None) -> Any:
+def ldl_factor(input: Tensor, *, hermitian: bool = False, out: Any = None) -> return_types.linalg_ldl_factor:
     """Return L and the block diagonal D in one matrix, and the pivots."""
-    return _Factor(ldl_factor_ex(input, hermitian=hermitian, check_errors=True)[:2])
+    return return_types.linalg_ldl_factor(ldl_factor_ex(input, hermitian=hermitian, check_errors=True)[:2])
 
 
 def _multiplied_out(packed: Array, pivots: Array, hermitian: bool) -> Array:

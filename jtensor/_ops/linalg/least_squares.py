@@ -8,8 +8,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
 from jtensor._core.kernels.jax_utils import convert, only_where, with_jvps
@@ -24,7 +24,6 @@ from jtensor._ops.linalg.vector_norms import vector_norm
 __all__ = ["pinverse"]
 
 Tolerance = float | Tensor | None
-_Lstsq = named_results("linalg_lstsq", "solution", "residuals", "rank", "singular_values")
 
 
 def _significant(values: Array, atol: Array | None, rtol: Array | None, longest: int) -> Array:
@@ -115,7 +114,9 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
 
 
 @op
-def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Any = None) -> Any:
+def lstsq(
+    input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Any = None
+) -> return_types.linalg_lstsq:
     """Return the shortest X that minimizes `input @ X - b`. `driver` decides which other results are not empty."""
     input, b = autocast_by("float32", input, b)
     with autocast_suspended():
@@ -143,7 +144,7 @@ def _least_squares(input: Tensor, b: Tensor, rcond: float | None, driver: str | 
     residuals = values.new_empty(0)
     if rows > columns and (driver == "gels" or (driver != "gelsy" and (rank == columns).all())):
         residuals = vector_norm(input @ solution - targets, dim=-2).square()
-    return _Lstsq(
+    return return_types.linalg_lstsq(
         (
             solution.squeeze(-1) if vectors else by_columns(solution),
             residuals,

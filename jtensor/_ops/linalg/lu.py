@@ -7,8 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.value_checks import require_range
 from jtensor._core.kernels.kernel import Array, kernel
@@ -31,10 +31,6 @@ from jtensor._ops.linalg.triangular import require_system, substitute
 from jtensor._types import dtypes
 
 __all__ = ["lu", "lu_solve", "lu_unpack"]
-
-_Factor = named_results("linalg_lu_factor", "LU", "pivots")
-_FactorEx = named_results("linalg_lu_factor_ex", "LU", "pivots", "info")
-_Lu, _Unpacked = (named_results(name, "P", "L", "U") for name in ("linalg_lu", "lu_unpack"))
 
 
 def factor(x: Array) -> tuple[Array, Array, Array]:
@@ -64,7 +60,9 @@ def _lu_factor(x: Array) -> tuple[Array, Array, Array]:
 
 
 @op
-def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False, out: Any = None) -> Any:
+def lu_factor_ex(
+    A: Tensor, *, pivot: bool = True, check_errors: bool = False, out: Any = None
+) -> return_types.linalg_lu_factor_ex:
     """Return L and U in one matrix, the row swaps counted from 1, and the position of the first zero pivot, or 0."""
     require_factorable("linalg.lu_factor", A)
     if not pivot:
@@ -73,13 +71,13 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False, o
     if check_errors:
         cause = "U[{0},{0}] is zero and using it on lu_solve would result in a division by zero."
         require_success("linalg.lu_factor", results[2], cause)
-    return _FactorEx(results)
+    return return_types.linalg_lu_factor_ex(results)
 
 
 @op
-def lu_factor(A: Tensor, *, pivot: bool = True, out: Any = None) -> Any:
+def lu_factor(A: Tensor, *, pivot: bool = True, out: Any = None) -> return_types.linalg_lu_factor:
     """Return L and U in one matrix, and the row swaps counted from 1."""
-    return _Factor(lu_factor_ex(A, pivot=pivot, check_errors=True)[:2])
+    return return_types.linalg_lu_factor(lu_factor_ex(A, pivot=pivot, check_errors=True)[:2])
 
 
 @op
@@ -116,18 +114,18 @@ def _unpack(packed: Array, pivots: Array | None, *, data: bool) -> tuple[Array, 
 @op
 def lu_unpack(
     LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True, *, out: Any = None
-) -> Any:
+) -> return_types.lu_unpack:
     """Return the matrices P, L and U of a packed factorization. Those not asked for are empty."""
     require_matrices("lu_unpack", LU_data)
     if unpack_pivots:
         _require_pivots("lu_unpack", LU_data, LU_pivots)
-    return _Unpacked(apply_many(_unpack, LU_data, LU_pivots if unpack_pivots else None, data=unpack_data))
+    return return_types.lu_unpack(apply_many(_unpack, LU_data, LU_pivots if unpack_pivots else None, data=unpack_data))
 
 
 @op
-def linalg_lu(A: Tensor, *, pivot: bool = True, out: Any = None) -> Any:
+def linalg_lu(A: Tensor, *, pivot: bool = True, out: Any = None) -> return_types.linalg_lu:
     """Return a permutation P and triangular L and U with `P @ L @ U == A`."""
-    return _Lu(apply_many(_unpack, *lu_factor_ex(A, pivot=pivot)[:2], data=True))
+    return return_types.linalg_lu(apply_many(_unpack, *lu_factor_ex(A, pivot=pivot)[:2], data=True))
 
 
 @kernel("LinalgLuSolve", accepts=FULL_PRECISION, keep=(1,), autocast="float32", layout=solution_order)

@@ -7,8 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.kernels.result_layouts import column_major, contiguous
@@ -17,9 +17,6 @@ from jtensor._ops.linalg.matrices import adjoint, identity_like, require_factora
 from jtensor._ops.nondifferentiable import with_no_derivative
 
 __all__ = ["geqrf", "orgqr", "ormqr", "qr"]
-
-_Qr, _LinalgQr = (named_results(name, "Q", "R") for name in ("qr", "linalg_qr"))
-_Geqrf = named_results("geqrf", "a", "tau")
 
 
 @kernel("LinalgQr", autocast="float32", layout=column_major)
@@ -37,20 +34,20 @@ def _qr(x: Array, *, mode: str) -> tuple[Array, Array]:
 
 
 @op
-def linalg_qr(A: Tensor, mode: str = "reduced", *, out: Any = None) -> Any:
+def linalg_qr(A: Tensor, mode: str = "reduced", *, out: Any = None) -> return_types.linalg_qr:
     """Return Q with orthonormal columns and upper triangular R. Q is square if "complete", and empty if "r"."""
     require_factorable("linalg.qr", A)
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(
             f"qr received unrecognized mode '{mode}' but expected 'reduced' (default), 'r' or 'complete'"
         )
-    return _LinalgQr(apply_many(_qr, A, mode=mode))
+    return return_types.linalg_qr(apply_many(_qr, A, mode=mode))
 
 
 @op
-def qr(input: Tensor, some: bool = True, *, out: Any = None) -> Any:
+def qr(input: Tensor, some: bool = True, *, out: Any = None) -> return_types.qr:
     """Return the reduced QR factorization, or without `some` the complete one."""
-    return _Qr(linalg_qr(input, "reduced" if some else "complete"))
+    return return_types.qr(linalg_qr(input, "reduced" if some else "complete"))
 
 
 @kernel("Geqrf", differentiable=False, autocast="float32", layout=(column_major, contiguous))
@@ -62,10 +59,12 @@ def _geqrf(x: Array) -> tuple[Array, Array]:
 
 
 @op
-def geqrf(input: Tensor, *, out: Any = None) -> Any:
+def geqrf(input: Tensor, *, out: Any = None) -> return_types.geqrf:
     """Return R with the reflectors that make Q below it, and the reflectors' scales."""
     require_factorable("geqrf", input)
-    return _Geqrf([with_no_derivative(each, [input], "geqrf", "GeqrfBackward0") for each in apply_many(_geqrf, input)])
+    return return_types.geqrf(
+        [with_no_derivative(each, [input], "geqrf", "GeqrfBackward0") for each in apply_many(_geqrf, input)]
+    )
 
 
 def _reflected(packed: Array, scales: Array, other: Array, by_adjoint: bool) -> Array:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.arguments import wrap_dims
 from jtensor._core.kernels.jax_utils import with_jvps
@@ -26,9 +26,6 @@ from jtensor._ops.linalg.matrices import (
 from jtensor._ops.linalg.triangular import require_system
 
 __all__ = ["inverse"]
-
-_SolveEx = named_results("linalg_solve_ex", "result", "info")
-_InvEx = named_results("linalg_inv_ex", "inverse", "info")
 
 
 # The factors are passed in, so that the tangent reuses them; it reaches the result through `a` alone.
@@ -58,7 +55,9 @@ def holds_vectors(A: Tensor, B: Tensor) -> bool:
 
 
 @op
-def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False, out: Any = None) -> Any:
+def solve_ex(
+    A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False, out: Any = None
+) -> return_types.linalg_solve_ex:
     """Solve AX = B, or XA = B; also return the position of the first zero pivot, or 0."""
     require_factorable("linalg.solve", A, square=True)
     vectors = holds_vectors(A, B)
@@ -67,7 +66,7 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
     x, info = apply_many(_solve, A, columns, left=left)
     if check_errors:
         require_success("torch.linalg.solve", info, "The solver failed because the input matrix is singular.")
-    return _SolveEx((by_columns(x.squeeze(-1)) if vectors else x, info))
+    return return_types.linalg_solve_ex((by_columns(x.squeeze(-1)) if vectors else x, info))
 
 
 @op
@@ -82,7 +81,7 @@ def _inverse(a: Array) -> tuple[Array, Array]:
 
 
 @op
-def inv_ex(A: Tensor, *, check_errors: bool = False, out: Any = None) -> Any:
+def inv_ex(A: Tensor, *, check_errors: bool = False, out: Any = None) -> return_types.linalg_inv_ex:
     """Return the inverse, and the position of the first zero pivot, or 0."""
     require_factorable("linalg.inv", A, square=True)
     results = apply_many(_inverse, A)
@@ -92,7 +91,7 @@ def inv_ex(A: Tensor, *, check_errors: bool = False, out: Any = None) -> Any:
             "singular."
         )
         require_success("linalg.inv", results[1], cause)
-    return _InvEx(results)
+    return return_types.linalg_inv_ex(results)
 
 
 @op

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.kernels.result_layouts import column_major, contiguous
@@ -28,8 +28,6 @@ from jtensor._ops.linalg.matrices import (
 from jtensor._ops.linalg.qr import linalg_qr
 
 __all__ = ["pca_lowrank", "svd", "svd_lowrank"]
-
-_Svd, _LinalgSvd = named_results("svd", "U", "S", "V"), named_results("linalg_svd", "U", "S", "Vh")
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -86,10 +84,12 @@ def require_decomposable(name: str, A: Tensor, driver: str | None = None) -> Non
 
 
 @op
-def linalg_svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None, out: Any = None) -> Any:
+def linalg_svd(
+    A: Tensor, full_matrices: bool = True, *, driver: str | None = None, out: Any = None
+) -> return_types.linalg_svd:
     """Return U, the descending singular values S, and Vh, with `U @ diag(S) @ Vh == A`."""
     require_decomposable("linalg.svd", A, driver)
-    return _LinalgSvd(apply_many(_svd, A, full=bool(full_matrices)))
+    return return_types.linalg_svd(apply_many(_svd, A, full=bool(full_matrices)))
 
 
 @op
@@ -100,14 +100,14 @@ def svdvals(A: Tensor, *, driver: str | None = None, out: Tensor | None = None) 
 
 
 @op
-def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Any = None) -> Any:
+def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Any = None) -> return_types.svd:
     """Return U, S and V, with `U @ diag(S) @ V.mH == input`. Without `compute_uv`, U and V are zeros."""
     if compute_uv:
         u, values, vh = linalg_svd(input, not some)
-        return _Svd((u, values, vh.mH))
+        return return_types.svd((u, values, vh.mH))
     values = svdvals(input)
     u, v = (input.new_zeros(*input.shape[:-2], size, size) for size in input.shape[-2:])
-    return _Svd((u, values, v))
+    return return_types.svd((u, values, v))
 
 
 @op

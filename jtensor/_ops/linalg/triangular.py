@@ -7,8 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
@@ -34,9 +34,6 @@ from jtensor._ops.linalg.matrices import (
 )
 
 __all__ = ["cholesky", "cholesky_inverse", "cholesky_solve", "triangular_solve"]
-
-_CholeskyEx = named_results("linalg_cholesky_ex", "L", "info")
-_TriangularSolve = named_results("triangular_solve", "solution", "cloned_coefficient")
 
 
 def require_system(name: str, A: Tensor, B: Tensor, left: bool = True) -> None:
@@ -79,11 +76,11 @@ def triangular_solve(
     unitriangular: bool = False,
     *,
     out: Any = None,
-) -> Any:
+) -> return_types.triangular_solve:
     """Solve AX = `input` for a triangular A; also return a copy of A."""
     input, A = autocast_by("cpu_float32", input, A)
     solution = solve_triangular(A.mT if transpose else A, input, upper=upper != transpose, unitriangular=unitriangular)
-    return _TriangularSolve((solution, by_columns(A.expand(*solution.shape[:-2], -1, -1).clone())))
+    return return_types.triangular_solve((solution, by_columns(A.expand(*solution.shape[:-2], -1, -1).clone())))
 
 
 def _is_broken(factor: Array) -> Array:
@@ -126,13 +123,15 @@ _NOT_POSITIVE = (
 
 
 @op
-def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False, out: Any = None) -> Any:
+def cholesky_ex(
+    input: Tensor, *, upper: bool = False, check_errors: bool = False, out: Any = None
+) -> return_types.linalg_cholesky_ex:
     """Return the Cholesky factor, and the order of the first minor that is not positive definite, or 0."""
     require_factorable("linalg.cholesky_ex", input, square=True)
     results = apply_many(_cholesky, input, upper=upper, locate=True)
     if check_errors:
         require_success("linalg.cholesky_ex", results[1], _NOT_POSITIVE)
-    return _CholeskyEx(results)
+    return return_types.linalg_cholesky_ex(results)
 
 
 @op

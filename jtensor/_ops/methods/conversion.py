@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from jtensor._core.api.op import op
 from jtensor._core.autograd.recording import edge_of, rule_edge
@@ -182,6 +182,10 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 _BY_TYPE_NAME = {f"{each._label}Tensor": each for each in dtypes.ALL}
 
 
+@overload
+def type_method(input: Tensor, dtype: None = None, non_blocking: builtins.bool = False) -> str: ...
+@overload
+def type_method(input: Tensor, dtype: dtypes.dtype | type | str, non_blocking: builtins.bool = False) -> Tensor: ...
 def type_method(input: Tensor, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
     """Return the legacy type name, such as "torch.FloatTensor"; or, given a dtype or such a type, cast to it."""
     spec = input._spec

@@ -23,7 +23,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def item(input: Tensor) -> Any:
+def item(input: Tensor) -> int | float | bool:
     """Return the value of a one-element tensor as a Python number."""
     spec = input._spec
     if spec.numel != 1:
@@ -33,7 +33,7 @@ def item(input: Tensor) -> Any:
     return host_array(input).item()
 
 
-def tolist(input: Tensor) -> Any:
+def tolist(input: Tensor) -> list[Any]:
     """Return the values as nested lists, or a 0-d tensor's as a number."""
     return host_array(input).tolist()
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.arguments import Number, as_operand
 from jtensor._core.kernels.jax_utils import convert, only_where, with_jvps
@@ -232,15 +231,12 @@ def _frexp(x: Array) -> tuple[Array, Array]:
     return _mantissa(x), jnp.frexp(x)[1]
 
 
-_FREXP = named_results("frexp", "mantissa", "exponent")
-
-
 @op
-def frexp(input: Tensor, *, out: Sequence[Tensor] | None = None) -> Any:
+def frexp(input: Tensor, *, out: Sequence[Tensor] | None = None) -> return_types.frexp:
     """Return each element's mantissa, of magnitude in [0.5, 1), and its exponent of 2."""
     if input._spec.dtype not in dtypes.FLOATS:
         raise RuntimeError("torch.frexp() only supports floating-point dtypes")
-    return _FREXP(apply_many(_frexp, input))
+    return return_types.frexp(apply_many(_frexp, input))
 
 
 _XLOG1PY = _weighted_log("SpecialXlog1PyBackward0", lax.log1p, 1)

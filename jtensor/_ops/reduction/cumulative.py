@@ -8,8 +8,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op, op_in_dtype_of_out
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
 from jtensor._core.kernels.jax_utils import convert, only_where
@@ -63,9 +63,6 @@ def _latest_record(x: Array, *, axis: int, greatest: bool) -> Array:
     return lax.cummax(only_where(is_record, lax.broadcasted_iota(jnp.int64, x.shape, axis)), axis)
 
 
-_CUMMAX, _CUMMIN = named_results("cummax", "values", "indices"), named_results("cummin", "values", "indices")
-
-
 def _records(input: Tensor, dim: int, greatest: bool) -> tuple[Tensor, Tensor]:
     axis = wrap_dim(dim, len(input._spec.shape))
     positions = apply(_latest_record, input, axis=axis, greatest=greatest)
@@ -73,12 +70,12 @@ def _records(input: Tensor, dim: int, greatest: bool) -> tuple[Tensor, Tensor]:
 
 
 @op
-def cummax(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> Any:
+def cummax(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> return_types.cummax:
     """Return the greatest element so far along `dim`, and its latest position."""
-    return _CUMMAX(_records(input, dim, True))
+    return return_types.cummax(_records(input, dim, True))
 
 
 @op
-def cummin(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> Any:
+def cummin(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> return_types.cummin:
     """Return the least element so far along `dim`, and its latest position."""
-    return _CUMMIN(_records(input, dim, False))
+    return return_types.cummin(_records(input, dim, False))

@@ -10,8 +10,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_number
 from jtensor._core.kernels.jax_utils import convert, divide
@@ -119,9 +119,6 @@ def _edges(values: Tensor, bins: Tensor | int, limits: Sequence[float] | None) -
     return linspace(low - margin, high + margin, bins + 1, dtype=values.dtype, device=values.device)
 
 
-_HISTOGRAM, _HISTOGRAMDD = (named_results(name, "hist", "bin_edges") for name in ("histogram", "histogramdd"))
-
-
 @op
 def histogramdd(
     input: Tensor,
@@ -129,7 +126,7 @@ def histogramdd(
     range: Sequence[float] | None = None,
     weight: Tensor | None = None,
     density: bool = False,
-) -> Any:
+) -> return_types.histogramdd:
     """Count points, whose coordinates are the last dimension, in a grid of bins; also return its edges."""
     if input.dim() < 2:
         raise RuntimeError("torch.histogramdd: input tensor should have at least 2 dimensions")
@@ -151,7 +148,7 @@ def histogramdd(
     counts = with_no_derivative(
         apply(_histogram, points, weight, *edges, density=density), [input, weight], "histogram"
     )
-    return _HISTOGRAMDD((counts, tuple(edges)))
+    return return_types.histogramdd((counts, tuple(edges)))
 
 
 @op
@@ -163,8 +160,8 @@ def histogram(
     weight: Tensor | None = None,
     density: bool = False,
     out: Sequence[Tensor] | None = None,
-) -> Any:
+) -> return_types.histogram:
     """Count the elements in equal bins, or between given edges; also return the edges."""
     weight = None if weight is None else weight.reshape(-1)
     counts, (edges,) = histogramdd(input.reshape(input._spec.numel, 1), [bins], range, weight, density)  # type: ignore[arg-type]
-    return _HISTOGRAM((counts, edges))
+    return return_types.histogram((counts, edges))

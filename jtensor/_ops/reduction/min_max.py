@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op, op_with_exact_out
-from jtensor._core.api.return_types import named_results
 from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, reduced_axes, wrap_dim
@@ -88,15 +88,14 @@ def amin(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | 
     return _value(_AMIN, input, dim, keepdim)
 
 
-_AMINMAX = named_results("aminmax", "min", "max")
-
-
 @op_with_exact_out
 def aminmax(
     input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: Sequence[Tensor] | None = None
-) -> Any:
+) -> return_types.aminmax:
     """Return the least and the greatest element along `dim`, or of everything."""
-    return _AMINMAX([named(_value(each, input, dim, keepdim), "AminmaxBackward0") for each in (_AMIN, _AMAX)])
+    return return_types.aminmax(
+        [named(_value(each, input, dim, keepdim), "AminmaxBackward0") for each in (_AMIN, _AMAX)]
+    )
 
 
 @kernel("Argmax", accepts=dtypes.ORDERED)
@@ -128,9 +127,6 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out:
     return _position_in(input, dim, keepdim, False)
 
 
-_MAX_ALONG, _MIN_ALONG = named_results("max", "values", "indices"), named_results("min", "values", "indices")
-
-
 def _overloaded(input: Tensor, dim: Any, keepdim: bool, other: Tensor | None, greatest: bool) -> Any:
     if isinstance(dim, Tensor) or other is not None:
         return (maximum if greatest else minimum)(input, dim if other is None else other)
@@ -141,9 +137,15 @@ def _overloaded(input: Tensor, dim: Any, keepdim: bool, other: Tensor | None, gr
     axis = wrap_dim(dim, len(input._spec.shape))
     positions = apply(_position, input, axis=axis, keepdim=keepdim, greatest=greatest)
     values = picked(input, positions, axis, "MaxBackward0" if greatest else "MinBackward0", keepdim)
-    return (_MAX_ALONG if greatest else _MIN_ALONG)((values, positions))
+    return (return_types.max if greatest else return_types.min)((values, positions))
 
 
+@overload
+def max(input: Tensor, *, other: Tensor | None = None, out: Tensor | None = None) -> Tensor: ...
+@overload
+def max(input: Tensor, other: Tensor, /, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None) -> return_types.max: ...
 @op
 def max(
     input: Tensor,
@@ -157,6 +159,12 @@ def max(
     return _overloaded(input, dim, keepdim, other, True)
 
 
+@overload
+def min(input: Tensor, *, other: Tensor | None = None, out: Tensor | None = None) -> Tensor: ...
+@overload
+def min(input: Tensor, other: Tensor, /, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None) -> return_types.min: ...
 @op
 def min(
     input: Tensor,

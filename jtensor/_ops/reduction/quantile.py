@@ -6,15 +6,15 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
 from jtensor._core.dispatch.autocast import autocast_by
@@ -67,8 +67,10 @@ _MEDIAN = _chooser("MedianBackward1", functools.partial(_middle, skip_nan=False)
 _NANMEDIAN = _chooser("NanmedianBackward1", functools.partial(_middle, skip_nan=True))
 _MODE = _chooser("Mode", _end_of_longest_run, dtypes.ORDERED)
 _RESULTS = {
-    chooser: named_results(name, "values", "indices")
-    for chooser, name in ((_KTH, "kthvalue"), (_MEDIAN, "median"), (_NANMEDIAN, "nanmedian"), (_MODE, "mode"))
+    _KTH: return_types.kthvalue,
+    _MEDIAN: return_types.median,
+    _NANMEDIAN: return_types.nanmedian,
+    _MODE: return_types.mode,
 }
 
 
@@ -82,7 +84,7 @@ def _chosen(chooser: Kernel, input: Tensor, dim: int, keepdim: bool, *numbers: i
 @op
 def kthvalue(
     input: Tensor, k: int, dim: int = -1, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
-) -> Any:
+) -> return_types.kthvalue:
     """Return the `k`-th least element along `dim`, counting from one, and its position."""
     size = length_of(input, wrap_dim(dim, input.dim()))
     if size and not 1 <= k <= size:
@@ -91,7 +93,9 @@ def kthvalue(
 
 
 @op
-def mode(input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Sequence[Tensor] | None = None) -> Any:
+def mode(
+    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
+) -> return_types.mode:
     """Return the least of the most frequent elements along `dim`, and its last position."""
     return _chosen(_MODE, input, dim, keepdim)
 
@@ -123,12 +127,24 @@ def _median(of_all: Kernel, along: Kernel, input: Tensor, dim: int | None, keepd
     return apply(of_all, input)
 
 
+@overload
+def median(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def median(
+    input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
+) -> return_types.median: ...
 @op
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
     """Return the middle element, the lower of two; along `dim`, those and their positions."""
     return _median(_MEDIAN_OF_ALL, _MEDIAN, input, dim, keepdim)
 
 
+@overload
+def nanmedian(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def nanmedian(
+    input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
+) -> return_types.nanmedian: ...
 @op
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
     """Like `median`, passing over NaN."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from jax import lax
 
@@ -100,18 +100,36 @@ def _at_least(tensors: Sequence[Any], rank: int) -> Any:
     return tuple([_raised(each, rank) for each in as_tensors(tensors[0] if len(tensors) == 1 else tensors)])
 
 
+@overload
+def atleast_1d(tensor: Tensor, /) -> Tensor: ...
+@overload
+def atleast_1d(tensors: Sequence[Tensor], /) -> tuple[Tensor, ...]: ...
+@overload
+def atleast_1d(first: Tensor, second: Tensor, /, *others: Tensor) -> tuple[Tensor, ...]: ...
 @op
 def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """Return a view of each tensor with at least one dimension."""
     return _at_least(tensors, 1)
 
 
+@overload
+def atleast_2d(tensor: Tensor, /) -> Tensor: ...
+@overload
+def atleast_2d(tensors: Sequence[Tensor], /) -> tuple[Tensor, ...]: ...
+@overload
+def atleast_2d(first: Tensor, second: Tensor, /, *others: Tensor) -> tuple[Tensor, ...]: ...
 @op
 def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """Return a view of each tensor with at least two dimensions; a vector becomes a row."""
     return _at_least(tensors, 2)
 
 
+@overload
+def atleast_3d(tensor: Tensor, /) -> Tensor: ...
+@overload
+def atleast_3d(tensors: Sequence[Tensor], /) -> tuple[Tensor, ...]: ...
+@overload
+def atleast_3d(first: Tensor, second: Tensor, /, *others: Tensor) -> tuple[Tensor, ...]: ...
 @op
 def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """Return a view of each tensor with at least three dimensions; a matrix gains the last."""

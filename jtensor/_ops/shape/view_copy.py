@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from jtensor._core.api.op import op
 from jtensor._core.autograd.graph import named
@@ -20,6 +20,8 @@ __all__ = [
     "unfold_copy", "unsqueeze_copy", "view_as_complex_copy", "view_as_real_copy", "view_copy",
 ]  # fmt: skip
 
+_Seen = TypeVar("_Seen", bound=Tensor | tuple[Tensor, ...])
+
 
 def _copy_of(view: Tensor) -> Tensor:
     return named(view.clone(memory_format=formats.contiguous_format), f"{type(view.grad_fn).__name__}_copy")
@@ -29,9 +31,9 @@ def _view_of_copy(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return views.view(input.contiguous(), *args, **kwargs)
 
 
-def _copying(view: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
+def _copying(view: Callable[..., _Seen], name: str | None = None) -> Callable[..., _Seen]:
     def copy(input: Tensor, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        seen = view(input, *args, **kwargs)
+        seen: Any = view(input, *args, **kwargs)
         if isinstance(seen, Tensor):
             return _copy_of(seen)
         return tuple(map(_copy_of, seen))
@@ -41,13 +43,21 @@ def _copying(view: Callable[..., Any], name: str | None = None) -> Callable[...,
     return op(copy)
 
 
+def _aliased(input: Tensor) -> Tensor:
+    return input[...]
+
+
+def _detached(input: Tensor) -> Tensor:
+    return input.detach()
+
+
 def _sliced(input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
     if step <= 0:
         raise RuntimeError("slice step must be positive")
     return input[(slice(None),) * wrap_dim(dim, input.dim()) + (slice(start, end, step),)]
 
 
-alias_copy, detach_copy = _copying(lambda input: input[...], "alias"), _copying(lambda input: input.detach(), "detach")
+alias_copy, detach_copy = _copying(_aliased, "alias"), _copying(_detached, "detach")
 as_strided_copy, view_copy = _copying(as_strided.as_strided), _copying(_view_of_copy, "view")
 view_as_real_copy, view_as_complex_copy = (
     _copying(as_strided.view_as_real),

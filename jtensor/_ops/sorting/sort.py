@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 
+from jtensor._core.api import return_types
 from jtensor._core.api.op import op
-from jtensor._core.api.return_types import named_results
 from jtensor._core.autograd.recording import laid_out
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
@@ -42,9 +41,6 @@ def _order(x: Array, *, axis: int, descending: bool) -> Array:
     return x.shape[axis] - 1 - lax.rev(stable_order(lax.rev(x, (axis,)), axis), (axis,))
 
 
-_SORT, _TOPK = named_results("sort", "values", "indices"), named_results("topk", "values", "indices")
-
-
 @op
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, out: Tensor | None = None
@@ -61,11 +57,11 @@ def sort(
     *,
     stable: bool | None = None,
     out: Sequence[Tensor] | None = None,
-) -> Any:
+) -> return_types.sort:
     """Return the elements sorted along `dim`, and where each came from. Equal elements always keep their order."""
     positions, name = argsort(input, dim, descending), "SortBackward0" if stable is None else "SortBackward1"
     values = picked(input, positions, wrap_dim(dim, len(input._spec.shape)), name)
-    return _SORT((laid_out(values, positions._spec.strides), positions))
+    return return_types.sort((laid_out(values, positions._spec.strides), positions))
 
 
 @op
@@ -99,10 +95,10 @@ def topk(
     sorted: bool = True,
     *,
     out: Sequence[Tensor] | None = None,
-) -> Any:
+) -> return_types.topk:
     """Return the `k` greatest or least elements along `dim`, always in order, and their positions."""
     axis, k = wrap_dim(dim, len(input._spec.shape)), operator.index(k)
     if not 0 <= k <= length_of(input, axis):
         raise RuntimeError("selected index k out of range")
     positions = apply(_leading, apply(_merit, input, largest=largest), k=k, axis=axis)
-    return _TOPK((picked(input, positions, axis, "TopkBackward0"), positions))
+    return return_types.topk((picked(input, positions, axis, "TopkBackward0"), positions))

@@ -77,7 +77,7 @@ def data_parallel(
     output_device: Any = None,
     dim: int = 0,
     module_kwargs: dict[str, Any] | None = None,
-) -> Any:
+) -> Tensor:
     """Call `module` on a share of the inputs on each device, and join the results along `dim` on `output_device`."""
     arguments = (inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,), module_kwargs or {})
     available = len(devices.jax_devices("cuda"))

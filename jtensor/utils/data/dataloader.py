@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import jtensor
 from jtensor.utils.data._collate import default_collate, default_convert
@@ -47,6 +47,12 @@ def _check_worker_settings(
         raise TypeError(f"multiprocessing_context should be a context or the name of a start method, not {context!r}")
 
 
+class _Indexable(Protocol[_T_co]):
+    """A Dataset, or a list or array that serves as one."""
+
+    def __getitem__(self, index: Any, /) -> _T_co: ...
+
+
 class DataLoader(Generic[_T_co]):
     """Iterates over a dataset in batches, which worker processes can prepare ahead of time.
 
@@ -59,7 +65,7 @@ class DataLoader(Generic[_T_co]):
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: _Indexable[_T_co],
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -79,7 +85,7 @@ class DataLoader(Generic[_T_co]):
         in_order: bool = True,
     ) -> None:
         _check_worker_settings(num_workers, timeout, prefetch_factor, persistent_workers, multiprocessing_context)
-        self.dataset = dataset
+        self.dataset = cast(Any, dataset)
         chooses_order = shuffle or sampler is not None
         if isinstance(dataset, IterableDataset):
             if chooses_order or batch_sampler is not None:

@@ -1,4 +1,4 @@
-"""Small functions of the top level that are not ops."""
+"""Tensor types named as in early PyTorch, such as "torch.FloatTensor"."""
 
 from __future__ import annotations
 
@@ -8,13 +8,6 @@ from typing import Any
 import jtensor
 from jtensor._ops.creation.legacy import TensorType
 from jtensor._ops.defaults import set_default_device, set_default_dtype
-from jtensor._types.device import device as Device
-
-
-def _assert(condition: Any, message: str) -> None:
-    """Raise AssertionError unless the condition holds."""
-    if not condition:
-        raise AssertionError(message)
 
 
 def typename(obj: Any, /) -> str:
@@ -26,15 +19,7 @@ def typename(obj: Any, /) -> str:
     return name if home in (None, "builtins") else re.sub(r"^jtensor\b", "torch", f"{home}.{name}")
 
 
-def get_device_module(device: Device | str | None = None) -> Any:
-    """Return `cuda`, `mps` or `cpu`: the module of this device, or else of the accelerator that is present."""
-    kind = Device(device or jtensor.accelerator.current_accelerator() or "cpu").type
-    if kind not in ("cpu", "cuda", "mps", "xpu"):
-        raise RuntimeError(f"Device '{kind}' does not have a corresponding module")
-    return getattr(jtensor, kind)
-
-
-def set_default_tensor_type(t: TensorType | str, /) -> None:
+def set_default_tensor_type(t: type | str, /) -> None:
     """Set the default dtype and device from a class such as `DoubleTensor` or `cuda.FloatTensor`, or from its name."""
     chosen: Any = t
     if isinstance(t, str):
