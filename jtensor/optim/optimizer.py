@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from jtensor import Tensor
-from jtensor._core.autograd.graph import RemovableHandle
+from jtensor._core.autograd.graph import RemovableHandle, add_hook
 from jtensor._engine.scheduler import flush
-from jtensor.nn.modules._hooks import add_hook
+from jtensor.autograd._zero_grad import zero_grad
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
@@ -151,16 +151,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradient of every parameter, or fill it with zeros."""
-        for group in self.param_groups:
-            for param in group["params"]:
-                if set_to_none:
-                    param.grad = None
-                elif (grad := param.grad) is not None:
-                    if grad.grad_fn is None:
-                        grad.requires_grad_(False)
-                    else:
-                        grad.detach_()
-                    grad.zero_()
+        zero_grad((param for group in self.param_groups for param in group["params"]), set_to_none)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Start to optimize more parameters, with the defaults for any setting that the group leaves out."""

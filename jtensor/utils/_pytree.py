@@ -1,153 +1,31 @@
 """Taking nested containers apart and putting them together again."""
 
-from __future__ import annotations
+from jtensor._core.api.pytree import (
+    SUPPORTED_NODES,
+    Context,
+    NodeDef,
+    PyTree,
+    TreeSpec,
+    register_pytree_node,
+    tree_flatten,
+    tree_leaves,
+    tree_map,
+    tree_map_only,
+    tree_structure,
+    tree_unflatten,
+)
 
-import collections
-import dataclasses
-import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
-
-from jtensor._core.api.return_types import NamedResults
-
-PyTree: TypeAlias = Any
-Context: TypeAlias = Any
-IsLeaf = Callable[[Any], bool] | None
-
-
-class NodeDef(NamedTuple):
-    flatten_fn: Callable[[Any], tuple[Iterable[Any], Context]]
-    unflatten_fn: Callable[[list[Any], Context], Any]
-
-
-def _sequence(kind: type) -> NodeDef:
-    return NodeDef(lambda node: (node, None), lambda items, _: kind(items))
-
-
-def _mapping(kind: type) -> NodeDef:
-    return NodeDef(lambda node: (node.values(), list(node)), lambda items, keys: kind(zip(keys, items)))
-
-
-SUPPORTED_NODES: dict[Any, NodeDef] = {
-    tuple: _sequence(tuple),
-    list: _sequence(list),
-    dict: _mapping(dict),
-    collections.OrderedDict: _mapping(collections.OrderedDict),
-    collections.defaultdict: NodeDef(
-        lambda node: (node.values(), [node.default_factory, list(node)]),
-        lambda items, context: collections.defaultdict(context[0], zip(context[1], items)),
-    ),
-    collections.deque: NodeDef(lambda node: (node, node.maxlen), collections.deque),
-    collections.namedtuple: NodeDef(lambda node: (node, type(node)), lambda items, kind: kind(*items)),
-    NamedResults: NodeDef(lambda node: (node, type(node)), lambda items, kind: kind(items)),
-}
-
-
-def register_pytree_node(
-    cls: type,
-    flatten_fn: Callable[..., Any],
-    unflatten_fn: Callable[..., Any],
-    *,
-    serialized_type_name: str | None = None,
-    to_dumpable_context: Any = None,
-    from_dumpable_context: Any = None,
-    flatten_with_keys_fn: Any = None,
-) -> None:
-    """Make a class a container. The keyword arguments serve saved specs and key paths, which jtensor lacks."""
-    if cls in SUPPORTED_NODES:
-        raise ValueError(f"{cls} is already registered as pytree node.")
-    SUPPORTED_NODES[cls] = NodeDef(flatten_fn, unflatten_fn)
-
-
-def _kind_of(node: Any) -> Any:
-    if type(node) in SUPPORTED_NODES:
-        return type(node)
-    if isinstance(node, NamedResults):
-        return NamedResults
-    return collections.namedtuple if isinstance(node, tuple) and hasattr(node, "_fields") else None
-
-
-@dataclasses.dataclass
-class TreeSpec:
-    """A tree without its leaves. A leaf's `type` is None."""
-
-    type: Any
-    context: Context
-    children_specs: list[TreeSpec]
-
-    @property
-    def num_leaves(self) -> int:
-        return 1 if self.is_leaf() else sum(child.num_leaves for child in self.children_specs)
-
-    def is_leaf(self) -> bool:
-        return self.type is None
-
-    def unflatten(self, leaves: Iterable[Any]) -> PyTree:
-        leaves = list(leaves)
-        if len(leaves) != self.num_leaves:
-            raise ValueError(f"got {len(leaves)} leaves for a tree that holds {self.num_leaves}")
-        return self._built(iter(leaves))
-
-    def _built(self, leaves: Iterator[Any]) -> PyTree:
-        if self.is_leaf():
-            return next(leaves)
-        children = [child._built(leaves) for child in self.children_specs]
-        return SUPPORTED_NODES[self.type].unflatten_fn(children, self.context)
-
-    def flatten_up_to(self, tree: PyTree) -> list[PyTree]:
-        """Return what `tree` has in the places of this spec's leaves."""
-        if self.is_leaf():
-            return [tree]
-        if self.type in (dict, collections.OrderedDict) and isinstance(tree, dict) and tree.keys() == {*self.context}:
-            children, context = [tree[key] for key in self.context], self.context
-        elif _kind_of(tree) is self.type:
-            items, context = SUPPORTED_NODES[self.type].flatten_fn(tree)
-            children = list(items)
-        else:
-            raise ValueError(f"Node type mismatch; expected {self.type}, but got {type(tree)}")
-        if context != self.context or len(children) != len(self.children_specs):
-            raise ValueError(f"Node mismatch: this {type(tree).__name__} has other keys, or another length")
-        return [*itertools.chain(*map(TreeSpec.flatten_up_to, self.children_specs, children))]
-
-
-def _spec_of(node: Any, is_leaf: IsLeaf, leaves: list[Any]) -> TreeSpec:
-    kind = None if is_leaf and is_leaf(node) else _kind_of(node)
-    if kind is None:
-        leaves.append(node)
-        return TreeSpec(None, None, [])
-    children, context = SUPPORTED_NODES[kind].flatten_fn(node)
-    return TreeSpec(kind, context, [_spec_of(child, is_leaf, leaves) for child in children])
-
-
-def tree_flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeSpec]:
-    """Return a tree's leaves, and the spec that puts them together again."""
-    leaves: list[Any] = []
-    return leaves, _spec_of(tree, is_leaf, leaves)
-
-
-def tree_unflatten(leaves: Iterable[Any], treespec: TreeSpec) -> PyTree:
-    """Undo `tree_flatten`."""
-    return treespec.unflatten(leaves)
-
-
-def tree_leaves(tree: PyTree, is_leaf: IsLeaf = None) -> list[Any]:
-    """Return a tree's leaves, from left to right."""
-    return tree_flatten(tree, is_leaf)[0]
-
-
-def tree_structure(tree: PyTree, is_leaf: IsLeaf = None) -> TreeSpec:
-    """Return a tree's spec."""
-    return tree_flatten(tree, is_leaf)[1]
-
-
-def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: IsLeaf = None) -> PyTree:
-    """Return the tree of `func` of each leaf, and of what `rests` have in its place."""
-    leaves, spec = tree_flatten(tree, is_leaf)
-    return spec.unflatten(map(func, leaves, *map(spec.flatten_up_to, rests)))
-
-
-def tree_map_only(type_or_types_or_pred: Any, /, func: Any, tree: PyTree, is_leaf: IsLeaf = None) -> PyTree:
-    """Like `tree_map`, leaving alone the leaves that are not of a class, or that fail a test."""
-    chosen = type_or_types_or_pred
-    applies = chosen if callable(chosen) and not isinstance(chosen, type) else lambda leaf: isinstance(leaf, chosen)
-    return tree_map(lambda leaf: func(leaf) if applies(leaf) else leaf, tree, is_leaf=is_leaf)
+__all__ = [
+    "SUPPORTED_NODES",
+    "Context",
+    "NodeDef",
+    "PyTree",
+    "TreeSpec",
+    "register_pytree_node",
+    "tree_flatten",
+    "tree_leaves",
+    "tree_map",
+    "tree_map_only",
+    "tree_structure",
+    "tree_unflatten",
+]

@@ -47,9 +47,19 @@ class RemovableHandle:
         self.remove()
 
 
-def add_hook(hooks: dict[int, Hook], hook: Hook) -> RemovableHandle:
-    handle = RemovableHandle(hooks)
+def add_hook(
+    hooks: dict[int, Hook], hook: Hook, prepend: bool = False, *flags: tuple[dict[int, Any], bool]
+) -> RemovableHandle:
+    """Put `hook` in `hooks`, and note its id in each table of `flags` whose option is set."""
+    flagged = [table for table, is_set in flags if is_set]
+    handle = RemovableHandle(hooks, extra_dict=flagged)
+    while handle.id in hooks:  # an unpickled table holds ids that another process gave out
+        handle = RemovableHandle(hooks, extra_dict=flagged)
     hooks[handle.id] = hook
+    if prepend:
+        hooks.move_to_end(handle.id, last=False)  # type: ignore[attr-defined]  # such tables are OrderedDicts
+    for table in flagged:
+        table[handle.id] = True
     return handle
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import jtensor
 from jtensor import Tensor
-from jtensor._core.autograd.graph import RemovableHandle
+from jtensor._core.autograd.graph import RemovableHandle, add_hook
 from jtensor.nn.modules._backward_hooks import BackwardHooks, attach_to_last_op
 
 if TYPE_CHECKING:
@@ -28,19 +28,6 @@ global_full_backward_hooks: Table = OrderedDict()
 global_registration_hooks: dict[str, Table] = {
     store: OrderedDict() for store in ("_parameters", "_buffers", "_modules")
 }
-
-
-def add_hook(table: Table, hook: Hook, prepend: bool = False, *flags: tuple[Table, bool]) -> RemovableHandle:
-    """Put `hook` in `table`, and note its id in each table of `flags` whose option is set."""
-    flagged = [flag_table for flag_table, is_set in flags if is_set]
-    handle = RemovableHandle(table, extra_dict=flagged)
-    while handle.id in table:  # an unpickled table holds ids that another process gave out
-        handle = RemovableHandle(table, extra_dict=flagged)
-    table[handle.id] = hook
-    table.move_to_end(handle.id, last=not prepend)
-    for flag_table in flagged:
-        flag_table[handle.id] = True
-    return handle
 
 
 def register_module_forward_pre_hook(hook: Hook) -> RemovableHandle:

@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import jtensor
 from jtensor import Tensor
-from jtensor._core.autograd.graph import RemovableHandle
+from jtensor._core.autograd.graph import RemovableHandle, add_hook
+from jtensor.autograd._zero_grad import zero_grad
 from jtensor.nn._typing import Device
 from jtensor.nn.modules import _conversion, _loading, _state_dicts, _walking
 from jtensor.nn.modules._hooks import (
     Hook,
     HookedCall,
-    add_hook,
     global_backward_hooks,
     global_backward_pre_hooks,
     global_forward_hooks,
@@ -336,11 +336,7 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop every parameter's gradient, or fill it with zeros."""
-        for parameter in self.parameters():
-            if set_to_none:
-                parameter.grad = None
-            elif (gradient := parameter.grad) is not None:
-                (gradient.requires_grad_(False) if gradient.grad_fn is None else gradient.detach_()).zero_()
+        zero_grad(self.parameters(), set_to_none)
 
     # Converting
 
