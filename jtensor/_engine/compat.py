@@ -7,16 +7,23 @@ import ctypes
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import jax
+from jax import Array
 from jax._src import api, compiler, xla_bridge
+from jax._src.core import jaxprs_in_params
 from jax._src.interpreters import partial_eval, pxla
 from jax._src.lax import special
 from jax._src.lib import xla_client
 from jax.extend.core import Literal, jaxpr_as_fun
 
+if TYPE_CHECKING:
+    from jax.extend.core import Jaxpr
+
 __all__ = ["Literal", "backends_started", "enable_x64", "jaxpr_as_fun", "make_cpu_client", "sharding_on", "xla"]
+
+Arrays = TypeVar("Arrays")  # a pytree of them
 
 _enable_x64: Any = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64  # type: ignore[attr-defined]
 _single_device: Any = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
@@ -24,7 +31,7 @@ xla: Any = xla_client._xla  # has the coordinator, its client and Gloo, which `j
 make_cpu_client: Any = xla_client.make_cpu_client
 backend_lock: Any = xla_bridge._backend_lock  # which `backends_started` takes
 _samplers: Any = sys.modules[jax.random.gamma.__module__]  # its private name has changed
-KEEPS_BARRIERS = jax.__version_info__ >= (0, 10)  # until fusion, on the CPU; 0.10 needs `cpu_options` for it
+KEEPS_BARRIERS = jax.__version_info__ >= (0, 10)  # whether barriers last until the CPU's fusion, given `cpu_options`
 
 
 def enable_x64(enabled: bool = True) -> AbstractContextManager[None]:
@@ -32,7 +39,7 @@ def enable_x64(enabled: bool = True) -> AbstractContextManager[None]:
     return _enable_x64(enabled)
 
 
-def sharding_on(device: Any) -> jax.sharding.Sharding:
+def sharding_on(device: jax.Device) -> jax.sharding.Sharding:
     return _single_device(device)
 
 
@@ -59,54 +66,59 @@ def divert_xla(instead: Callable[..., Any]) -> None:
     xla.PjitFunctionCache.clear_all()  # these run programs without passing through Python
 
 
-def with_barrier(arrays: Any) -> Any:
+def with_barrier(arrays: Arrays) -> Arrays:
     """Keep XLA from fusing across these arrays, or their tangents, where barriers have a derivative."""
     return jax.lax.optimization_barrier(arrays) if jax.__version_info__ >= (0, 10) else arrays
 
 
-def apply_linear(function: Callable[..., Any], *tangents: Any) -> Any:
+def apply_linear(function: Callable[..., Arrays], *tangents: object) -> Arrays:
     """Old versions transpose only a scan that they derived themselves. A linear function is its own derivative."""
     if jax.__version_info__ >= (0, 10):
         return function(*tangents)
     return jax.jvp(function, jax.tree.map(jax.numpy.zeros_like, tangents), tangents)[1]
 
 
-def scan_counts(params: dict[str, Any]) -> tuple[int, int]:
+class ScanCounts(NamedTuple):
+    constants: int
+    carried: int
+
+
+def scan_counts(params: dict[str, Any]) -> ScanCounts:
     """Return how many of a `scan` equation's operands are constants, and how many are carried."""
     if "num_consts" in params:
-        return params["num_consts"], params["num_carry"]
+        return ScanCounts(params["num_consts"], params["num_carry"])
     constants, carry, _ = params["ft_in"].unpack()
-    return len(constants), len(carry)
+    return ScanCounts(len(constants), len(carry))
 
 
-def expand_hi_primitive(*operands: Any, _prim: Any) -> list[Any]:
+def expand_hi_primitive(*operands: Array, _prim: Any) -> list[Array]:
     """Compute a `call_hi_primitive` equation by ordinary primitives."""
     return jax.tree.leaves(_prim.expand(*jax.tree.unflatten(_prim.in_tree, operands)))
 
 
-def igamma_grad_a(a: Any, x: Any) -> Any:
+def igamma_grad_a(a: Array, x: Array) -> Array:
     """Compute the primitive of this name by the loops that JAX lowers it to."""
     return special._up_and_broadcast(special.igamma_grad_a_impl)(a, x)
 
 
-def random_gamma_grad(a: Any, x: Any) -> Any:
+def random_gamma_grad(a: Array, x: Array) -> Array:
     """Compute the primitive of this name, which only old versions have, by the loops that JAX lowers it to."""
     return special._up_and_broadcast(special.random_gamma_grad_impl)(a, x)
 
 
-def random_gamma(key: Any, a: Any, *, log_space: bool, **_: Any) -> Any:
+def random_gamma(key: Array, a: Array, *, log_space: bool, **_: object) -> Array:
     """Compute the primitive of this name by the loops that JAX lowers it to."""
     sample = getattr(_samplers, "_gamma_impl_local", None) or _samplers._gamma_impl
     return sample(key, a, log_space=log_space, use_vmap=True)
 
 
-def random_poisson(key: Any, rate: Any, *, dtype: Any, **_: Any) -> Any:
+def random_poisson(key: Array, rate: Array, *, dtype: jax.typing.DTypeLike, **_: object) -> Array:
     """Compute the primitive of this name, which only new versions have, by the loops that JAX lowers it to."""
     return _samplers._poisson_impl_local(key, rate, dtype=dtype)
 
 
-def cpu_options(large_products: bool) -> dict[str, Any]:
-    """Return the options for the CPU's compiler. Their names vary, so each is given where it was tried."""
+def cpu_options(large_products: bool) -> dict[str, str]:
+    """Return the options for the CPU's compiler. Their names vary, so each is set only for versions that have it."""
     # `xla_cpu_prefer_vector_width=512` is tempting, and makes `atan` return garbage.
     version, options = jax.__version_info__[:2], {}
     if (0, 10) <= version <= (0, 12):
@@ -118,12 +130,19 @@ def cpu_options(large_products: bool) -> dict[str, Any]:
     return options
 
 
-def compiled(lowered: Any, options: dict[str, Any] | None) -> Any:
+def _has_barrier_in_loop(jaxpr: Jaxpr, in_loop: bool = False) -> bool:
+    for equation in jaxpr.eqns:
+        name = equation.primitive.name
+        if in_loop and name == "optimization_barrier":
+            return True
+        inside = in_loop or name in ("scan", "while")
+        if any(_has_barrier_in_loop(each, inside) for each in jaxprs_in_params(equation.params)):
+            return True
+    return False
+
+
+def compiled(traced: jax.stages.Traced, options: dict[str, str] | None) -> jax.stages.Compiled:
     """Compile a program. The CPU makes one kernel of a small loop, which is faster but fails if it holds a barrier."""
-    try:
-        return lowered.compile(options)
-    except jax.errors.JaxRuntimeError as error:
-        if "opt-barrier" not in str(error) or not options or "xla_disable_hlo_passes" not in options:
-            raise
-        disabled = options["xla_disable_hlo_passes"] + ",small-while-loop-hoisting"
-        return lowered.compile(options | {"xla_disable_hlo_passes": disabled})
+    if options and "xla_disable_hlo_passes" in options and _has_barrier_in_loop(traced.jaxpr.jaxpr):
+        options = options | {"xla_disable_hlo_passes": options["xla_disable_hlo_passes"] + ",small-while-loop-hoisting"}
+    return traced.lower().compile(None if options is None else {**options})

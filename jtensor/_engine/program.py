@@ -92,7 +92,7 @@ def _compile(
         warnings.filterwarnings("ignore", "Some donated buffers were not usable")
         large_products = cost.mostly_large_products([each.cost for each in steps])
         executable = compat.compiled(
-            jitted.lower(*types), compat.cpu_options(large_products) if _runs_on_cpu(device) else None
+            jitted.trace(*types), compat.cpu_options(large_products) if _runs_on_cpu(device) else None
         )
     seconds = time.perf_counter() - start
     counters.compilations += 1

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
@@ -13,6 +13,12 @@ from jax.ad_checkpoint import checkpoint_name
 
 from jtensor._engine import compat, devices, forking
 from jtensor._engine.node import ArrayType
+
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, Var
+    from jax.typing import ArrayLike, DTypeLike
+
+AnEquation = TypeVar("AnEquation")
 
 TRACES_KEPT = 2048  # in JAX's cache, so that memory reaches a plateau under ever-new shapes
 
@@ -30,10 +36,28 @@ _WRAPPERS = {
 }
 
 
-def inner_jaxpr(equation: Any) -> Any:
+def inner_jaxpr(equation: JaxprEqn) -> ClosedJaxpr | None:
     """Return the closed jaxpr that an equation only wraps, or None."""
     inner = equation.params.get(_WRAPPERS.get(equation.primitive.name, ""))
-    return inner if inner is None or hasattr(inner, "consts") else SimpleNamespace(jaxpr=inner, consts=())
+    if inner is None or hasattr(inner, "consts"):
+        return inner
+    return cast("ClosedJaxpr", SimpleNamespace(jaxpr=inner, consts=()))
+
+
+def without_dead_code(
+    equations: Sequence[AnEquation],
+    used: set[int],
+    reads: Callable[[AnEquation], Iterable[int]],
+    writes: Callable[[AnEquation], Iterable[int]],
+    has_effects: Callable[[AnEquation], bool] = lambda _: False,
+) -> list[AnEquation]:
+    """Return the equations that the variables in `used` depend on, and add the variables that those read to `used`."""
+    live = []
+    for equation in reversed(equations):
+        if has_effects(equation) or not used.isdisjoint(writes(equation)):
+            used.update(reads(equation))
+            live.append(equation)
+    return live[::-1]
 
 
 def in_memory(x: jax.Array) -> jax.Array:
@@ -56,27 +80,21 @@ class Equation(NamedTuple):
 class Trace:
     """A jaxpr with its calls inlined and its dead code removed. Variables are numbers; the inputs come first."""
 
-    def __init__(self, closed: Any) -> None:
+    def __init__(self, closed: ClosedJaxpr) -> None:
         self.types = [_type_of(var) for var in closed.jaxpr.invars]
         self.inputs = list(range(len(self.types)))
-        self.constants: dict[int, Any] = {}
+        self.constants: dict[int, np.ndarray] = {}
         self.constant_keys: list[int] = []  # of `jax.random`; only XLA runs what reads one
         equations: list[Equation] = []
         self.outputs = self._inline(closed, self.inputs, equations)
         self.used = set(self.outputs)
-        self.equations = list(self._needed(equations))[::-1]
+        self.equations = without_dead_code(equations, self.used, lambda each: each.inputs, lambda each: each.outputs)
 
-    def _needed(self, equations: list[Equation]) -> Iterator[Equation]:
-        for equation in reversed(equations):
-            if not self.used.isdisjoint(equation.outputs):
-                self.used.update(equation.inputs)
-                yield equation
-
-    def _variable(self, var: Any) -> int:
+    def _variable(self, var: Var | Literal) -> int:
         self.types.append(_type_of(var))
         return len(self.types) - 1
 
-    def _constant(self, var: Any, value: Any) -> int:
+    def _constant(self, var: Var | Literal, value: ArrayLike) -> int:
         number = self._variable(var)
         dtype = self.types[number].dtype
         if isinstance(dtype, np.dtype):
@@ -85,12 +103,12 @@ class Trace:
             self.constant_keys.append(number)
         return number
 
-    def _inline(self, closed: Any, arguments: Sequence[int], equations: list[Equation]) -> list[int]:
+    def _inline(self, closed: ClosedJaxpr, arguments: Sequence[int], equations: list[Equation]) -> list[int]:
         jaxpr = closed.jaxpr
         numbers = dict(zip(jaxpr.invars, arguments))
         numbers.update((var, self._constant(var, value)) for var, value in zip(jaxpr.constvars, closed.consts))
 
-        def number_of(var: Any) -> int:
+        def number_of(var: Var | Literal) -> int:
             return self._constant(var, var.val) if isinstance(var, compat.Literal) else numbers[var]
 
         for equation in jaxpr.eqns:
@@ -108,22 +126,27 @@ class Trace:
 
     def dependencies(self) -> list[set[int]]:
         """Return the inputs that each output is computed from."""
-        behind = {number: {number} for number in self.inputs}
+        sources = {number: {number} for number in self.inputs}
         for equation in self.equations:
-            inputs = set().union(*(behind.get(each, ()) for each in equation.inputs))
-            behind.update(dict.fromkeys(equation.outputs, inputs))
-        return [behind.get(number, set()) for number in self.outputs]
+            inputs = set().union(*(sources.get(each, ()) for each in equation.inputs))
+            sources.update(dict.fromkeys(equation.outputs, inputs))
+        return [sources.get(number, set()) for number in self.outputs]
 
     def output_types(self) -> list[ArrayType]:
         return [self.types[number] for number in self.outputs]
 
 
-def _type_of(var: Any) -> ArrayType:
-    return ArrayType(var.aval.shape, var.aval.dtype)
+def _type_of(var: Var | Literal) -> ArrayType:
+    aval = cast("jax.core.ShapedArray", var.aval)
+    return ArrayType(aval.shape, aval.dtype)
 
 
-def jaxpr_of(function: Callable[..., Any], inputs: Iterable[Any], scalar_types: Sequence[np.dtype[Any]] = ()) -> Any:
-    """`inputs` are pairs of a shape and a dtype."""
+def jaxpr_of(
+    function: Callable[..., Any],
+    inputs: Iterable[tuple[Sequence[int], DTypeLike]],
+    scalar_types: Sequence[np.dtype[Any]] = (),
+) -> ClosedJaxpr:
+    """Trace `function` on abstract values. `inputs` are pairs of a shape and a dtype."""
     types = itertools.chain(inputs, (((), each) for each in scalar_types))
     return jax.make_jaxpr(function)(*itertools.starmap(jax.ShapeDtypeStruct, types))
 
@@ -138,7 +161,7 @@ def trace(
     several = False
     errors: list[Exception] = []
 
-    def noting_structure(*arguments: Any) -> Any:
+    def noting_structure(*arguments: jax.Array) -> object:
         nonlocal several
         try:
             result = function(*arguments)

@@ -5,12 +5,21 @@ from __future__ import annotations
 import functools
 import importlib
 import operator
-from typing import Any
+from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from jtensor._engine.numpy_backend.rule import Function, Rule, Types, in_single_precision, is_float, ordered_bits
+from jtensor._engine.numpy_backend.rule import (
+    Function,
+    NumpyArray,
+    Rule,
+    Types,
+    in_single_precision,
+    is_float,
+    ordered_bits,
+)
 
 
 def _always(function: Function, slowness: float = 1, calls: int = 1) -> Rule:
@@ -18,7 +27,7 @@ def _always(function: Function, slowness: float = 1, calls: int = 1) -> Rule:
 
 
 def _inexact(function: Function, slowness: float, calls: int = 1) -> Rule:
-    def build(inputs: Types, outputs: Types, **_: Any) -> Function:
+    def build(inputs: Types, outputs: Types, **_: object) -> Function:
         return in_single_precision(function, inputs[0].dtype, outputs[0].dtype)
 
     return Rule(build, slowness, calls=calls, elementwise=True)
@@ -27,7 +36,7 @@ def _inexact(function: Function, slowness: float, calls: int = 1) -> Rule:
 def _special(name: str, poles: Function | None = None) -> Rule:
     """SciPy is slow to import. `poles` marks where XLA gives NaN and SciPy an infinity."""
 
-    def build(inputs: Types, outputs: Types, **_: Any) -> Function:
+    def build(inputs: Types, outputs: Types, **_: object) -> Function:
         exact = getattr(importlib.import_module("scipy.special"), name)
         function = exact if poles is None else lambda x: np.where(poles(x), x.dtype.type("nan"), exact(x))
         return in_single_precision(function, inputs[0].dtype, outputs[0].dtype)
@@ -35,48 +44,48 @@ def _special(name: str, poles: Function | None = None) -> Rule:
     return Rule(build, 50, elementwise=True)
 
 
-def _log_gamma(x: Any) -> Any:
+def _log_gamma(x: NumpyArray) -> NumpyArray:
     return np.where(np.isinf(x), abs(x), importlib.import_module("scipy.special").gammaln(x))  # SciPy keeps -inf
 
 
-def _polygamma(order: Any, x: Any) -> Any:
+def _polygamma(order: NumpyArray, x: NumpyArray) -> NumpyArray:
     return importlib.import_module("scipy.special").polygamma(order, x).astype(x.dtype)
 
 
-def _built(build: Any, slowness: float = 1, calls: int = 1) -> Rule:
+def _built(build: Callable[..., Function | None], slowness: float = 1, calls: int = 1) -> Rule:
     return Rule(build, slowness, calls=calls, elementwise=True)
 
 
-def _multiply(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _multiply(inputs: Types, outputs: Types, **_: object) -> Function:
     dtype = outputs[0].dtype
     return (
         operator.mul if inputs[0].dtype == inputs[1].dtype == dtype else lambda x, y: x.astype(dtype) * y.astype(dtype)
     )
 
 
-def _polynomial(x: Any, *coefficients: Any) -> Any:
+def _polynomial(x: NumpyArray, *coefficients: NumpyArray) -> NumpyArray:
     """The constant term comes first."""
     return functools.reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
 
 
-def _divide(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _divide(inputs: Types, outputs: Types, **_: object) -> Function:
     if inputs[0].dtype.kind not in "iu":
         return operator.truediv
     all_ones = ~inputs[0].dtype.type(0)
     return lambda x, y: np.where(y == 0, all_ones, (x - np.fmod(x, y)) // y)
 
 
-def _remainder(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _remainder(inputs: Types, outputs: Types, **_: object) -> Function:
     return (lambda x, y: np.where(y == 0, x, np.fmod(x, y))) if inputs[0].dtype.kind in "iu" else np.fmod
 
 
-def _power(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _power(inputs: Types, outputs: Types, **_: object) -> Function:
     dtype = outputs[0].dtype
     return np.power if inputs[1].dtype == dtype else lambda x, y: np.power(x, y.astype(dtype))
 
 
-def _integer_power(inputs: Types, outputs: Types, *, y: int, **_: Any) -> Function:
-    def power(x: Any) -> Any:
+def _integer_power(inputs: Types, outputs: Types, *, y: int, **_: object) -> Function:
+    def power(x: NumpyArray) -> NumpyArray:
         result, remaining = None, abs(y)
         while remaining:
             if remaining & 1:
@@ -88,8 +97,8 @@ def _integer_power(inputs: Types, outputs: Types, *, y: int, **_: Any) -> Functi
     return power
 
 
-def _round(inputs: Types, outputs: Types, *, rounding_method: Any, **_: Any) -> Function:
-    def away_from_zero(x: Any) -> Any:
+def _round(inputs: Types, outputs: Types, *, rounding_method: lax.RoundingMethod, **_: object) -> Function:
+    def away_from_zero(x: NumpyArray) -> NumpyArray:
         whole = np.trunc(x)
         return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
@@ -97,7 +106,7 @@ def _round(inputs: Types, outputs: Types, *, rounding_method: Any, **_: Any) -> 
 
 
 def _shift_right(kind: str) -> Rule:
-    def build(inputs: Types, outputs: Types, **_: Any) -> Function:
+    def build(inputs: Types, outputs: Types, **_: object) -> Function:
         own = inputs[0].dtype
         shifted = np.dtype(f"{kind}{own.itemsize}")
         return operator.rshift if own == shifted else lambda x, y: (x.view(shifted) >> y.view(shifted)).view(own)
@@ -106,19 +115,19 @@ def _shift_right(kind: str) -> Rule:
 
 
 def _total_order(compare: Function) -> Rule:
-    def build(inputs: Types, outputs: Types, **_: Any) -> Function:
+    def build(inputs: Types, outputs: Types, **_: object) -> Function:
         return (lambda x, y: compare(ordered_bits(x), ordered_bits(y))) if is_float(inputs[0].dtype) else compare
 
     return _built(build, 8, 8)
 
 
-def _select(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _select(inputs: Types, outputs: Types, **_: object) -> Function:
     if len(inputs) == 3:
         return lambda which, on_false, on_true: np.where(which, on_true, on_false)
     return lambda which, *cases: np.choose(which.astype(np.intp), cases, mode="clip")
 
 
-def _convert(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _convert(inputs: Types, outputs: Types, **_: object) -> Function:
     source, target = inputs[0].dtype, outputs[0].dtype
     if source == target:
         return _same
@@ -129,7 +138,7 @@ def _convert(inputs: Types, outputs: Types, **_: Any) -> Function:
         return lambda x: x.astype(target)
     low, high = target.type(np.iinfo(target).min), target.type(np.iinfo(target).max)
 
-    def saturate(x: Any) -> Any:
+    def saturate(x: NumpyArray) -> NumpyArray:
         wide = x.astype(np.float64)
         inside = (wide > float(low)) & (wide < float(high))
         if inside.all():
@@ -139,18 +148,20 @@ def _convert(inputs: Types, outputs: Types, **_: Any) -> Function:
     return saturate
 
 
-def _reduce_precision(inputs: Types, outputs: Types, *, exponent_bits: int, mantissa_bits: int, **_: Any) -> Any:
+def _reduce_precision(
+    inputs: Types, outputs: Types, *, exponent_bits: int, mantissa_bits: int, **_: object
+) -> Function | None:
     dtype = inputs[0].dtype
     return (lambda x: x.astype(jnp.bfloat16).astype(dtype)) if (exponent_bits, mantissa_bits) == (8, 7) else None
 
 
-def _complex(real: Any, imaginary: Any) -> Any:
+def _complex(real: NumpyArray, imaginary: NumpyArray) -> NumpyArray:
     result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.result_type(real, np.complex64))
     result.real, result.imag = real, imaginary
     return result
 
 
-def _same(x: Any) -> Any:
+def _same(x: NumpyArray) -> NumpyArray:
     return x
 
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jtensor._engine.numpy_backend.rule import Function, Rule, Types, size
+from jtensor._engine.numpy_backend.rule import Function, NumpyArray, Rule, Types, size
 
 TURN = 40_000  # elements that NumPy adds in the time of one turn of the Python loop over a batch's matrices
 
 
-def _routine(name: str, inputs: Types) -> Any:
+def _routine(name: str, inputs: Types) -> Function:
     from scipy.linalg import lapack  # slow to import, and most programs never need it
 
     return lapack.get_lapack_funcs(name, dtype=inputs[0].dtype)
@@ -22,7 +23,7 @@ def _routine(name: str, inputs: Types) -> Any:
 def _batched(function: Function, batch: tuple[int, ...], outputs: Types) -> Function:
     """Map a function that returns a tuple, or None when it fails. As in XLA, a failure gives NaN."""
 
-    def mapped(*operands: Any) -> Any:
+    def mapped(*operands: NumpyArray) -> NumpyArray | Sequence[NumpyArray]:
         results = [np.empty(*each) for each in outputs]
         for index in np.ndindex(batch):
             parts = function(*(each[index] for each in operands)) or [np.nan] * len(results)
@@ -33,10 +34,10 @@ def _batched(function: Function, batch: tuple[int, ...], outputs: Types) -> Func
     return mapped
 
 
-def _cholesky(inputs: Types, **_: Any) -> Function:
+def _cholesky(inputs: Types, **_: object) -> Function:
     potrf = _routine("potrf", inputs)
 
-    def factor(x: Any) -> Any:
+    def factor(x: NumpyArray) -> Sequence[ArrayLike] | None:
         lower, info = potrf(x, lower=True)
         return None if info else (lower,)
 
@@ -44,7 +45,14 @@ def _cholesky(inputs: Types, **_: Any) -> Function:
 
 
 def _triangular_solve(
-    inputs: Types, *, left_side: bool, lower: bool, transpose_a: bool, conjugate_a: bool, unit_diagonal: bool, **_: Any
+    inputs: Types,
+    *,
+    left_side: bool,
+    lower: bool,
+    transpose_a: bool,
+    conjugate_a: bool,
+    unit_diagonal: bool,
+    **_: object,
 ) -> Function:
     from scipy.linalg import blas
 
@@ -53,60 +61,60 @@ def _triangular_solve(
     return lambda a, b: (trsm(1, a.conj() if conjugate_a else a, b, **flags),)
 
 
-def _order(swaps: Any, length: int) -> list[int]:
+def _order(swaps: NumpyArray, length: int) -> list[int]:
     order = list(range(length))
     for row, other in enumerate(swaps.tolist()):
         order[row], order[other] = order[other], order[row]
     return order
 
 
-def _lu(inputs: Types, **_: Any) -> Function:
+def _lu(inputs: Types, **_: object) -> Function:
     getrf = _routine("getrf", inputs)
 
-    def factor(x: Any) -> Any:
+    def factor(x: NumpyArray) -> Sequence[ArrayLike] | None:
         packed, swaps, _ = getrf(x)
         return packed, swaps, _order(swaps, len(x))
 
     return factor
 
 
-def _permutation(inputs: Types, outputs: Types, *, permutation_size: int, **_: Any) -> Function:
+def _permutation(inputs: Types, outputs: Types, *, permutation_size: int, **_: object) -> Function:
     return _batched(lambda swaps: (_order(swaps, permutation_size),), inputs[0].shape[:-1], outputs)
 
 
-def _qr(inputs: Types, *, full_matrices: bool, pivoting: bool = False, **_: Any) -> Function | None:
+def _qr(inputs: Types, *, full_matrices: bool, pivoting: bool = False, **_: object) -> Function | None:
     from scipy.linalg import qr
 
     return None if pivoting else lambda x: qr(x, mode="full" if full_matrices else "economic", check_finite=False)
 
 
-def _svd(inputs: Types, *, full_matrices: bool, compute_uv: bool, **_: Any) -> Function:
+def _svd(inputs: Types, *, full_matrices: bool, compute_uv: bool, **_: object) -> Function:
     from scipy.linalg import svd
 
-    def decompose(x: Any) -> Any:
+    def decompose(x: NumpyArray) -> Sequence[NumpyArray]:
         parts = svd(x, full_matrices, compute_uv, check_finite=False)
         return (parts[1], parts[0], parts[2]) if compute_uv else (parts,)
 
     return _if_finite(decompose)
 
 
-def _eigh(inputs: Types, *, lower: bool, **_: Any) -> Function:
+def _eigh(inputs: Types, *, lower: bool, **_: object) -> Function:
     from scipy.linalg import eigh
 
     return _if_finite(lambda x: eigh(x, lower=lower, driver="evd", check_finite=False)[::-1])
 
 
-def _eig(inputs: Types, *, compute_left_eigenvectors: bool, compute_right_eigenvectors: bool, **_: Any) -> Function:
+def _eig(inputs: Types, *, compute_left_eigenvectors: bool, compute_right_eigenvectors: bool, **_: object) -> Function:
     from scipy.linalg import eig
 
-    def decompose(x: Any) -> Any:
+    def decompose(x: NumpyArray) -> Sequence[NumpyArray]:
         parts = eig(x, left=compute_left_eigenvectors, right=compute_right_eigenvectors, check_finite=False)
         return parts if isinstance(parts, tuple) else (parts,)
 
     return _if_finite(decompose)
 
 
-def _geqrf(inputs: Types, **_: Any) -> Function:
+def _geqrf(inputs: Types, **_: object) -> Function:
     geqrf = _routine("geqrf", inputs)
     return lambda x: geqrf(x)[:2]
 
@@ -129,10 +137,10 @@ def _on_matrices(build: Callable[..., Function | None], passes: int) -> Rule:
         function = build(inputs, **params)
         return function and _batched(function, inputs[0].shape[:-2], outputs)
 
-    def elements(inputs: Types, outputs: Types, **_: Any) -> int:
+    def elements(inputs: Types, outputs: Types, **_: object) -> int:
         return sum(map(size, outputs))
 
-    def flops(inputs: Types, outputs: Types, **_: Any) -> int:
+    def flops(inputs: Types, outputs: Types, **_: object) -> int:
         return passes * size(inputs[-1]) * min(inputs[0].shape[-2:])
 
     return Rule(batched, 10, elements, flops, calls=40, scratch=lambda inputs, *_, **__: _turns(inputs[0].shape[:-2]))

@@ -6,11 +6,15 @@ Both become one advanced index with a batch of positions. An operand axis whose 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from jax import lax
 
-from jtensor._engine.numpy_backend.rule import Function, Rule, Types, is_half, produced, size
+from jtensor._engine.numpy_backend.rule import Function, NumpyArray, Rule, Types, is_half, produced, size
+
+if TYPE_CHECKING:
+    from jax.extend.core import Jaxpr
 
 
 class _Windows:
@@ -45,12 +49,12 @@ class _Windows:
         self.window_axes = ranged + self.order[len(picked) :]
         self.shape = self.batch + tuple(sizes[axis] for axis in self.window_axes)
 
-    def arranged(self, operand: Any) -> Any:
+    def arranged(self, operand: NumpyArray) -> NumpyArray:
         """Return the view of the operand that `index` is for."""
         view = np.asarray(operand).transpose(self.order)
         return view if self._indexed else view[None]
 
-    def index(self, indices: np.ndarray) -> tuple[tuple[Any, ...], Any]:
+    def index(self, indices: np.ndarray) -> tuple[tuple[Any, ...], NumpyArray | None]:
         """Return the index into the arranged operand, and which windows are in bounds (None for all)."""
         inside, index = None, []
         for position, offset in enumerate(self._offsets):
@@ -74,7 +78,14 @@ def _along(axis: int, count: int, rank: int) -> np.ndarray:
 
 
 def _gather(
-    inputs: Types, outputs: Types, *, dimension_numbers: Any, slice_sizes: Any, mode: Any, fill_value: Any, **_: Any
+    inputs: Types,
+    outputs: Types,
+    *,
+    dimension_numbers: lax.GatherDimensionNumbers,
+    slice_sizes: Sequence[int],
+    mode: lax.GatherScatterMode,
+    fill_value: complex | None,
+    **_: object,
 ) -> Function:
     numbers, (shape, dtype) = dimension_numbers, outputs[0]
     if not size(outputs[0]):
@@ -84,7 +95,7 @@ def _gather(
     kept = [axis for axis in range(len(slice_sizes)) if axis not in numbers.collapsed_slice_dims and axis not in paired]
     to_result = _placement(windows, dict(zip(kept, numbers.offset_dims)), len(shape))
 
-    def gather(x: Any, indices: Any) -> Any:
+    def gather(x: NumpyArray, indices: NumpyArray) -> NumpyArray:
         index, inside = windows.index(indices)
         result = windows.arranged(x)[index]
         if inside is not None and mode.name == "FILL_OR_DROP":
@@ -107,11 +118,11 @@ def _scatter(combine: np.ufunc | None) -> Rule:
         inputs: Types,
         outputs: Types,
         *,
-        dimension_numbers: Any,
-        mode: Any,
-        update_jaxpr: Any,
+        dimension_numbers: lax.ScatterDimensionNumbers,
+        mode: lax.GatherScatterMode,
+        update_jaxpr: Jaxpr | None,
         in_place: bool = False,
-        **_: Any,
+        **_: object,
     ) -> Function | None:
         numbers, shape, updates_shape = dimension_numbers, inputs[0].shape, inputs[2].shape
         if not size(inputs[2]) or not size(inputs[0]):
@@ -126,7 +137,7 @@ def _scatter(combine: np.ufunc | None) -> Rule:
         to_updates = _placement(windows, places, len(updates_shape))
         arranged, from_updates = [windows.shape[axis] for axis in to_updates], np.argsort(to_updates).tolist()
 
-        def scatter(x: Any, indices: Any, updates: Any) -> Any:
+        def scatter(x: NumpyArray, indices: NumpyArray, updates: NumpyArray) -> NumpyArray:
             index, inside = windows.index(indices)
             updates = updates.reshape(arranged).transpose(from_updates)
             if inside is not None and mode.name != "CLIP":

@@ -8,21 +8,21 @@ from typing import Any
 import jax
 import numpy as np
 
-from jtensor._engine.numpy_backend.rule import Function, Rule, Types
+from jtensor._engine.numpy_backend.rule import Function, NumpyArray, Rule, Types
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
 
 
-def _words(x: Any) -> tuple[Any, Any]:
+def _words(x: NumpyArray) -> tuple[NumpyArray, NumpyArray]:
     return (x >> 32).astype(np.uint32), x.astype(np.uint32)
 
 
-def _joined(high: Any, low: Any) -> Any:
+def _joined(high: NumpyArray, low: NumpyArray) -> NumpyArray:
     return high.astype(np.uint64) << 32 | low.astype(np.uint64)
 
 
-def _threefry(key: Any, counter: Any) -> Any:
+def _threefry(key: NumpyArray, counter: NumpyArray) -> NumpyArray:
     """Threefry-2x32 with 20 rounds (Salmon and others, 2011)."""
     first, second = _words(key)
     schedule = first, second, first ^ second ^ _PARITY
@@ -36,22 +36,24 @@ def _threefry(key: Any, counter: Any) -> Any:
     return _joined(high, low)
 
 
-def _wrap(inputs: Types, outputs: Types, *, impl: Any, **_: Any) -> Function | None:
+def _wrap(inputs: Types, outputs: Types, *, impl: Any, **_: object) -> Function | None:
     """Every key starts here, so other generators, and JAX's older way of counting, are all left to XLA."""
     if impl.name != "threefry2x32" or not jax.config.jax_threefry_partitionable:  # type: ignore[attr-defined]
         return None
     return lambda data: _joined(data[..., 0], data[..., 1])
 
 
-def _split(inputs: Types, outputs: Types, *, shape: tuple[int, ...], **_: Any) -> Function:
-    def split(keys: Any) -> Any:
+def _split(inputs: Types, outputs: Types, *, shape: tuple[int, ...], **_: object) -> Function:
+    def split(keys: NumpyArray) -> NumpyArray:
         counters = np.arange(math.prod(shape), dtype=np.uint64).reshape(shape)
         return _threefry(keys.reshape(keys.shape + (1,) * len(shape)), counters)
 
     return split
 
 
-def _bits(inputs: Types, outputs: Types, *, shape: tuple[int, ...], num_streams: int = 1, **_: Any) -> Function | None:
+def _bits(
+    inputs: Types, outputs: Types, *, shape: tuple[int, ...], num_streams: int = 1, **_: object
+) -> Function | None:
     blocks, dtype = _split(inputs, outputs, shape=shape), outputs[0].dtype
     if num_streams != 1:
         return None

@@ -3,38 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jtensor._engine import compat
 from jtensor._engine.cost import Cost
-from jtensor._engine.numpy_backend.rule import Function, Types
+from jtensor._engine.numpy_backend.rule import Function, NumpyArray, Types
 from jtensor._engine.tracing import jaxpr_of
 
-Lowered = tuple[Function | None, Cost]
-Lower = Callable[[Any], Lowered]
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr
 
-ASSUMED_TURNS = 20  # of a loop whose length depends on values
+Results = NumpyArray | Sequence[NumpyArray]
+Lowered = tuple[Function | None, Cost]  # None where only XLA can run the jaxpr
+Lower = Callable[["ClosedJaxpr"], Lowered]
+
+ASSUMED_ITERATIONS = 20  # of a loop whose length depends on values
 
 
-def _results(values: Sequence[Any]) -> Any:
+def _results(values: Sequence[NumpyArray]) -> Results:
     return values[0] if len(values) == 1 else values
 
 
-def _held_as(dtype: Any) -> Any:
-    return dtype if isinstance(dtype, np.dtype) else np.uint64  # a random key
+def _held_as(dtype: object) -> np.dtype[Any]:
+    return dtype if isinstance(dtype, np.dtype) else np.dtype(np.uint64)  # a random key
 
 
 def _scan(
-    lower: Lower, inputs: Types, outputs: Types, *, jaxpr: Any, length: int, reverse: bool, **params: Any
+    lower: Lower, inputs: Types, outputs: Types, *, jaxpr: ClosedJaxpr, length: int, reverse: bool, **params: Any
 ) -> Lowered:
     body, cost = lower(jaxpr)
     if body is None:
         return None, cost.repeated(length)
     fixed, carried = compat.scan_counts(params)
 
-    def scan(*operands: Any) -> Any:
+    def scan(*operands: NumpyArray) -> Results:
         constants, carry, sequences = operands[:fixed], operands[fixed : fixed + carried], operands[fixed + carried :]
         stacks = [np.empty(shape, _held_as(dtype)) for shape, dtype in outputs[carried:]]
         for turn in reversed(range(length)) if reverse else range(length):
@@ -52,25 +56,25 @@ def _while(
     inputs: Types,
     outputs: Types,
     *,
-    cond_jaxpr: Any,
-    body_jaxpr: Any,
+    cond_jaxpr: ClosedJaxpr,
+    body_jaxpr: ClosedJaxpr,
     cond_nconsts: int,
     body_nconsts: int,
-    **_: Any,
+    **_: object,
 ) -> Lowered:
     (goes_on, test_cost), (body, cost) = lower(cond_jaxpr), lower(body_jaxpr)
-    cost = (cost + test_cost).repeated(ASSUMED_TURNS)
+    cost = (cost + test_cost).repeated(ASSUMED_ITERATIONS)
     if goes_on is None or body is None:
         return None, cost
 
-    def loop(*operands: Any) -> Any:
+    def loop(*operands: NumpyArray) -> Results:
         start = cond_nconsts + body_nconsts
         carry = operands[start:]
         while goes_on(*operands[:cond_nconsts], *carry)[0]:
             carry = body(*operands[cond_nconsts:start], *carry)
         return _results(carry)
 
-    def batched_loop(*operands: Any) -> Any:
+    def batched_loop(*operands: NumpyArray) -> Results:
         """Under `vmap` the test has a shape, and each item keeps its carry from the turn at which it is done."""
         start = cond_nconsts + body_nconsts
         carry = operands[start:]
@@ -82,7 +86,7 @@ def _while(
     return batched_loop if cond_jaxpr.out_avals[0].shape else loop, cost
 
 
-def _cond(lower: Lower, inputs: Types, outputs: Types, *, branches: Sequence[Any], **_: Any) -> Lowered:
+def _cond(lower: Lower, inputs: Types, outputs: Types, *, branches: Sequence[ClosedJaxpr], **_: object) -> Lowered:
     functions, costs = zip(*map(lower, branches))
     cost = sum(costs, Cost())
     if None in functions:
@@ -90,12 +94,16 @@ def _cond(lower: Lower, inputs: Types, outputs: Types, *, branches: Sequence[Any
     return lambda which, *operands: _results(functions[min(max(int(which), 0), len(functions) - 1)](*operands)), cost
 
 
-def _called(lower: Lower, closed: Any, operands: Callable[[Sequence[Any]], Sequence[Any]] = tuple) -> Lowered:
+def _called(
+    lower: Lower, closed: ClosedJaxpr, operands: Callable[[Sequence[NumpyArray]], Sequence[NumpyArray]] = tuple
+) -> Lowered:
     function, cost = lower(closed)
     return function and (lambda *given: _results(function(*operands(given)))), cost
 
 
-def _linear_solve(lower: Lower, inputs: Types, outputs: Types, *, const_lengths: Any, jaxprs: Any, **_: Any) -> Lowered:
+def _linear_solve(
+    lower: Lower, inputs: Types, outputs: Types, *, const_lengths: Any, jaxprs: Any, **_: object
+) -> Lowered:
     """Of the four functions that it carries, only `solve` gives the value; the rest are for derivatives."""
     start = const_lengths.matvec + const_lengths.vecmat
     constants, right_side = slice(start, start + const_lengths.solve), slice(sum(const_lengths), None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,17 @@ from jtensor._engine.numpy_backend import (
     reductions,
     sorting,
 )
-from jtensor._engine.numpy_backend.rule import Function, Rule, largest, size
+from jtensor._engine.numpy_backend.loops import Lowered
+from jtensor._engine.numpy_backend.rule import Function, Rule, Types, largest, size
 from jtensor._engine.state import quiet
 from jtensor._engine.tracing import Equation, Trace
 
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr
+
 FOLD_LIMIT = 256  # elements of the largest constant that is computed once and kept
-UNKNOWN_PRIMITIVES = 20  # how many ordinary primitives one from outside the table takes as long to compile as
-OPERANDS_PER_PRIMITIVE = 8  # operands or results, as of a long `cat`, that take as long to compile as a primitive
+UNKNOWN_PRIMITIVES = 20  # a primitive with no rule counts as this many, in estimates of compile time
+OPERANDS_PER_PRIMITIVE = 8  # this many operands or results, as of a long `cat`, count as one more primitive
 
 TABLE: dict[str, Rule] = (
     elementwise.RULES | movement.RULES | indexing.RULES | reductions.RULES | sorting.RULES | products.RULES
@@ -50,9 +54,7 @@ def overwrites_first_input(trace: Trace) -> bool:
     return first not in readers[0].inputs[1:] and trace.outputs == readers[0].outputs
 
 
-def lower(
-    trace: Trace, several: bool, converters: Sequence[Function] = (), in_place: bool = False
-) -> tuple[Function | None, Cost]:
+def lower(trace: Trace, several: bool, converters: Sequence[Function] = (), in_place: bool = False) -> Lowered:
     """Return the trace as a NumPy function, or None if only XLA can run it, and what it costs.
 
     The function's last arguments pass through `converters`. With `in_place`, it may overwrite its first.
@@ -68,17 +70,25 @@ def _code(text: str) -> CodeType:
     return compile(text, "<jtensor kernel>", "exec")
 
 
+class _Line(NamedTuple):
+    """The statement `outputs = function(inputs)`. Variables go by their numbers, and the function by its name."""
+
+    outputs: list[int]
+    function: str
+    inputs: list[int]
+
+
 class _Source:
-    """Straight-line code for a trace. A broadcast is put off for as long as its readers broadcast by themselves."""
+    """Straight-line code for a trace. A broadcast is not made while only elementwise ops read it: NumPy broadcasts."""
 
     def __init__(self, trace: Trace, converters: Sequence[Function]) -> None:
         self.cost = Cost()
         self._trace = trace
         self._supported = trace.used.isdisjoint(trace.constant_keys)
-        self._lines: list[tuple[list[int], str, list[int]]] = []
+        self._lines: list[_Line] = []
         self._names: dict[str, Any] = {}
         self._constants = dict(trace.constants)
-        self._shapes = [each.shape for each in trace.types]  # as computed, which may be thinner than as declared
+        self._shapes = [each.shape for each in trace.types]  # with size 1 along each axis whose broadcast is deferred
         for variable, convert in zip(trace.inputs[len(trace.inputs) - len(converters) :], converters):
             if variable in trace.used:
                 self._emit([variable], convert, [variable])
@@ -89,9 +99,9 @@ class _Source:
             return
         name = f"f{len(self._names)}"
         self._names[name] = function
-        self._lines.append((outputs, name, inputs))
+        self._lines.append(_Line(outputs, name, inputs))
 
-    def _in_full(self, variable: int) -> int:
+    def _broadcast_in_full(self, variable: int) -> int:
         shape = self._trace.types[variable].shape
         if self._shapes[variable] == shape:
             return variable
@@ -106,7 +116,7 @@ class _Source:
         name, params, inputs, outputs = equation
         types = self._trace.types
         signature = [types[each] for each in inputs], [types[each] for each in outputs]
-        if name == "broadcast_in_dim" and self._put_off(equation):
+        if name == "broadcast_in_dim" and self._defer_broadcast(equation):
             return
         if in_place and self._trace.inputs[0] in inputs:
             params = params | {"in_place": True}
@@ -121,10 +131,10 @@ class _Source:
             if any(self._shapes[each] != types[each].shape for each in inputs):
                 self._shapes[outputs[0]] = np.broadcast_shapes(*(self._shapes[each] for each in inputs))
         else:
-            inputs = [self._in_full(each) for each in inputs]
+            inputs = [self._broadcast_in_full(each) for each in inputs]
         self._emit(outputs, function, inputs, foldable)
 
-    def _put_off(self, equation: Equation) -> bool:
+    def _defer_broadcast(self, equation: Equation) -> bool:
         (operand,), (result,) = equation.inputs, equation.outputs
         own, axes, rank = self._shapes[operand], equation.params["broadcast_dimensions"], len(self._shapes[result])
         if list(axes) != sorted(axes):
@@ -138,17 +148,17 @@ class _Source:
     def finish(self, several: bool) -> Function | None:
         if not self._supported:
             return None
-        results = [self._in_full(each) for each in self._trace.outputs]
+        results = [self._broadcast_in_full(each) for each in self._trace.outputs]
         parameters = self._trace.inputs
-        if not several and len(self._lines) == 1 and self._lines[0][0] == results and self._lines[0][2] == parameters:
+        if not several and self._lines == [_Line(results, "f0", parameters)]:
             return self._names["f0"]
-        last_use = {each: number for number, (_, _, inputs) in enumerate(self._lines) for each in inputs}
+        last_use = {each: number for number, line in enumerate(self._lines) for each in line.inputs}
         text = [f"def run({_listed(parameters)}):"]
         for number, (outputs, name, inputs) in enumerate(self._lines):
             text.append(f" {_listed(outputs)} = {name}({_listed(inputs)})")
-            spent = {each for each in inputs if last_use[each] == number and self._shapes[each] and each not in results}
-            if spent := spent.difference(self._constants, parameters):
-                text.append(f" del {_listed(sorted(spent))}")
+            dead = {each for each in inputs if last_use[each] == number and self._shapes[each] and each not in results}
+            if dead := dead.difference(self._constants, parameters):
+                text.append(f" del {_listed(sorted(dead))}")
         text.append(f" return ({_listed(results)}{',' if several and results else ''})")
         self._names.update((f"v{variable}", value) for variable, value in self._constants.items())
         exec(_code("\n".join(text)), self._names)
@@ -159,13 +169,13 @@ def _listed(variables: Sequence[int]) -> str:
     return ", ".join(f"v{each}" for each in variables)
 
 
-def _lower_inner(closed: Any) -> tuple[Function | None, Cost]:
+def _lower_inner(closed: ClosedJaxpr) -> Lowered:
     return lower(Trace(closed), several=True)
 
 
-def _build(name: str, signature: tuple[Any, Any], params: dict[str, Any]) -> tuple[Function | None, Cost]:
+def _build(name: str, signature: tuple[Types, Types], params: dict[str, Any]) -> Lowered:
     if name in loops.BUILDERS:
-        build: Callable[..., tuple[Function | None, Cost]] = loops.BUILDERS[name]
+        build: Callable[..., Lowered] = loops.BUILDERS[name]
         return build(_lower_inner, *signature, **params)
     rule = TABLE.get(name)
     if rule is None:

@@ -4,73 +4,78 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from jtensor._engine.numpy_backend.rule import Function, Rule, Types, nothing, produced, size
+from jtensor._engine.numpy_backend.rule import Function, NumpyArray, Rule, Types, nothing, produced, size
 
 
-def filled(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+def filled(value: NumpyArray, shape: tuple[int, ...]) -> np.ndarray:
     result = np.empty(shape, value.dtype)
     result[...] = value
     return result
 
 
-def padded(x: Any, value: Any, config: Sequence[tuple[int, int, int]]) -> np.ndarray:
+def padded(x: NumpyArray, value: NumpyArray | int, config: Sequence[tuple[int, int, int]]) -> np.ndarray:
     """Pad as `lax.pad` does: (low, high, interior) for each axis, where a negative edge crops."""
-    spread = [max(0, count + (count - 1) * inner) for count, (_, _, inner) in zip(x.shape, config)]
-    grown = tuple(max(low, 0) + count + max(high, 0) for count, (low, high, _) in zip(spread, config))
+    dilated = [max(0, count + (count - 1) * inner) for count, (_, _, inner) in zip(x.shape, config)]
+    grown = tuple(max(low, 0) + count + max(high, 0) for count, (low, high, _) in zip(dilated, config))
     result = filled(np.asarray(value, x.dtype), grown)
     result[
-        tuple(slice(max(low, 0), max(low, 0) + count, inner + 1) for count, (low, _, inner) in zip(spread, config))
+        tuple(slice(max(low, 0), max(low, 0) + count, inner + 1) for count, (low, _, inner) in zip(dilated, config))
     ] = x
     return result[tuple(slice(max(-low, 0), count + min(high, 0)) for count, (low, high, _) in zip(grown, config))]
 
 
-def _reshape(inputs: Types, outputs: Types, *, dimensions: Any = None, **_: Any) -> Function:
+def _reshape(inputs: Types, outputs: Types, *, dimensions: Sequence[int] | None = None, **_: object) -> Function:
     shape = outputs[0].shape
     return (lambda x: x.reshape(shape)) if dimensions is None else lambda x: x.transpose(dimensions).reshape(shape)
 
 
-def _squeeze(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _squeeze(inputs: Types, outputs: Types, **_: object) -> Function:
     return _reshape(inputs, outputs)
 
 
-def _broadcast(inputs: Types, outputs: Types, *, broadcast_dimensions: Sequence[int], **_: Any) -> Function:
+def _broadcast(inputs: Types, outputs: Types, *, broadcast_dimensions: Sequence[int], **_: object) -> Function:
     sizes = dict(zip(broadcast_dimensions, inputs[0].shape))
     shape = outputs[0].shape
     thin = tuple(sizes.get(axis, 1) for axis in range(len(shape)))
     return lambda x: filled(x.reshape(thin), shape)
 
 
-def _transpose(inputs: Types, outputs: Types, *, permutation: Sequence[int], **_: Any) -> Function:
+def _transpose(inputs: Types, outputs: Types, *, permutation: Sequence[int], **_: object) -> Function:
     return lambda x: x.transpose(permutation)
 
 
-def _reverse(inputs: Types, outputs: Types, *, dimensions: Sequence[int], **_: Any) -> Function:
+def _reverse(inputs: Types, outputs: Types, *, dimensions: Sequence[int], **_: object) -> Function:
     index = tuple(slice(None, None, -1 if axis in dimensions else 1) for axis in range(len(inputs[0].shape)))
     return lambda x: x[index]
 
 
 def _slice(
-    inputs: Types, outputs: Types, *, start_indices: Any, limit_indices: Any, strides: Any, **_: Any
+    inputs: Types,
+    outputs: Types,
+    *,
+    start_indices: Sequence[int],
+    limit_indices: Sequence[int],
+    strides: Sequence[int] | None,
+    **_: object,
 ) -> Function:
     index = tuple(map(slice, start_indices, limit_indices, strides or itertools.repeat(1)))
     return lambda x: x[index]
 
 
-def _box(starts: Sequence[Any], sizes: Sequence[int], limits: Sequence[int]) -> tuple[slice, ...]:
+def _box(starts: Sequence[NumpyArray], sizes: Sequence[int], limits: Sequence[int]) -> tuple[slice, ...]:
     clamped = (min(max(int(start), 0), limit - count) for start, count, limit in zip(starts, sizes, limits))
     return tuple(slice(start, start + count) for start, count in zip(clamped, sizes))
 
 
-def _dynamic_slice(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _dynamic_slice(inputs: Types, outputs: Types, **_: object) -> Function:
     return lambda x, *starts: x[_box(starts, outputs[0].shape, x.shape)]
 
 
-def _dynamic_update(inputs: Types, outputs: Types, *, in_place: bool = False, **_: Any) -> Function:
-    def update(x: Any, patch: Any, *starts: Any) -> Any:
+def _dynamic_update(inputs: Types, outputs: Types, *, in_place: bool = False, **_: object) -> Function:
+    def update(x: NumpyArray, patch: NumpyArray, *starts: NumpyArray) -> NumpyArray:
         result = x if in_place else np.array(x)
         result[_box(starts, patch.shape, x.shape)] = patch
         return result
@@ -78,44 +83,46 @@ def _dynamic_update(inputs: Types, outputs: Types, *, in_place: bool = False, **
     return update
 
 
-def _concatenate(inputs: Types, outputs: Types, *, dimension: int, **_: Any) -> Function:
+def _concatenate(inputs: Types, outputs: Types, *, dimension: int, **_: object) -> Function:
     return lambda *parts: np.concatenate(parts, dimension)
 
 
-def _stack(inputs: Types, outputs: Types, *, axis: int, **_: Any) -> Function:
+def _stack(inputs: Types, outputs: Types, *, axis: int, **_: object) -> Function:
     return (lambda *parts: np.array(parts)) if axis == 0 else lambda *parts: np.stack(parts, axis)
 
 
-def _split(inputs: Types, outputs: Types, *, sizes: Sequence[int], axis: int, **_: Any) -> Function:
+def _split(inputs: Types, outputs: Types, *, sizes: Sequence[int], axis: int, **_: object) -> Function:
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     indices = [(slice(None),) * axis + (slice(*edge),) for edge in edges]
     return (lambda x: x) if len(sizes) == 1 else lambda x: [x[index] for index in indices]
 
 
-def _unstack(inputs: Types, outputs: Types, *, axis: int, **_: Any) -> Function:
+def _unstack(inputs: Types, outputs: Types, *, axis: int, **_: object) -> Function:
     return _squeeze(inputs, outputs) if len(outputs) == 1 else lambda x: list(np.moveaxis(x, axis, 0))
 
 
-def _tile(inputs: Types, outputs: Types, *, reps: Sequence[int], **_: Any) -> Function:
+def _tile(inputs: Types, outputs: Types, *, reps: Sequence[int], **_: object) -> Function:
     return lambda x: np.tile(x, reps)
 
 
-def _pad(inputs: Types, outputs: Types, *, padding_config: Any, **_: Any) -> Function:
+def _pad(inputs: Types, outputs: Types, *, padding_config: Sequence[tuple[int, int, int]], **_: object) -> Function:
     return lambda x, value: padded(x, value, padding_config)
 
 
-def _iota(inputs: Types, outputs: Types, *, dimension: int, **_: Any) -> Function:
+def _iota(inputs: Types, outputs: Types, *, dimension: int, **_: object) -> Function:
     shape, dtype = outputs[0]
     thin = tuple(count if axis == dimension else 1 for axis, count in enumerate(shape))
     return lambda: filled(np.arange(shape[dimension]).astype(dtype).reshape(thin), shape)
 
 
-def _bitcast(inputs: Types, outputs: Types, **_: Any) -> Function:
+def _bitcast(inputs: Types, outputs: Types, **_: object) -> Function:
     shape, dtype = outputs[0]
     return lambda x: np.ascontiguousarray(x).reshape(-1).view(dtype).reshape(shape)
 
 
-def _platform_index(inputs: Types, outputs: Types, *, platforms: Sequence[Any], **_: Any) -> Function:
+def _platform_index(
+    inputs: Types, outputs: Types, *, platforms: Sequence[Sequence[str] | None], **_: object
+) -> Function:
     """Pick the CPU's branch of a `lax.platform_dependent`. The default is listed as None, or comes after the list."""
     index = next((i for i, names in enumerate(platforms) if names is None or "cpu" in names), len(platforms))
     return lambda: np.int32(index)

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jtensor._engine.numpy_backend.movement import padded
 from jtensor._engine.numpy_backend.rule import (
     LONG_SUM,
     Function,
+    NumpyArray,
     Rule,
     Types,
     in_single_precision,
@@ -24,7 +26,7 @@ from jtensor._engine.numpy_backend.rule import (
 WINDOW_SLOWNESS = 3  # copying an element of a convolution's window, against an addition
 
 
-def _dot(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> Function:
+def _dot(inputs: Types, outputs: Types, *, dimension_numbers: lax.DotDimensionNumbers, **_: object) -> Function:
     (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
     left, right, shape = inputs[0].shape, inputs[1].shape, outputs[0].shape
     left_free = [axis for axis in range(len(left)) if axis not in (*left_summed, *left_batch)]
@@ -34,7 +36,7 @@ def _dot(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> 
     rows, inner = math.prod(left[axis] for axis in left_free), math.prod(left[axis] for axis in left_summed)
     left_shape, right_shape = (*batch, rows, inner), (*batch, inner, math.prod(right[axis] for axis in right_free))
 
-    def general(a: Any, b: Any) -> Any:
+    def general(a: NumpyArray, b: NumpyArray) -> NumpyArray:
         return (a.transpose(left_order).reshape(left_shape) @ b.transpose(right_order).reshape(right_shape)).reshape(
             shape
         )
@@ -50,7 +52,7 @@ def _dot(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> 
     return in_single_precision(function, inputs[0].dtype, outputs[0].dtype)
 
 
-def _for_blas(x: Any) -> Any:
+def _for_blas(x: NumpyArray) -> NumpyArray:
     """On strides that BLAS cannot take, NumPy falls back to a slow loop whose sum drifts."""
     return x if x.flags.forc or (x.itemsize in x.strides[-2:] and min(x.strides) > 0) else np.ascontiguousarray(x)
 
@@ -60,7 +62,7 @@ def _in_dtype_of(product: Function, dtype: np.dtype[Any]) -> Function:
     return lambda a, b: product(a.astype(wide, copy=False), b.astype(wide, copy=False)).astype(dtype, copy=False)
 
 
-def _dot_flops(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> int:
+def _dot_flops(inputs: Types, outputs: Types, *, dimension_numbers: lax.DotDimensionNumbers, **_: object) -> int:
     return 2 * size(outputs[0]) * math.prod(inputs[0].shape[axis] for axis in dimension_numbers[0][0])
 
 
@@ -72,10 +74,10 @@ def _convolution(
     padding: Sequence[tuple[int, int]],
     lhs_dilation: Sequence[int],
     rhs_dilation: Sequence[int],
-    dimension_numbers: Any,
+    dimension_numbers: lax.ConvDimensionNumbers,
     feature_group_count: int,
     batch_group_count: int,
-    **_: Any,
+    **_: object,
 ) -> Function:
     if not (size(inputs[0]) and size(inputs[1]) and size(outputs[0])):
         return lambda *_: np.zeros(*outputs[0])
@@ -87,7 +89,7 @@ def _convolution(
     steps += tuple(slice(None, None, each) for each in rhs_dilation)
     to_output = np.argsort(dimension_numbers.out_spec).tolist()
 
-    def convolve(x: Any, weight: Any) -> Any:
+    def convolve(x: NumpyArray, weight: NumpyArray) -> NumpyArray:
         x = padded(x.transpose(batch_axis, *spatial_axes, feature_axis), 0, config)
         weight = weight.transpose(out_axis, *kernel_axes, in_axis)
         reach = [(count - 1) * gap + 1 for count, gap in zip(weight.shape[1:-1], rhs_dilation)]
@@ -102,21 +104,25 @@ def _convolution(
     return in_single_precision(convolve, inputs[0].dtype, outputs[0].dtype)
 
 
-def _window_size(inputs: Types, dimension_numbers: Any) -> int:
+def _window_size(inputs: Types, dimension_numbers: lax.ConvDimensionNumbers) -> int:
     return math.prod(inputs[1].shape[axis] for axis in dimension_numbers.rhs_spec[1:])
 
 
-def _convolution_flops(inputs: Types, outputs: Types, *, dimension_numbers: Any, **_: Any) -> int:
+def _convolution_flops(
+    inputs: Types, outputs: Types, *, dimension_numbers: lax.ConvDimensionNumbers, **_: object
+) -> int:
     return 2 * size(outputs[0]) * _window_size(inputs, dimension_numbers)
 
 
-def _windows_copied(inputs: Types, outputs: Types, *, dimension_numbers: Any, **params: Any) -> int:
+def _windows_copied(
+    inputs: Types, outputs: Types, *, dimension_numbers: lax.ConvDimensionNumbers, **params: Any
+) -> int:
     channels, groups = outputs[0].shape[dimension_numbers.out_spec[1]], params["feature_group_count"]
     places = size(outputs[0]) // max(channels, 1) * params["batch_group_count"]
     return WINDOW_SLOWNESS * places * groups * _window_size(inputs, dimension_numbers)
 
 
-def _fft(inputs: Types, outputs: Types, *, fft_type: Any, fft_lengths: Sequence[int], **_: Any) -> Function:
+def _fft(inputs: Types, outputs: Types, *, fft_type: lax.FftType, fft_lengths: Sequence[int], **_: object) -> Function:
     transform = getattr(np.fft, f"{fft_type.name.lower()}n")
     axes = tuple(range(-len(fft_lengths), 0))
     if not size(inputs[0]):

@@ -1,4 +1,4 @@
-"""What an entry of the table of primitives is."""
+"""A `Rule` says how NumPy computes one JAX primitive, and what that costs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from jtensor._engine.node import ArrayType
 
-Function = Callable[..., Any]
+NumpyArray = np.ndarray  # or a NumPy scalar, which has the same methods
+Function = Callable[..., Any]  # takes NumPy arrays; returns one, or a sequence if the primitive has several results
 Types = Sequence[ArrayType]
 
 LONG_SUM = 256  # terms past which adding them one after another loses too many digits
@@ -20,15 +21,16 @@ def size(each: ArrayType) -> int:
     return math.prod(each.shape)
 
 
-def largest(inputs: Types, outputs: Types, **_: Any) -> int:
+def largest(inputs: Types, outputs: Types, **_: object) -> int:
+    """Count the elements of an equation's largest operand or result."""
     return max(map(size, (*inputs, *outputs)))
 
 
-def produced(inputs: Types, outputs: Types, **_: Any) -> int:
+def produced(inputs: Types, outputs: Types, **_: object) -> int:
     return size(outputs[0])
 
 
-def nothing(inputs: Types, outputs: Types, **_: Any) -> int:
+def nothing(inputs: Types, outputs: Types, **_: object) -> int:
     return 0
 
 
@@ -61,7 +63,7 @@ def in_single_precision(function: Function, dtype: np.dtype[Any], result: np.dty
     return function if dtype == result else lambda *operands: function(*(each.astype(result) for each in operands))
 
 
-def ordered_bits(x: Any) -> Any:
+def ordered_bits(x: NumpyArray) -> NumpyArray:
     """Return integers that compare as XLA's total order on floats does."""
     bits = x.view(f"i{x.dtype.itemsize}")
     return bits ^ ((bits >> (8 * bits.itemsize - 1)) & np.iinfo(bits.dtype).max)

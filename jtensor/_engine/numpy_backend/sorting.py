@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from jtensor._engine.numpy_backend.rule import Function, Rule, Types, is_float, is_half, ordered_bits
+from jtensor._engine.numpy_backend.rule import Function, NumpyArray, Rule, Types, is_float, is_half, ordered_bits
 
 LONG_ROW = 16
 FEWEST_GROUPS = 512
 
 
-def _stable_order(key: Any, axis: int) -> Any:
+def _stable_order(key: NumpyArray, axis: int) -> NumpyArray:
     """NumPy's stable sort is not vectorised, so a 32-bit key is sorted with its position as the low half of a word."""
     if key.dtype == np.int64 and key.size and -(2**31) <= key.min() <= key.max() < 2**31:
         key = key.astype(np.int32)
@@ -28,8 +28,8 @@ def _stable_order(key: Any, axis: int) -> Any:
     return np.moveaxis(words, -1, axis)
 
 
-def _sort(inputs: Types, outputs: Types, *, dimension: int, num_keys: int, is_stable: bool, **_: Any) -> Function:
-    def sort(*operands: Any) -> Any:
+def _sort(inputs: Types, outputs: Types, *, dimension: int, num_keys: int, is_stable: bool, **_: object) -> Function:
+    def sort(*operands: NumpyArray) -> NumpyArray | Sequence[NumpyArray]:
         keys = [key.astype(np.float32) if is_half(key.dtype) else key for key in operands[:num_keys]]
         if len(operands) == 1 and not is_stable:
             return np.sort(keys[0], dimension).astype(operands[0].dtype, copy=False)
@@ -40,15 +40,15 @@ def _sort(inputs: Types, outputs: Types, *, dimension: int, num_keys: int, is_st
     return sort
 
 
-def _descending_key(x: Any) -> Any:
+def _descending_key(x: NumpyArray) -> NumpyArray:
     return ~(ordered_bits(x) if is_float(x.dtype) else x)
 
 
-def _descending_order(x: Any, k: int) -> Any:
+def _descending_order(x: NumpyArray, k: int) -> NumpyArray:
     return _stable_order(_descending_key(x), -1)[..., :k]
 
 
-def _greatest(x: Any, k: int) -> Any:
+def _greatest(x: NumpyArray, k: int) -> NumpyArray:
     """Return the positions of the last axis's `k` greatest, sorting only the elements that may be among them."""
     length = x.shape[-1]
     if not x.size or is_half(x.dtype) or not 0 < k <= length // LONG_ROW:
@@ -65,8 +65,8 @@ def _greatest(x: Any, k: int) -> Any:
     return column[order[np.searchsorted(row, np.arange(len(rows)))[:, None] + np.arange(k)]].reshape(*x.shape[:-1], k)
 
 
-def _top_k(inputs: Types, outputs: Types, *, k: int, axis: int = -1, **_: Any) -> Function:
-    def top_k(x: Any) -> Any:
+def _top_k(inputs: Types, outputs: Types, *, k: int, axis: int = -1, **_: object) -> Function:
+    def top_k(x: NumpyArray) -> Sequence[NumpyArray]:
         order = np.moveaxis(_greatest(np.moveaxis(x, axis, -1), k), -1, axis)
         return np.take_along_axis(x, order, axis), order.astype(outputs[1].dtype)
 

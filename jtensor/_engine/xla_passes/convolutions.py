@@ -75,7 +75,9 @@ def _spans(counts: Sequence[int], gaps: Sequence[int]) -> np.ndarray:
     return (np.array(counts) - 1) * gaps + 1
 
 
-def _taps(x: Array, first: int, counts: Any, gaps: Any, extent: Any, strides: Any) -> list[Array]:
+def _taps(
+    x: Array, first: int, counts: Sequence[int], gaps: Sequence[int], extent: Sequence[int], strides: Sequence[int]
+) -> list[Array]:
     corners = itertools.product(*(range(0, count * gap, gap) for count, gap in zip(counts, gaps)))
     before = [slice(None)] * first
     return [x[(*before, *map(slice, each, (_spans(extent, strides) + each).tolist(), strides))] for each in corners]
@@ -227,7 +229,7 @@ def _quicker_way(c: _Convolution, feature_groups: int, batch_groups: int) -> Way
     return _few_outputs if slides_along_rows and width * outputs <= FEW_CHANNELS else None
 
 
-def quicker(x: Array, filters: Array, *, dimension_numbers: Any, **params: Any) -> Array | None:
+def quicker(x: Array, filters: Array, *, dimension_numbers: lax.ConvDimensionNumbers, **params: Any) -> Array | None:
     (batch, feature, *plane), (out, within, *window), wanted = dimension_numbers
     if not x.size or not filters.size or not plane:
         return None

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jtensor._engine.tracing import in_memory
-from jtensor._engine.xla_passes import convolutions, products, transcendentals
+from jtensor._engine.xla_passes import Params, Result, convolutions, products, transcendentals
 from jtensor._engine.xla_passes.layout import LONG_AXIS, LateTransposes
 
+if TYPE_CHECKING:
+    from jax.extend.core import Jaxpr, Primitive
+
 WORTH_VECTORISING = 2**12  # elements
-LARGE_BODY = 2**20  # elements of an array in a loop, from which its body is rewritten too
+LARGE_BODY = 2**20  # elements of an array in a loop, from which this pass enters its body
 
 
 def _running_sum(x: Array, *, axis: int, reverse: bool) -> Array | None:
@@ -38,18 +42,22 @@ def _convolution_in_float32(x: Array, filters: Array, **params: Any) -> Array:
 
 
 # Each takes its primitive's operands and parameters, and returns None where the primitive is better.
-_REPLACEMENTS: dict[str, Any] = {
+_REPLACEMENTS: dict[str, Callable[..., Array | None]] = {
     "conv_general_dilated": convolutions.quicker,
     "cumsum": _running_sum,
     "dot_general": products.quicker,
 }
 
 
-def _has_large_arrays(body: Any) -> bool:
-    return any(var.aval.size >= LARGE_BODY for equation in body.eqns for var in (*equation.invars, *equation.outvars))
+def _has_large_arrays(body: Jaxpr) -> bool:
+    return any(
+        getattr(var.aval, "size", 0) >= LARGE_BODY
+        for equation in body.eqns
+        for var in (*equation.invars, *equation.outvars)
+    )
 
 
-def _is_worth_vectorising(inputs: list[Any]) -> bool:
+def _is_worth_vectorising(inputs: list[Array]) -> bool:
     count = math.prod(np.broadcast_shapes(*map(np.shape, inputs)))
     return count >= WORTH_VECTORISING and all(getattr(each, "dtype", None) == np.float32 for each in inputs)
 
@@ -60,10 +68,10 @@ def _vectorised(name: str, *operands: Array) -> Array:
 
 
 class ForCpu(LateTransposes):
-    def apply(self, primitive: Any, inputs: list[Any], params: dict[str, Any]) -> Any:
+    def apply(self, primitive: Primitive, inputs: list[Array], params: Params) -> Result:
         name, result = primitive.name, None
         if name == "scan" and _has_large_arrays(params["jaxpr"].jaxpr):
-            params = params | {"jaxpr": self.rewritten_body(params["jaxpr"])}
+            params = params | {"jaxpr": self.applied_to_body(params["jaxpr"])}
         if name in _REPLACEMENTS and inputs[0].dtype in (np.float32, np.float64):
             result = self.substitute(functools.partial(_REPLACEMENTS[name], **params), inputs)
         elif name == "conv_general_dilated" and inputs[0].dtype in (np.float16, jnp.bfloat16):

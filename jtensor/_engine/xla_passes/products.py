@@ -16,7 +16,7 @@ LARGE_WEIGHT = 2**16  # elements
 THIN = 32  # columns up to which transposing an operand costs less than reading it across its rows
 
 
-def quicker(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Array | None:
+def quicker(x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers, **params: Any) -> Array | None:
     (left, right), (batch, other_batch) = dimension_numbers
     count, product = len(left), functools.partial(lax.dot_general_p.bind, **params)
     if batch and tuple(batch) == tuple(other_batch) == tuple(range(len(batch))) and max(x.shape[: len(batch)]) == 1:

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -117,6 +116,6 @@ def rsqrt(x: Array) -> Array:
     return 1 / jnp.maximum(lax.sqrt(x), -1)  # the maximum only keeps XLA from making `rsqrt` of it again
 
 
-BY_PRIMITIVE: dict[str, Any] = {
+BY_PRIMITIVE: dict[str, Callable[..., Array]] = {
     "sin": sin, "cos": cos, "tan": tan, "atan": atan, "atan2": atan2, "pow": power, "rsqrt": rsqrt,
 }  # fmt: skip
