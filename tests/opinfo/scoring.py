@@ -30,9 +30,22 @@ from running import (
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_utils import SEED
 
-OUT_OF_SCOPE = re.compile(
-    r"_[a-z]|torch\.|native_|jiterator|masked\.|sparse\.|to_sparse|chalf|hash_tensor|grid_sampler|.*_backward$"
-)
+# Why entries are not scored, by a pattern for their full names.
+LEFT_OUT = {
+    r"sparse\.|to_sparse": "jtensor has no sparse tensors",
+    r"masked\.": "jtensor lacks `torch.masked`, a prototype",
+    r"jiterator": "They compile CUDA C++ from a string",
+    r"chalf": "jtensor has no complex32",
+    r"hash_tensor": "jtensor lacks it",
+    r"native_|grid_sampler|.*_backward$": "ATen's kernels behind public functions and their gradients, which are scored",
+    r"_[a-z]|torch\.": "They are private to PyTorch",
+}
+# Entries for which no sample gets an answer from PyTorch. For any other entry, that is an error.
+WITHOUT_SAMPLES = {
+    "nn.functional.batch_norm.without_cudnn": "It has no samples on the CPU",
+    "slice": "It is an ATen op with no public function",
+    **dict.fromkeys(("svd_lowrank", "pca_lowrank"), "Their samples suit OpInfo's wrapper, and not the public function"),
+}
 SEEDED = re.compile(r"rand|bernoulli|multinomial|uniform|normal|exponential|nn.functional.dropout$")  # same stream
 DTYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
 
@@ -122,16 +135,17 @@ def seeded(samples):
         yield sample
 
 
-def drawn(make):
-    try:
-        return list(seeded(make()))
-    except Exception:
-        return []
-
-
 def samples_of(op, dtype, requires_grad=False):
-    supported = op.supports_dtype(dtype, "cpu")
-    return drawn(lambda: op.sample_inputs_func(op, "cpu", dtype, requires_grad)) if supported else []
+    if not op.supports_dtype(dtype, "cpu"):
+        return []
+    samples = list(seeded(op.sample_inputs_func(op, "cpu", dtype, requires_grad)))
+    if not samples:
+        raise RuntimeError(f"OpInfo made no samples of {op.full_name} for {dtype}")
+    return samples
+
+
+def error_samples_of(op):
+    return list(seeded(op.error_inputs_func(op, "cpu"))) if op.error_inputs_func else []
 
 
 def some(samples, count, seed):
@@ -156,10 +170,7 @@ def verdicts(lib, op, count, seed):
             trial(lib, form, name, s) for s in inputs(torch.float32)[:2] for form in (as_method, in_place, into_out)
         ),
         "rare": (trial(lib, values, name, s) for dtype in (torch.complex64, torch.bfloat16) for s in inputs(dtype)),
-        "errors": (
-            refusal(lib, name, e.sample_input)
-            for e in some(drawn(lambda: op.error_inputs_func(op, "cpu")), count, seed)
-        ),
+        "errors": (refusal(lib, name, e.sample_input) for e in some(error_samples_of(op), count, seed)),
     }
     found = {}
     for check, results in checks.items():
@@ -168,7 +179,13 @@ def verdicts(lib, op, count, seed):
                 found[check] = result
             if result:
                 break
+    if not found and op.full_name not in WITHOUT_SAMPLES:
+        raise RuntimeError(f"no sample of {op.full_name} could be tried")
     return found
 
 
-ENTRIES = [op for op in op_db if not OUT_OF_SCOPE.match(op.name.strip("_") if op.name.endswith("__") else op.name)]
+def why_left_out(op):
+    return next((why for pattern, why in LEFT_OUT.items() if re.match(pattern, op.name)), None)
+
+
+ENTRIES = [op for op in op_db if not why_left_out(op)]

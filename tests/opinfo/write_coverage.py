@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 from expected_failures import EXPECTED_FAILURES
-from scoring import ENTRIES, verdicts
+from scoring import ENTRIES, LEFT_OUT, WITHOUT_SAMPLES, op_db, verdicts, why_left_out
 
 import jtensor
 
@@ -52,6 +52,27 @@ def missing_from(namespace):
     ]
 
 
+def left_out():
+    """Return the section on the entries that are not scored."""
+    rows = {why: [op.full_name for op in op_db if why_left_out(op) == why] for why in LEFT_OUT.values()}
+    unanswered = {
+        why: [name for name, own in WITHOUT_SAMPLES.items() if own == why] for why in WITHOUT_SAMPLES.values()
+    }
+
+    def table(groups):
+        lines = (f"| {', '.join(f'`{name}`' for name in sorted(names))} | {why} |" for why, names in groups.items())
+        return ["", "| Entries | Why |", "|---|---|", *lines, ""]
+
+    return [
+        "## Entries that are left out",
+        "",
+        f"Of OpInfo's {len(op_db)} entries, these {len(op_db) - len(ENTRIES)} are not run.",
+        *table(rows),
+        f"These {len(WITHOUT_SAMPLES)} count in no figure, because PyTorch itself gives no answer to compare with.",
+        *table(unanswered),
+    ]
+
+
 def main():
     warnings.simplefilter("ignore")
     results = {}
@@ -80,13 +101,12 @@ def main():
             for key, why in failed.items()
         ),
         "",
+        *left_out(),
         "## Documented names that jtensor lacks",
     ]
     for namespace in NAMESPACES:
         lines += ["", f"**{f'torch.{namespace}'.rstrip('.')}**: {listed(missing_from(namespace))}"]
-    whole = [name for name, found in results.items() if found and not any(found.values())]
-    lines += ["", "## Entries that pass every check", "", listed(whole), ""]
-    (Path(__file__).parents[2] / "docs" / "coverage.md").write_text("\n".join(lines))
+    (Path(__file__).parents[2] / "docs" / "coverage.md").write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":
