@@ -18,7 +18,7 @@ def current_accelerator(check_available: bool = False) -> _device | None:
     return next((_device(kind) for kind in ("cuda", "mps") if _devices.jax_devices(kind)), None)
 
 
-def _place(device: Any = None) -> _device:
+def _resolved_device(device: Any = None) -> _device:
     kind = current_accelerator()
     if kind is None:
         raise RuntimeError(f"no accelerator is available: {'; or, '.join(_devices.INSTALL_HINTS.values())}")
@@ -32,48 +32,48 @@ def is_available() -> bool:
 
 def device_count() -> int:
     """Return the number of accelerators."""
-    return len(_devices.jax_devices(_place().type)) if is_available() else 0
+    return len(_devices.jax_devices(_resolved_device().type)) if is_available() else 0
 
 
 def current_device_index() -> int:
     """Return the index of this thread's current accelerator."""
-    return _place().index or 0
+    return _resolved_device().index or 0
 
 
 def set_device_index(device: Any, /) -> None:
     """Set this thread's current accelerator. A negative index changes nothing."""
-    if not (isinstance(device, int) and device < 0) and _place(device).type == "cuda":
+    if not (isinstance(device, int) and device < 0) and _resolved_device(device).type == "cuda":
         _cuda.set_device(device)
 
 
 def device_index(device: int | None, /) -> _contextlib.AbstractContextManager[None]:
     """Set the current accelerator for a block."""
-    return _cuda.device(device if device is not None and _place(device).type == "cuda" else None)
+    return _cuda.device(device if device is not None and _resolved_device(device).type == "cuda" else None)
 
 
 def synchronize(device: Any = None, /) -> None:
     """Wait until an accelerator has done all its work."""
-    _transfers.synchronize(_place(device))
+    _transfers.synchronize(_resolved_device(device))
 
 
 def memory_allocated(device_index: Any = None, /) -> int:
     """Return the bytes that tensors occupy."""
-    return _memory.allocated(_place(device_index))
+    return _memory.allocated(_resolved_device(device_index))
 
 
 def max_memory_allocated(device_index: Any = None, /) -> int:
     """Return the most bytes that tensors have occupied."""
-    return _memory.peak_allocated(_place(device_index))
+    return _memory.peak_allocated(_resolved_device(device_index))
 
 
 def memory_reserved(device_index: Any = None, /) -> int:
     """Return the bytes that the allocator holds."""
-    return _memory.reserved(_place(device_index))
+    return _memory.reserved(_resolved_device(device_index))
 
 
 def reset_peak_memory_stats(device_index: Any = None, /) -> None:
     """Start `max_memory_allocated` again from the present."""
-    _memory.reset_peak(_place(device_index))
+    _memory.reset_peak(_resolved_device(device_index))
 
 
 empty_cache = _cuda.empty_cache

@@ -59,8 +59,8 @@ def distributions(torch):
         first = torch.tensor([0.7, 2.5, 30.0], dtype=torch.float64, requires_grad=True)
         law = family(first, torch.tensor(0.4, dtype=torch.float64))
         drawn = law.rsample((4,)) if law.has_rsample else law.sample((4,))
-        (slope,) = torch.autograd.grad((law.log_prob(drawn) + drawn).sum(), first)
-        found.append(slope.isfinite().tolist())
+        (derivative,) = torch.autograd.grad((law.log_prob(drawn) + drawn).sum(), first)
+        found.append(derivative.isfinite().tolist())
     return found, torch.poisson(torch.full((5,), 40.0)).tolist()
 
 

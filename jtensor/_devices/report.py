@@ -29,9 +29,9 @@ def print_report() -> bool:
     verdicts = []
     for kind in ("cpu", "cuda", "mps"):
         count = 1 if kind == "cpu" else len(devices.jax_devices(kind))
-        for place in (devices.resolve(Device(kind, index)) for index in range(count)):
-            verdicts.append(_check(place))
-            print(f"{place!s:7} {devices.name_of(place)}: {verdicts[-1]}")
+        for device in (devices.resolve(Device(kind, index)) for index in range(count)):
+            verdicts.append(_check(device))
+            print(f"{device!s:7} {devices.name_of(device)}: {verdicts[-1]}")
         if not count:
             print(f"{kind:7} not available: {devices.INSTALL_HINTS[kind]}")
     return set(verdicts) == {"ok"}

@@ -115,8 +115,8 @@ def device_of(own: Any) -> Device:
 
 def require_readable(array: jax.Array) -> None:
     """Raise unless the array is on the CPU, where reading it needs no XLA, or this process may use its device."""
-    for place in set(map(device_of, array.devices())) - {CPU}:
-        forking.require_xla(place)
+    for device in set(map(device_of, array.devices())) - {CPU}:
+        forking.require_xla(device)
 
 
 def name_of(device: Device) -> str:
@@ -129,7 +129,7 @@ def live_arrays(device: Device) -> list[jax.Array]:
 
 
 def sharding(device: Device) -> jax.sharding.Sharding:
-    """Return where XLA is to put an array on `place`. Raise if this process may not put one there."""
+    """Return where XLA is to put an array on `device`. Raise if this process may not put one there."""
     forking.require_xla(device)
     return _sharding(device)
 

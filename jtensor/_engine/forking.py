@@ -76,7 +76,7 @@ def _refuse(what: str) -> NoReturn:
 
 
 def require_xla(device: Device = CPU) -> None:
-    """Raise unless this process may call XLA for `place`."""
+    """Raise unless this process may call XLA for `device`."""
     if device is not CPU and not process.compiles:
         _refuse(f"the device {device}")
     if not process.has_xla:

@@ -1,4 +1,4 @@
-"""Results that go on the tape although their op has no slope, so that no gradient is lost unnoticed."""
+"""Results that go on the tape although their op has no derivative, so that no gradient is lost unnoticed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The name of a place where tensors live, and the default one."""
+"""`torch.device`, and the default device."""
 
 from __future__ import annotations
 

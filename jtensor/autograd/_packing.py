@@ -79,7 +79,7 @@ class Packed:
 
 
 class PackedGradFn(KernelGradFn):
-    """An entry that has `Packed` objects among what it saved, and unpacks them for each use."""
+    """A `grad_fn` that has `Packed` objects among what it saved, and unpacks them for each use."""
 
     __slots__ = ()
 
@@ -110,7 +110,7 @@ class PackedGradFn(KernelGradFn):
 
 
 def _pack_saved(grad_fn: KernelGradFn, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
-    """Pack what PyTorch would have saved. The rest is frozen, and no hook could keep it so."""
+    """Pack what PyTorch would have saved. The rest are snapshots, which a hook could not keep unchanged."""
     saved: Any = grad_fn._saved
     if not saved or not is_packing():
         return

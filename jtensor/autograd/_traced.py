@@ -63,8 +63,8 @@ def give_backward_to_jax(grad_fn: GradFn, results: Sequence[Any], args: Sequence
     except Exception as error:  # it matters only if JAX does differentiate
         recording, captured, scalars = error, [], []
     own = tuple(each._edge.output_nr if each._edge and each._edge.grad_fn is grad_fn else None for each in captured)
-    places = {each._edge.output_nr: index for index, each in enumerate(outputs) if each._edge}
-    layout = len(outputs), len(inputs), tuple(map(places.get, own))  # type: ignore[arg-type]
+    positions = {each._edge.output_nr: index for index, each in enumerate(outputs) if each._edge}
+    layout = len(outputs), len(inputs), tuple(map(positions.get, own))  # type: ignore[arg-type]
     tensors = [*(each.detach() for each in outputs), *inputs.values(), *captured]
     types = recording.scalar_types() if scalars else ()
     for output, result in zip(

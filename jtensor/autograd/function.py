@@ -51,7 +51,7 @@ class FunctionCtx(GradFn):
         self.__inputs = [None if each is None else each._spec for each in tensors]
         self.__is_tensor: list[bool] = []
         self.__to_save: tuple[Tensor | None, ...] = ()
-        # An int in place of an edge is one of this entry's own results: the edge itself would be a cycle.
+        # An int in place of an edge is one of this node's own results: the edge itself would be a cycle.
         self.__saved: list[tuple[SavedTensor | Packed | _Input, Edge | int | None] | None] | None = []
         self.__dirty: tuple[Tensor, ...] = ()
         self.__constant: tuple[Tensor, ...] = ()
@@ -122,7 +122,7 @@ class FunctionCtx(GradFn):
         if _among(output, self.__dirty):
             note_overwritten(output, Edge(self, index))
             return output
-        # A result that is returned twice stays one tensor, whose gradient all goes to its last place.
+        # A result that is returned twice stays one tensor, whose gradient all goes to its last position.
         has_own_history = output._edge is not None and output._edge.grad_fn is not self and output._view_info is None
         if _among(output, args) or has_own_history:
             output = views.bare_view(output, output._spec, output._offset)

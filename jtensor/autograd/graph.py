@@ -1,4 +1,4 @@
-"""The tape's entries, and hooks into what they save."""
+"""The nodes of the autograd graph, and hooks into what they save."""
 
 from __future__ import annotations
 

@@ -30,9 +30,9 @@ class ExponentialFamily(Distribution):
                 for value in self._natural_params
             ]
             height = self._log_normalizer(*natural)
-            slopes = jtensor.autograd.grad(height.sum(), natural, create_graph=True)
-        for start, end, slope in zip(natural, target, slopes):
-            height = height + _sum_rightmost((end - start) * slope, start.dim() - len(self._batch_shape))
+            gradients = jtensor.autograd.grad(height.sum(), natural, create_graph=True)
+        for start, end, gradient in zip(natural, target, gradients):
+            height = height + _sum_rightmost((end - start) * gradient, start.dim() - len(self._batch_shape))
         return height
 
     def entropy(self) -> Tensor:

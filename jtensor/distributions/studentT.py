@@ -46,8 +46,8 @@ class StudentT(Distribution):
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         noise = _standard_normal(self._extended_shape(sample_shape), self.df.dtype, self.df.device)
-        spread = Chi2(self.df, validate_args=False).rsample(sample_shape) / self.df
-        return self.loc + self.scale * (noise * spread.rsqrt())
+        mean_square = Chi2(self.df, validate_args=False).rsample(sample_shape) / self.df
+        return self.loc + self.scale * (noise * mean_square.rsqrt())
 
     def _log_normalizer(self) -> Tensor:
         half = self.df / 2

@@ -18,9 +18,10 @@ from jtensor.func._reverse import as_users_see, split_aux, tensors_of
 
 def _pushed(recording: Recording, count: int, arrays: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
     primals, tangents, captured = arrays[:count], arrays[count : 2 * count], arrays[2 * count :]
-    results, slopes = jax.jvp(lambda *varied: recording([*varied, *captured], scalars), primals, tangents)
+    results, result_tangents = jax.jvp(lambda *varied: recording([*varied, *captured], scalars), primals, tangents)
     return results + [
-        jnp.zeros_like(each) if slope.dtype == jax.float0 else slope for each, slope in zip(results, slopes)
+        jnp.zeros_like(each) if tangent.dtype == jax.float0 else tangent
+        for each, tangent in zip(results, result_tangents)
     ]
 
 

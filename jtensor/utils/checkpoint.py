@@ -54,7 +54,7 @@ def _specs_at(edges: Sequence[Edge | None]) -> list[Any]:
 
 
 class CheckpointBackward(GradFn):
-    """Stands for all the entries of a reentrant checkpoint, and makes them again when it is reached."""
+    """Stands for all the `grad_fn`s of a reentrant checkpoint, and makes them again when it is reached."""
 
     def __init__(self, edges: list[Edge], outputs: list[Tensor], run: Callable[[], Any], inputs: list[Tensor]) -> None:
         super().__init__(edges, [each._spec for each in outputs])
@@ -73,8 +73,8 @@ class CheckpointBackward(GradFn):
 
 def _replay(inputs: Sequence[Tensor], preserve_rng_state: bool) -> Callable[[], Context]:
     """Return a context that brings back the present autocast and, perhaps, random state."""
-    places = {CPU, *(each.device for each in inputs)} if preserve_rng_state else ()
-    generators, autocast = list(map(default_for, places)), local.state.autocast
+    rng_devices = {CPU, *(each.device for each in inputs)} if preserve_rng_state else ()
+    generators, autocast = list(map(default_for, rng_devices)), local.state.autocast
     states = [each.get_state() for each in generators]
 
     def swap(states: list[Tensor], autocast: dict[str, Any]) -> tuple[list[Tensor], dict[str, Any]]:
@@ -124,7 +124,7 @@ def checkpoint(
         return call(first, args)
     inputs = _tensors_in((args, kwargs))
     for each in inputs:
-        edge_of(each)  # a stale view gets its new entry now, so that both runs start from it
+        edge_of(each)  # a stale view gets its new `grad_fn` now, so that both runs start from it
     restored = _replay(inputs, preserve_rng_state)
 
     def again(*args: Any) -> Any:

@@ -103,7 +103,7 @@ def case_unused_parameter_has_no_gradient(torch):
 
 
 def case_unused_branch_does_not_leak_nan(torch):
-    """Computations that do not feed the loss add nothing, even when their slope is infinite."""
+    """Computations that do not feed the loss add nothing, even when their derivative is infinite."""
     x = torch.tensor([0.0, 4.0], requires_grad=True)
     side = x.sqrt() + x.log()
     first, _ = (x * 2).unbind()

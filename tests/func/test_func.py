@@ -60,12 +60,12 @@ def test_per_sample_gradients():
 def test_backward_reaches_parameters_through_transformations():
     def program(torch):
         model, f, x = network(torch), torch.func, torch.randn(5, 3)
-        slopes = f.vmap(f.jacrev(model))(x)
+        derivatives = f.vmap(f.jacrev(model))(x)
         curvature = f.vmap(f.hessian(lambda row: model(row).sum()))(x)
         (
-            slopes.square().sum() + curvature.sum() + f.vmap(lambda row: model(row).detach() * model(row))(x).sum()
+            derivatives.square().sum() + curvature.sum() + f.vmap(lambda row: model(row).detach() * model(row))(x).sum()
         ).backward()
-        return slopes, curvature, [each.grad for each in model.parameters()]
+        return derivatives, curvature, [each.grad for each in model.parameters()]
 
     agree(program, 1e-4, 1e-5)
 

@@ -81,9 +81,9 @@ def test_copies(duplicate, hooked):
     model, x = network(jtensor, True, True), jtensor.randn(3, 2)
     if hooked:
         model.register_forward_hook(doubled)
-    twin = duplicate(model.eval())
-    assert twin[0].weight is not model[0].weight and "training" not in vars(twin)
-    assert_same(plain([model(x), model.state_dict()]), plain([twin(x), twin.state_dict()]))
+    copied = duplicate(model.eval())
+    assert copied[0].weight is not model[0].weight and "training" not in vars(copied)
+    assert_same(plain([model(x), model.state_dict()]), plain([copied(x), copied.state_dict()]))
 
 
 def test_a_whole_compiled_model_opens_in_pytorch():

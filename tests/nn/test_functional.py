@@ -74,8 +74,8 @@ def test_second_derivatives(name):
     def program(torch):
         x = torch.randn(2, 4, 6, 6, requires_grad=True)
         y = CALLS[name](torch, torch.nn.functional, x)
-        (slope,) = torch.autograd.grad((y.square() * torch.rand(y.shape)).sum(), x, create_graph=True)
-        return torch.autograd.grad((slope * torch.rand(x.shape)).sum(), x)
+        (derivative,) = torch.autograd.grad((y.square() * torch.rand(y.shape)).sum(), x, create_graph=True)
+        return torch.autograd.grad((derivative * torch.rand(x.shape)).sum(), x)
 
     agree(program, rtol=1e-4, atol=1e-4)
 
@@ -120,7 +120,7 @@ def test_dropout_between_recurrent_layers(torch, kind):
 
 
 @matches_pytorch
-def test_top_level_twins(torch):
+def test_top_level_aten_signatures(torch):
     x, scale, signs = torch.randn(2, 3, 4), torch.rand(3), torch.randn(2, 3, 4).sign()
     statistics = torch.zeros(3), torch.ones(3)
     return (

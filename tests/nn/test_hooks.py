@@ -37,9 +37,9 @@ def test_always_call_hooks_survive_a_failed_forward(torch):
 def test_a_copied_handle_removes_the_copied_hook(torch):
     layer = torch.nn.Identity()
     layer.handle = layer.register_forward_hook(lambda module, args, output: output + 1)
-    twin = copy.deepcopy(layer)
-    twin.handle.remove()
-    return layer(0), twin(0)
+    copied = copy.deepcopy(layer)
+    copied.handle.remove()
+    return layer(0), copied(0)
 
 
 @pytest.mark.parametrize("input_needs_gradient", [True, False])

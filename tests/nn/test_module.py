@@ -168,9 +168,16 @@ def test_extra_state_and_prefixes(torch):
 @matches_pytorch
 def test_copies_are_independent(torch, duplicate):
     model = torch.nn.Sequential(torch.nn.LazyLinear(3), small_model(torch.nn))
-    twin = duplicate(model)
-    output = twin(torch.randn(4, 5))
-    return output, repr(model), repr(twin), twin[1].state_dict(), model[1].state_dict(), type(twin[0].weight).__name__
+    copied = duplicate(model)
+    output = copied(torch.randn(4, 5))
+    return (
+        output,
+        repr(model),
+        repr(copied),
+        copied[1].state_dict(),
+        model[1].state_dict(),
+        type(copied[0].weight).__name__,
+    )
 
 
 def test_modules_are_freed_without_the_collector():

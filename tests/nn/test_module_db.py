@@ -54,7 +54,7 @@ def rebuild_module(module, library):
     assert isinstance(module, torch.nn.TransformerEncoderLayer), f"no way to rebuild {module}"
     attention = module.self_attn
     # The original was drawn before the seed was set, so this must not advance the generator.
-    twin = library.nn.utils.skip_init(
+    copied = library.nn.utils.skip_init(
         library.nn.TransformerEncoderLayer,
         attention.embed_dim,
         attention.num_heads,
@@ -67,8 +67,8 @@ def rebuild_module(module, library):
         module.linear1.bias is not None,
         dtype=translate(module.linear1.weight.dtype, library, {}),
     )
-    twin.load_state_dict(translate(module.state_dict(), library, {}))
-    return twin
+    copied.load_state_dict(translate(module.state_dict(), library, {}))
+    return copied
 
 
 def tensors_in(value, library):

@@ -137,8 +137,8 @@ def test_custom_parametrizations(torch):
     for name in ("weight", "weight", "bias"):
         parametrize.register_parametrization(layer, name, Doubled())
     layer.weight = torch.eye(2)
-    twin = copy.deepcopy(layer)
-    shared = parametrize.transfer_parametrizations_and_params(twin, nn.Linear(2, 2))
+    copied = copy.deepcopy(layer)
+    shared = parametrize.transfer_parametrizations_and_params(copied, nn.Linear(2, 2))
     calls.clear()
     with parametrize.cached():
         reads = layer.weight, layer.weight, len(calls)
@@ -147,6 +147,6 @@ def test_custom_parametrizations(torch):
         error_of(lambda: parametrize.register_parametrization(layer, "weight", nn.Flatten(0))),
         error_of(lambda: parametrize.register_parametrization(layer, "absent", Doubled())),
     )
-    copies = twin.weight, shared.weight
+    copies = copied.weight, shared.weight
     parametrize.remove_parametrizations(layer, "weight", leave_parametrized=False)
     return reads, refusals, copies, layer.weight is weight, layer.state_dict(), repr(layer)

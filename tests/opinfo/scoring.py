@@ -37,7 +37,7 @@ LEFT_OUT = {
     r"jiterator": "They compile CUDA C++ from a string",
     r"chalf": "jtensor has no complex32",
     r"hash_tensor": "jtensor lacks it",
-    r"native_|grid_sampler|.*_backward$": "ATen's kernels behind public functions and their gradients, which are scored",
+    r"native_|grid_sampler|.*_backward$": "ATen's kernels behind public functions or gradients that are scored",
     r"_[a-z]|torch\.": "They are private to PyTorch",
 }
 # Entries for which no sample gets an answer from PyTorch. For any other entry, that is an error.

@@ -38,7 +38,7 @@ def test_tensors_that_require_grad_are_taken_where_pytorch_takes_them(torch):
     return gradient(torch, lambda margin: loss(x, x + 1, x, margin=margin), 3.0), torch.linspace(leaf(torch, 0.0), 1, 3)
 
 
-WITHOUT_SLOPE = {
+NONDIFFERENTIABLE = {
     "unique": lambda torch, x: x.unique(),
     "unique rows": lambda torch, x: x.unique(dim=0),
     "unique_consecutive": lambda torch, x: x.unique_consecutive(),
@@ -50,7 +50,7 @@ WITHOUT_SLOPE = {
 }
 
 
-@pytest.mark.parametrize("call", WITHOUT_SLOPE.values(), ids=WITHOUT_SLOPE)
+@pytest.mark.parametrize("call", NONDIFFERENTIABLE.values(), ids=NONDIFFERENTIABLE)
 @matches_pytorch
 def test_no_gradient_is_dropped_unnoticed(torch, call):
     x = leaf(torch, [[1.0, 2.0], [2.0, 5.0]])

@@ -56,10 +56,10 @@ def test_nested_and_differentiated_twice(torch):
         calls.append("outer")
         return checkpoint(torch, inner, x.exp()).tanh()
 
-    (slope,) = torch.autograd.grad(checkpoint(torch, outer, x).sum(), x, create_graph=True)
+    (derivative,) = torch.autograd.grad(checkpoint(torch, outer, x).sum(), x, create_graph=True)
     first = list(calls)
-    slope.square().sum().backward()
-    return slope, x.grad, first
+    derivative.square().sum().backward()
+    return derivative, x.grad, first
 
 
 @matches_pytorch

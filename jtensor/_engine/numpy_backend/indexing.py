@@ -6,7 +6,7 @@ Both become one advanced index with a batch of positions. An operand axis whose 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jax import lax

@@ -26,7 +26,7 @@ WORTH_A_BARRIER = 2**12  # elements
 _READ_MEMORY = frozenset({"conv_general_dilated", "dot_general", "dynamic_update_slice", "reduce_max", "reduce_sum"})
 
 
-def _identity(value: Value) -> Hashable:
+def _identity(value: Array) -> int | tuple[type, np.dtype, bytes]:
     if isinstance(value, jax.core.Tracer) or np.ndim(value):
         return id(value)
     return type(value), np.asarray(value).dtype, np.asarray(value).tobytes()

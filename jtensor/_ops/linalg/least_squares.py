@@ -60,12 +60,12 @@ def matrix_rank(
 
 
 def _pinv_jvp(tangent: Array, inverse: Array, x: Array, *_: Any) -> Array:
-    """The slope at constant rank, with the products ordered to avoid squares of the longer side."""
+    """The derivative at constant rank, with the products ordered to avoid squares of the longer side."""
     if x.shape[-2] < x.shape[-1]:
         return adjoint(_pinv_jvp(adjoint(tangent), adjoint(inverse), adjoint(x)))
-    inner, spread = times(inverse, tangent), times(times(inverse, adjoint(inverse)), adjoint(tangent))
+    inner, gram_term = times(inverse, tangent), times(times(inverse, adjoint(inverse)), adjoint(tangent))
     back = times(adjoint(inner), inverse)
-    return spread - times(inner + times(spread, x), inverse) + back - times(times(inverse, x), back)
+    return gram_term - times(inner + times(gram_term, x), inverse) + back - times(times(inverse, x), back)
 
 
 @kernel("LinalgPinv", keep=(1, 2), autocast="float32")

@@ -27,7 +27,7 @@ def _qr(x: Array, *, mode: str) -> tuple[Array, Array]:
         q, r = identity_like(jnp.zeros((*batch, rows, kept), x.dtype)), x[..., :kept, :]
     elif rows >= columns:
         q, r = lax.linalg.qr(x, full_matrices=kept > columns)
-    else:  # JAX has no slope for a wide matrix
+    else:  # JAX has no derivative for a wide matrix
         q, r = lax.linalg.qr(x[..., :rows], full_matrices=False)
         r = jnp.concatenate([r, times(adjoint(q), x[..., rows:])], -1)
     return jnp.zeros(0, x.dtype) if mode == "r" else q, r

@@ -33,7 +33,7 @@ def split_order(order: float) -> tuple[float | None, float | None]:
 
 
 def norm_of(x: Array, p: Array | None, order: float | None, axes: Shape) -> Array:
-    """Return the norms over `axes`, which are removed. The slope is zero wherever a norm or an element is."""
+    """Return the norms over `axes`, which are removed. The derivative is zero wherever a norm or an element is."""
 
     def total(terms: Array) -> Array:
         return terms.sum(axes)

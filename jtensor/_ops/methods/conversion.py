@@ -196,10 +196,10 @@ def type_method(input: Tensor, dtype: Any = None, non_blocking: builtins.bool = 
     name = (
         dtype if isinstance(dtype, str) else f"{getattr(dtype, '__module__', '')}.{getattr(dtype, '__name__', dtype)}"
     )
-    _, *place, label = name.split(".") if "." in name else ("", name)
+    _, *device_type, label = name.split(".") if "." in name else ("", name)
     if label != "Tensor" and label not in _BY_TYPE_NAME:
         raise ValueError(f"invalid type: '{name}'")
-    kind = place[0] if place else "cpu"
+    kind = device_type[0] if device_type else "cpu"
     target = spec.device if kind == spec.device.type else devices.resolve(kind)
     return converted(input, target, dtypes.as_dtype(_BY_TYPE_NAME.get(label)))
 

@@ -147,7 +147,7 @@ def _window_norms(rank: int, input: Tensor, order: float, size: Sizes, stride: S
         sign, pool = math.copysign(1, order), getattr(max_pooling, f"max_pool{rank}d")
         return sign * pool(sign * input.abs(), size, stride, ceil_mode=ceil_mode)
     means = _pooled(rank, input**order, size, stride, 0, ceil_mode, True, None)
-    # The root's slope at zero is infinite; PyTorch gives an all-zero window no gradient.
+    # The root's derivative at zero is infinite; PyTorch gives an all-zero window no gradient.
     return (means.masked_fill(means == 0, 0) * math.prod(per_axis(size, rank, "kernel_size"))) ** (1 / order)
 
 

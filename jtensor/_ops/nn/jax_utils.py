@@ -55,7 +55,7 @@ def take(x: Array, positions: Any, axis: int) -> Array:
 
 
 def hinge(x: Array) -> Array:
-    """Return `max(x, 0)` with the slope that `clamp` has at zero, which is one."""
+    """Return `max(x, 0)` with the derivative that `clamp` has at zero, which is one."""
     return lax.select(x < 0, lax.full_like(x, 0), x)
 
 

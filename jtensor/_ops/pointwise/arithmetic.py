@@ -44,7 +44,7 @@ def _scaled(y: Array, alpha: Array) -> Array:
     return _times(y, convert(alpha, y.dtype))
 
 
-# JAX's slope for the divisor squares it, which leaves the floating-point range long before the quotient does.
+# JAX's derivative for the divisor squares it, which leaves the floating-point range long before the quotient does.
 # XLA would do the same to `result / y`.
 @with_jvps(lambda t, result, x, y: jax_utils.divide(t, y), lambda t, result, x, y: -t * (result * (1 / y)))
 def _quotient(x: Array, y: Array) -> Array:

@@ -222,7 +222,7 @@ def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 @with_jvps(lambda tangent, result, x: tangent * jnp.ldexp(jnp.ones_like(x), -jnp.frexp(x)[1]))
 def _mantissa(x: Array) -> Array:
-    """Old versions of JAX give it no slope."""
+    """Old versions of JAX give it no derivative."""
     return jnp.frexp(x)[0]
 
 

@@ -95,7 +95,7 @@ def _unit(x: Array) -> Array:
 
 @with_jvps(lambda t, result, x: (t * jnp.conj(_unit(x))).real)
 def magnitude(x: Array) -> Array:
-    """Return the absolute value, whose slope at zero is zero."""
+    """Return the absolute value, whose derivative at zero is zero."""
     if jnp.issubdtype(x.dtype, jnp.signedinteger):
         return lax.max(x, lax.neg(x))  # XLA drops the `abs` of a square, which may have wrapped round
     return x if jnp.issubdtype(x.dtype, jnp.unsignedinteger) else lax.abs(x)

@@ -121,7 +121,7 @@ def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def sine_ratio(x: Array) -> Array:
     """Return `sin(x) / x`, which is one at zero."""
     one = lax.full_like(x, 1)
-    tiny = lax.abs(x) < 1e-4  # where the series is exact, and the quotient's slope is lost to rounding
+    tiny = lax.abs(x) < 1e-4  # where the series is exact, and the quotient's derivative is lost to rounding
     safe = lax.select(tiny, one, x)
     return lax.select(tiny, one - x * x / 6, lax.sin(safe) / safe)
 

@@ -88,9 +88,9 @@ def _binomial(uniform: Draw, normal: Draw, count: float, p: float) -> float:
             successes, trials = successes + 1, trials + math.ceil(math.log(uniform()) / math.log1p(-p))
         return successes
     # Hörmann's transformed rejection with squeeze (1993).
-    spread, mode = math.sqrt(count * p * (1 - p)), math.floor((count + 1) * p)
-    b = 1.15 + 2.53 * spread
-    a, scale, squeeze = 0.0248 * b + 0.01 * p - 0.0873, (2.83 + 5.1 / b) * spread, 0.92 - 4.2 / b
+    std, mode = math.sqrt(count * p * (1 - p)), math.floor((count + 1) * p)
+    b = 1.15 + 2.53 * std
+    a, scale, squeeze = 0.0248 * b + 0.01 * p - 0.0873, (2.83 + 5.1 / b) * std, 0.92 - 4.2 / b
 
     def log_weight(k: float) -> float:
         return k * math.log(p / (1 - p)) - math.lgamma(k + 1) - math.lgamma(count - k + 1)

@@ -44,7 +44,7 @@ def _root(x: Array) -> Array:
 _VAR, _STD = Kernel(_variance, "Var"), Kernel(lambda x, **options: _root(_variance(x, **options)), "Std")
 
 
-def _spread(
+def _var_or_std(
     reducer: Kernel, input: Tensor, dim: Any, unbiased: bool | None, keepdim: bool, correction: float | None
 ) -> Tensor:
     if isinstance(dim, bool):
@@ -71,7 +71,7 @@ def var(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the variance over `dim`, dividing by the count less `correction`, which is 1 by default."""
-    return _spread(_VAR, input, dim, unbiased, keepdim, correction)
+    return _var_or_std(_VAR, input, dim, unbiased, keepdim, correction)
 
 
 @op
@@ -85,11 +85,11 @@ def std(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the square root of `var`."""
-    return _spread(_STD, input, dim, unbiased, keepdim, correction)
+    return _var_or_std(_STD, input, dim, unbiased, keepdim, correction)
 
 
-def _with_mean(spread: Tensor, input: Tensor, dim: Dims, keepdim: bool, name: str) -> tuple[Tensor, Tensor]:
-    return named(spread, name), named(mean(input, None if isinstance(dim, bool) else dim, keepdim), name)
+def _with_mean(statistic: Tensor, input: Tensor, dim: Dims, keepdim: bool, name: str) -> tuple[Tensor, Tensor]:
+    return named(statistic, name), named(mean(input, None if isinstance(dim, bool) else dim, keepdim), name)
 
 
 @op
@@ -102,7 +102,9 @@ def var_mean(
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return `var` and the mean."""
-    return _with_mean(_spread(_VAR, input, dim, unbiased, keepdim, correction), input, dim, keepdim, "VarMeanBackward0")
+    return _with_mean(
+        _var_or_std(_VAR, input, dim, unbiased, keepdim, correction), input, dim, keepdim, "VarMeanBackward0"
+    )
 
 
 @op
@@ -115,7 +117,9 @@ def std_mean(
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return `std` and the mean."""
-    return _with_mean(_spread(_STD, input, dim, unbiased, keepdim, correction), input, dim, keepdim, "StdMeanBackward0")
+    return _with_mean(
+        _var_or_std(_STD, input, dim, unbiased, keepdim, correction), input, dim, keepdim, "StdMeanBackward0"
+    )
 
 
 @kernel("Squeeze", TO_FLOAT, keep=(1, 2))

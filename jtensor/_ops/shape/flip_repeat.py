@@ -91,8 +91,8 @@ def _repeat(x: Array, *, times: Shape) -> Array:
     if len(times) < x.ndim:
         raise RuntimeError("Number of dimensions of repeat dims can not be smaller than number of dimensions of tensor")
     pairs = list(zip(times, (1,) * (len(times) - x.ndim) + x.shape))
-    spread = [size for pair in pairs for size in pair]
-    copies = broadcast(x, spread, range(len(spread) - 2 * x.ndim + 1, len(spread), 2))
+    interleaved = [size for pair in pairs for size in pair]
+    copies = broadcast(x, interleaved, range(len(interleaved) - 2 * x.ndim + 1, len(interleaved), 2))
     return lax.reshape(copies, [count * size for count, size in pairs])
 
 

@@ -80,7 +80,7 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
 def _pieces(
     input: Tensor, placed: Sequence[Placed], name: str, join: Callable[..., Tensor], axis: int
 ) -> tuple[Tensor, ...]:
-    """Return views that together cover `input`. They share one tape entry, whose backward joins their gradients."""
+    """Return views that together cover `input`. They share one `grad_fn`, whose backward joins their gradients."""
     spec, offset = input._spec, input._offset
     pieces = [
         views.bare_view(input, spec.with_layout(shape, strides), offset + moved) for shape, strides, moved in placed
@@ -96,9 +96,9 @@ def _pieces(
                 join([like.new_zeros(each.shape) if grad is None else grad for grad, each in zip(grads, specs)], axis)
             ]
 
-        entry = grad_fn_class(RuleGradFn, name)([edge_of(input)], specs, rule)
+        grad_fn = grad_fn_class(RuleGradFn, name)([edge_of(input)], specs, rule)
         for index, piece in enumerate(pieces):
-            piece._edge = Edge(entry, index)
+            piece._edge = Edge(grad_fn, index)
     return tuple(pieces)
 
 

@@ -18,15 +18,15 @@ def parse_to(*args: Any, **kwargs: Any) -> Conversion:
     kwargs.pop("non_blocking", None)
     if kwargs:
         raise TypeError(f"to() got an unexpected keyword argument '{next(iter(kwargs))}'")
-    for place, argument in enumerate(args):
+    for position, argument in enumerate(args):
         if isinstance(argument, Tensor):
             options["tensor"] = argument
         elif isinstance(argument, jtensor.dtype) or argument in (float, complex):
             options["dtype"] = argument
-        elif place == 0:
+        elif position == 0:
             options["device"] = argument
         elif argument is not None and not isinstance(argument, bool):
-            raise TypeError(f"to(): argument {place + 1} must be a dtype or non_blocking, not {argument!r}")
+            raise TypeError(f"to(): argument {position + 1} must be a dtype or non_blocking, not {argument!r}")
     device, dtype, memory_format, example = options.values()
     if example is not None:
         device, dtype = example.device, example.dtype

@@ -72,7 +72,7 @@ def _jitted(function: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
 class _Job(NamedTuple):
     function: Callable[..., list[Any]]
     scalars: list[np.ndarray]
-    places: Sequence[device]
+    device_list: Sequence[device]
     split_inputs: list[bool]  # whether each has one row for each device; otherwise every device gets all of it
     split_outputs: list[bool]
     homes: list[device]  # of the outputs
@@ -86,7 +86,7 @@ class Partitioned(Function):
         ctx.job = job
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
-        mesh = Mesh(np.array(list(map(devices.jax_device, job.places))), "share")
+        mesh = Mesh(np.array(list(map(devices.jax_device, job.device_list))), "share")
         layouts = [
             NamedSharding(mesh, PartitionSpec("share") if each else PartitionSpec()) for each in job.split_inputs
         ]
@@ -111,11 +111,11 @@ class Partitioned(Function):
         return None, *map(found.get, range(len(tensors)))
 
 
-def run_partitioned(module: Module, shares: Sequence[Arguments], places: Sequence[device]) -> list[Any] | None:
+def run_partitioned(module: Module, shares: Sequence[Arguments], device_list: Sequence[device]) -> list[Any] | None:
     """Return the module's result for each share; or None, with the module unchanged, if it needs real tensors."""
-    home, count, grad_enabled = places[0], len(shares), is_grad_enabled()
+    first_device, count, grad_enabled = device_list[0], len(shares), is_grad_enabled()
     columns = [each for each in zip(*map(pytree.leaves, shares)) if isinstance(each[0], Tensor)]
-    mapped = [stack(each).to(home) for each in columns] + [randint(2**32, (count, 2), device=home)]
+    mapped = [stack(each).to(first_device) for each in columns] + [randint(2**32, (count, 2), device=first_device)]
     buffers = list(module.buffers())
     stream = TracedKeys("a share has no seed", replaces_generators=False)
     result: Any = None
@@ -129,7 +129,7 @@ def run_partitioned(module: Module, shares: Sequence[Arguments], places: Sequenc
         duplicates = dict(zip(map(id, buffers), inputs[len(mapped) :]))
         before = {key: read(each) for key, each in duplicates.items()}
         args, kwargs = pytree.map_leaves(lambda leaf: next(remaining) if isinstance(leaf, Tensor) else leaf, shares[0])
-        with set_grad_enabled(grad_enabled), jtensor.cuda.device(home):
+        with set_grad_enabled(grad_enabled), jtensor.cuda.device(first_device):
             result = replica_of(module, lambda each: duplicates.get(id(each), each))(*args, **kwargs)
         outputs = [each for each in pytree.leaves(result) if isinstance(each, Tensor)]
         if has_hooks_behind([edge for edge in map(edge_of, outputs) if edge]):
@@ -147,10 +147,10 @@ def run_partitioned(module: Module, shares: Sequence[Arguments], places: Sequenc
     job = _Job(
         _Mapped(recording, len(mapped)),
         list(map(np.array, scalars, recording.scalar_types())),
-        places[:count],
+        device_list[:count],
         [index < len(mapped) for index in range(len(tensors))],
         [True] * len(outputs),
-        [home] * len(outputs),
+        [first_device] * len(outputs),
     )
     found = Partitioned.apply(job, *tensors)
     if not all(check.all() for check in found[len(tracked) + len(written) :]):

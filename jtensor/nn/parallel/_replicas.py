@@ -32,12 +32,12 @@ def _moved(device: Device, leaf: Any) -> Any:
     return leaf.to(device) if isinstance(leaf, Tensor) else leaf
 
 
-def run_replicas(module: Module, shares: Sequence[Arguments], places: Sequence[Device]) -> list[Any]:
+def run_replicas(module: Module, shares: Sequence[Arguments], device_list: Sequence[Device]) -> list[Any]:
     """Return the module's result for each share. The first copy holds the module's own tensors."""
-    moves = [functools.partial(_moved, device) for device in places[: len(shares)]]
+    moves = [functools.partial(_moved, device) for device in device_list[: len(shares)]]
     replicas = [replica_of(module, move) for move in moves]  # before the first copy updates its buffers
     results = []
-    for replica, device, (args, kwargs) in zip(replicas, places, map(pytree.map_leaves, moves, shares)):
+    for replica, device, (args, kwargs) in zip(replicas, device_list, map(pytree.map_leaves, moves, shares)):
         with jtensor.cuda.device(device):
             results.append(replica(*args, **kwargs))
     return results

@@ -56,12 +56,12 @@ def _joined(results: Sequence[Any], device: Device, dim: int) -> Any:
     return pytree.map_leaves(join, *results)
 
 
-def _suits_partitioning(module: Module, shares: Sequence[Arguments], places: Sequence[Device]) -> bool:
+def _suits_partitioning(module: Module, shares: Sequence[Arguments], device_list: Sequence[Device]) -> bool:
     """One program needs equal shares, and hooks expect to be called with each share's real tensors."""
     shapes = [[each.shape for each in pytree.leaves(share) if isinstance(each, Tensor)] for share in shares]
     tables = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
     return (
-        len(set(places)) == len(places)
+        len(set(device_list)) == len(device_list)
         and len(shares) > 1
         and shapes[0] == shapes[-1]
         and local.state.scope is None
@@ -83,20 +83,20 @@ def data_parallel(
     available = len(devices.jax_devices("cuda"))
     if not available:
         return module(*arguments[0], **arguments[1])
-    places = [_cuda(_index_of(each)) for each in (range(available) if device_ids is None else device_ids)]
+    device_list = [_cuda(_index_of(each)) for each in (range(available) if device_ids is None else device_ids)]
     for each in (*module.parameters(), *module.buffers()):
-        if each.device != places[0]:
+        if each.device != device_list[0]:
             raise RuntimeError(
-                f"module must have its parameters and buffers on device {places[0]} (device_ids[0]) but found one of "
-                f"them on device: {each.device}"
+                f"module must have its parameters and buffers on device {device_list[0]} (device_ids[0]) but found "
+                f"one of them on device: {each.device}"
             )
-    if len(places) == 1:
-        args, kwargs = pytree.map_leaves(lambda x: x.to(places[0]) if isinstance(x, Tensor) else x, arguments)
+    if len(device_list) == 1:
+        args, kwargs = pytree.map_leaves(lambda x: x.to(device_list[0]) if isinstance(x, Tensor) else x, arguments)
         return module(*args, **kwargs)
-    shares = _shares(arguments, len(places), dim)
-    results = run_partitioned(module, shares, places) if _suits_partitioning(module, shares, places) else None
-    target = _index_of(places[0] if output_device is None else output_device)
-    return _joined(results or run_replicas(module, shares, places), CPU if target < 0 else _cuda(target), dim)
+    shares = _shares(arguments, len(device_list), dim)
+    results = run_partitioned(module, shares, device_list) if _suits_partitioning(module, shares, device_list) else None
+    target = _index_of(device_list[0] if output_device is None else output_device)
+    return _joined(results or run_replicas(module, shares, device_list), CPU if target < 0 else _cuda(target), dim)
 
 
 class DataParallel(Module):

@@ -176,10 +176,10 @@ def pad_sequence(
     first, longest = listed[0], max(sequence.size(0) for sequence in listed)
     leading = (len(listed), longest) if batch_first else (longest, len(listed))
     padded = first.new_full((*leading, *first.shape[1:]), padding_value)
-    for place, sequence in enumerate(listed):
+    for row, sequence in enumerate(listed):
         length = sequence.size(0)
         steps = slice(length) if padding_side == "right" else slice(longest - length, longest)
-        padded[(place, steps) if batch_first else (steps, place)] = sequence
+        padded[(row, steps) if batch_first else (steps, row)] = sequence
     return padded
 
 

@@ -55,10 +55,10 @@ def test_a_model_trains_alike_under_hooks(torch):
     x = torch.randn(3, 1, 4, requires_grad=True)
     with torch.autograd.graph.saved_tensors_hooks(lambda _: 1 / 0, lambda _: 1 / 0), torch.autograd.graph.save_on_cpu():
         y = model(x)
-        (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
-        penalty = slope.square().sum()
+        (derivative,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        penalty = derivative.square().sum()
     penalty.backward()
-    return y.grad_fn.name(), slope, model[4].weight.grad
+    return y.grad_fn.name(), derivative, model[4].weight.grad
 
 
 def test_the_tape_keeps_only_what_the_hook_returned():

@@ -1,4 +1,4 @@
-"""Random programs on tensors large enough for the CPU rewrites and the budget to act, against PyTorch.
+"""Random programs on tensors large enough for the CPU passes and the budget to act, against PyTorch.
 
 They also run in half precision, with a NaN among the inputs, and on small integers.
 JTENSOR_EXAMPLES sets how many programs are run.

@@ -6,6 +6,7 @@ import pytest
 import torch as pytorch
 from oracle import agree, in_mode
 
+from jtensor._engine import compat
 from jtensor.interop import as_jax_function
 
 SHIFTS = {
@@ -98,3 +99,13 @@ def test_the_gradient_of_a_broadcast_half_is_summed_in_float32_under_jax_grad():
         return bias.expand(5000, 3).float().sum()
 
     assert jax.grad(as_jax_function(total))(np.zeros(3, np.float16)).tolist() == [5000] * 3
+
+
+def test_barrier_in_a_small_loop_compiles_without_a_warning(capfd):
+    def body(carry, _):
+        return jax.lax.optimization_barrier(carry * 2) + 1, None
+
+    start = np.ones(2, np.float32)
+    traced = jax.jit(lambda x: jax.lax.scan(body, x, length=3)[0]).trace(start)
+    assert compat.compiled(traced, compat.cpu_options(large_products=False))(start).tolist() == [15, 15]
+    assert capfd.readouterr().err == ""

@@ -44,5 +44,5 @@ def test_a_repeated_sort_stays_on_numpy():
             x.argsort().numpy()
 
 
-def test_equal_elements_have_no_spread():
+def test_equal_elements_have_no_variance():
     agree(lambda torch: torch.full((3, 1001), 0.1).std(1), rtol=0, atol=0)

@@ -53,16 +53,16 @@ def test_size_of_a_storage_counts_its_data(torch):
 def test_sending_shares_a_tensor_and_keeps_its_views(torch):
     sent = torch.arange(6.0).view(2, 3)
     weight = torch.nn.Parameter(torch.ones(2))
-    column, twin = pickle.loads(ForkingPickler.dumps((sent[:, 1], weight)))
+    column, copied = pickle.loads(ForkingPickler.dumps((sent[:, 1], weight)))
     column.zero_()
-    twin.data.add_(1)
+    copied.data.add_(1)
     return (
         sent,
         sent.is_shared(),
         column.stride(),
         weight,
-        type(twin).__name__,
-        twin.requires_grad,
+        type(copied).__name__,
+        copied.requires_grad,
     )
 
 
