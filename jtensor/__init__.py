@@ -11,6 +11,7 @@ from math import nan as nan
 from math import pi as pi
 
 from jtensor import _C as _C
+from jtensor._compat.autocast_state import *
 from jtensor._compat.einops import register_backend as _register_einops_backend
 from jtensor._compat.foreach import foreach_functions as _make_foreach_functions
 from jtensor._compat.import_hook import alias_as_torch as alias_as_torch
@@ -107,9 +108,11 @@ if _typing.TYPE_CHECKING:
     from jtensor import func as func
     from jtensor import interop as interop
     from jtensor import jit as jit
+    from jtensor import library as library
     from jtensor import linalg as linalg
     from jtensor import mps as mps
     from jtensor import multiprocessing as multiprocessing
+    from jtensor import ops as ops
     from jtensor import optim as optim
     from jtensor import overrides as overrides
     from jtensor import profiler as profiler

@@ -21,12 +21,24 @@ class Recorder(Protocol):
 
 
 class ThreadState:
-    __slots__ = ("autocast", "grad", "inference", "scheduler", "scope")
+    __slots__ = (
+        "autocast",
+        "autocast_cache",
+        "autocast_depth",
+        "autocast_dtypes",
+        "grad",
+        "inference",
+        "scheduler",
+        "scope",
+    )
 
     def __init__(self) -> None:
         self.grad = True
         self.inference = False
         self.autocast: dict[str, dtype] = {}  # for each type of device that has it on
+        self.autocast_dtypes: dict[str, dtype] = {}  # those that were chosen, whether it is on or not
+        self.autocast_cache = True
+        self.autocast_depth = 0
         self.scope: Scope | None = None  # set while code is being staged for a JAX transformation
         self.scheduler = current.scheduler
 

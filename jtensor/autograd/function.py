@@ -237,7 +237,7 @@ class Function:
                 cls.setup_context(ctx, args, result)
             else:
                 result = cls.forward(ctx, *args, **kwargs)
-        if not (local.state.grad and any(ctx.needs_input_grad)):
+        if not (local.state.grad and any(ctx._edges)):
             return _off_the_tape(result)
         results = ctx._adopt(result if isinstance(result, tuple) else (result,), args)
         if any(isinstance(each, Tensor) and is_traced(each) for each in (*args, *results)):

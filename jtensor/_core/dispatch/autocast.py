@@ -21,7 +21,8 @@ def is_autocast_enabled(device_type: str = "cuda") -> bool:
 
 def get_autocast_dtype(device_type: str) -> dtypes.dtype:
     """Return the dtype that `autocast` uses, or would use, for a type of device."""
-    return local.state.autocast.get(device_type) or (dtypes.bfloat16 if device_type == "cpu" else dtypes.float16)
+    chosen = local.state.autocast.get(device_type) or local.state.autocast_dtypes.get(device_type)
+    return chosen or (dtypes.bfloat16 if device_type == "cpu" else dtypes.float16)
 
 
 def autocast_by(policy: str, *operands: Any) -> tuple[Any, ...]:
@@ -75,15 +76,20 @@ class autocast(contextlib.ContextDecorator):
                 f"{self.device} autocast supports only float16 and bfloat16. Disabling autocast.", stacklevel=2
             )
             enabled = False
-        self._enabled = enabled
-        self._outer: list[dict[str, Any]] = []
+        self._enabled, self._cache_enabled = enabled, cache_enabled
+        self._outer: list[tuple[Any, ...]] = []
 
     def __enter__(self) -> autocast:
         state = local.state
-        self._outer.append(state.autocast)
+        self._outer.append((state.autocast, state.autocast_dtypes, state.autocast_cache))
+        state.autocast_dtypes = state.autocast_dtypes | {self.device: self.fast_dtype}
+        state.autocast_cache = state.autocast_cache if self._cache_enabled is None else self._cache_enabled
+        state.autocast_depth += 1
         others = {kind: dtype for kind, dtype in state.autocast.items() if kind != self.device}
         state.autocast = others | {self.device: self.fast_dtype} if self._enabled else others
         return self
 
     def __exit__(self, *exception: object) -> None:
-        local.state.autocast = self._outer.pop()
+        state = local.state
+        state.autocast, state.autocast_dtypes, state.autocast_cache = self._outer.pop()
+        state.autocast_depth -= 1

@@ -1,0 +1,1 @@
+"""Named operators: their schemas, their kernels, and the choice among those."""
