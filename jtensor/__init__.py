@@ -17,8 +17,7 @@ from jtensor._compat.foreach import foreach_functions as _make_foreach_functions
 from jtensor._compat.import_hook import alias_as_torch as alias_as_torch
 from jtensor._compat.legacy_types import set_default_tensor_type as set_default_tensor_type
 from jtensor._compat.legacy_types import typename as typename
-from jtensor._compat.missing_names import explain_missing_names as _explain_missing_names
-from jtensor._compat.missing_names import lacking as _refuse
+from jtensor._compat.names import lookup as _names
 from jtensor._compat.process import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
 from jtensor._compat.process import get_num_threads as get_num_threads
 from jtensor._compat.process import (
@@ -131,6 +130,7 @@ if _typing.TYPE_CHECKING:
     from jtensor import xpu as xpu
 
 newaxis = None
+legacy_contiguous_format = contiguous_format
 bool = _bool
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 short, int, long = int16, int32, int64
@@ -183,7 +183,7 @@ else:
     globals().update(_make_foreach_functions())
 
 _publish(globals())
-_explain_missing_names()
+_names.install()
 _register_einops_backend()
 _register_reductions()
 
@@ -195,9 +195,9 @@ if not _typing.TYPE_CHECKING:  # or a checker would accept any name
     def __getattr__(name: str) -> _typing.Any:
         # Submodules are imported when first used, so that a script pays only for those it needs.
         if name not in _SUBMODULES:
-            _refuse(__name__, name)
+            return _names.attribute("jtensor", name)
         module = _importlib.import_module(f"jtensor.{name}")
-        _explain_missing_names()
+        _names.serve_imported_modules()
         return module
 
 

@@ -6,7 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-__all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
+__all__ = [
+    "allow_in_graph", "assume_constant_result", "compile", "cudagraph_mark_step_begin", "disable", "is_compiling",
+    "is_dynamo_compiling", "is_exporting", "reset",
+]  # fmt: skip
 
 _Compiled = TypeVar("_Compiled", bound=Callable[..., Any])
 
@@ -70,6 +73,13 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
 def allow_in_graph(fn: _Compiled) -> _Compiled:
     """Return `fn` itself."""
     return fn
+
+
+assume_constant_result = allow_in_graph
+
+
+def cudagraph_mark_step_begin() -> None:
+    """Do nothing: no program's results are overwritten by its next run."""
 
 
 def is_compiling() -> bool:

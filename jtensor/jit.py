@@ -1,7 +1,6 @@
 """TorchScript's entry points. Everything is compiled anyway, so they hand back what they are given."""
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`, which would hide the submodule of that name.
 from collections.abc import Callable
 from typing import Any, Final, TypeVar, overload
 

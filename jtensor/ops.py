@@ -1,8 +1,8 @@
 """Operators by name: `ops.aten.add`, and `ops.namespace.name` for those that `library` defines."""
 
 import os as _os
-import typing as _typing
 
+from jtensor._compat import torchvision as _torchvision
 from jtensor._library import operators as _operators
 
 __all__ = ["aten", "load_library", "loaded_libraries"]
@@ -11,9 +11,11 @@ aten = _operators.namespace("aten")
 loaded_libraries: set[str] = set()
 
 
-def load_library(path: str | _os.PathLike[str]) -> _typing.NoReturn:
-    """Raise OSError, as for any library that cannot be loaded: compiled extensions link against PyTorch itself."""
-    raise OSError(f"Could not load this library: {path}. jtensor cannot run PyTorch's compiled extensions")
+def load_library(path: str | _os.PathLike[str]) -> None:
+    """Register our own ops for a library of torchvision's. Any other links against PyTorch, and raises OSError."""
+    if not _torchvision.stand_in_for(path):
+        raise OSError(f"Could not load this library: {path}. jtensor cannot run PyTorch's compiled extensions")
+    loaded_libraries.add(_os.fspath(path))
 
 
 def __getattr__(name: str) -> _operators.Namespace:

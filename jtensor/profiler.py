@@ -10,7 +10,7 @@ from typing import Any, Self
 from jtensor.autograd import profiler as _regions
 from jtensor.autograd.profiler import EventList, record_function
 
-__all__ = ["ProfilerAction", "ProfilerActivity", "profile", "record_function", "schedule"]
+__all__ = ["ProfilerAction", "ProfilerActivity", "kineto_available", "profile", "record_function", "schedule"]
 
 
 class ProfilerActivity(enum.Enum):
@@ -23,6 +23,11 @@ class ProfilerAction(enum.Enum):
     """What a profile does during one step."""
 
     NONE, WARMUP, RECORD, RECORD_AND_SAVE = range(4)
+
+
+def kineto_available() -> bool:
+    """Return False: regions are timed, and kernels are not."""
+    return False
 
 
 def schedule(

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from jtensor._compat.import_hook import alias_as_torch
-from jtensor._compat.missing_names import LACKING
+from jtensor._compat.names.lookup import LACKING
+from jtensor._compat.stand_in import install_as_torch
 from jtensor._devices.report import print_report
 from jtensor._engine import devices
 from jtensor._tensor import Tensor
@@ -24,12 +25,13 @@ from jtensor._tensor import Tensor
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m jtensor",
-        usage="%(prog)s [--emulate DEVICES] (script [args ...] | -m module [args ...] | --info)",
+        usage="%(prog)s [--emulate DEVICES] (script [args ...] | -m module [args ...] | --info | --install-as-torch)",
         description="Run a program with jtensor standing in for `torch`.",
         allow_abbrev=False,
     )
     parser.add_argument("--emulate", metavar="DEVICES", help="back accelerators with the CPU, as in mps,cuda:2")
     parser.add_argument("--info", action="store_true", help="print versions and devices, and check each device")
+    parser.add_argument("--install-as-torch", action="store_true", help="make `import torch` give jtensor from now on")
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, with its arguments")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="a file to run, with its arguments")
     return parser
@@ -44,12 +46,25 @@ def _run_script(path: str, source: bytes) -> None:
     exec(compile(source, path, "exec", dont_inherit=True), vars(script))
 
 
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] in ("jtensor", "torch")
+
+
 def _lacks_name(error: BaseException) -> bool:
     if isinstance(error, AttributeError):
         owner = error.obj
-        ours = isinstance(owner, types.ModuleType) and owner.__name__.startswith("jtensor")
+        ours = isinstance(owner, types.ModuleType) and _is_ours(owner.__name__)
         return ours or isinstance(owner, Tensor) or owner is Tensor
-    return isinstance(error, ImportError) and (error.name or "").partition(".")[0] in ("jtensor", "torch")
+    return isinstance(error, ImportError) and _is_ours(error.name or "")
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    """Return the chain of exceptions behind one, with those that `raise ... from None` hides."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain
 
 
 def _show(hook: Callable[..., Any], kind: type, error: BaseException, frames: types.TracebackType | None) -> None:
@@ -59,6 +74,8 @@ def _show(hook: Callable[..., Any], kind: type, error: BaseException, frames: ty
         frames = frames.tb_next
     if _lacks_name(error) and LACKING not in str(error):
         error.add_note(LACKING)
+    elif not _lacks_name(error) and (cause := next(filter(_lacks_name, _causes(error)), None)):
+        error.add_note(f"This began with: {cause}" + ("" if LACKING in str(cause) else f". {LACKING}"))
     hook(kind, error.with_traceback(frames), frames)
 
 
@@ -72,8 +89,10 @@ def main() -> None:
             parser.error(str(error))
         os.environ["JTENSOR_EMULATE"] = options.emulate  # for child processes
     program = (options.module or []) + options.script
-    if options.info == bool(program):
-        parser.error("give a script, -m and a module, or --info")
+    if options.info + options.install_as_torch + bool(program) != 1:
+        parser.error("give a script, -m and a module, --info or --install-as-torch")
+    if options.install_as_torch:
+        sys.exit(install_as_torch())
     if options.info:
         sys.exit(0 if print_report() else 1)
 

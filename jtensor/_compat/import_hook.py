@@ -6,13 +6,15 @@ import functools
 import importlib
 import importlib.abc
 import importlib.util
+import os
 import sys
 import types
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from jtensor._compat.missing_names import LACKING, explain_missing_names
+from jtensor._compat.names.lookup import LACKING, serve_imported_modules
+from jtensor._compat.stand_in import Metadata
 
 
 def _ours(name: str) -> str:
@@ -24,7 +26,7 @@ def _mirror_modules() -> None:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "jtensor":
             sys.modules["torch" + name.removeprefix("jtensor")] = module
-    explain_missing_names()
+    serve_imported_modules()
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -42,6 +44,10 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if sys._getframe(2).f_globals.get("__name__") == "importlib.util":
             return None
         raise ModuleNotFoundError(f"No module named '{fullname}'. {LACKING}", name=fullname)
+
+    def find_distributions(self, context: Any = None) -> list[Metadata]:
+        """Tell `importlib.metadata` of a distribution named torch, ahead of any that is installed."""
+        return [Metadata()] if getattr(context, "name", None) in (None, "torch") else []
 
     def exec_module(self, module: types.ModuleType) -> None:
         importlib.import_module(_ours(module.__name__))
@@ -72,4 +78,6 @@ def alias_as_torch() -> None:
         sys.meta_path.insert(0, _Importer())
         # This is the only thing that a spawned child reads before it imports the main script.
         spawn.get_preparation_data = functools.partial(_with_alias, spawn.get_preparation_data)
+    sys.modules["jtensor"].__name__ = "torch"  # Pyro asserts this
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")  # or on a GPU transformers fetches kernels compiled for PyTorch
     _mirror_modules()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import jtensor
 from jtensor._tensor import Tensor
@@ -19,7 +19,7 @@ _PLAIN = (
     "index_select isinf isnan layer_norm leaky_relu linear log log10 log1p log2 logical_and logical_not logical_or "
     "logical_xor logsumexp masked_select matmul maximum minimum mish mm mv narrow neg new_empty new_full new_ones "
     "new_zeros nonzero numel ones ones_like outer permute rand rand_like randn randn_like reciprocal relu repeat "
-    "reshape roll round rsqrt scaled_dot_product_attention scatter_add sigmoid sign silu sin sinh softplus sort "
+    "reshape roll round rsqrt scaled_dot_product_attention scatter_add sigmoid sign silu sin sinh softplus "
     "split_with_sizes sqrt square stack t tan tanh topk tril triu trunc type_as unsqueeze view view_as view_as_complex "
     "view_as_real zeros zeros_like gelu elu"
 )
@@ -38,6 +38,7 @@ _OVERLOADS = {
     "pow": "Tensor_Tensor Tensor_Scalar Scalar",
     "prod": "default dim_int",
     "scatter": "src value",
+    "sort": "default stable",
     "split": "Tensor",
     "sum": "default dim_IntList",
     "where": "self ScalarSelf ScalarOther",
@@ -67,9 +68,17 @@ def _log_softmax(input: Tensor, dim: int, half_to_float: bool) -> Tensor:
     return input.log_softmax(dim, dtype=jtensor.float32 if half_to_float else None)
 
 
+def _sparse_mm_reduce(*args: Any) -> NoReturn:
+    """Refuse. PyTorch Geometric names this operator as it is imported."""
+    raise NotImplementedError("jtensor lacks aten._sparse_mm_reduce_impl; use sparse.mm")
+
+
 _OWN: dict[str, dict[str, Callable[..., Any]]] = {
     "_log_softmax": {"default": _log_softmax},
+    "_pin_memory": {"default": Tensor.pin_memory},
     "_softmax": {"default": _softmax},
+    "_sparse_addmm": {"default": lambda *args, **kwargs: jtensor.addmm(*args, **kwargs)},
+    "_sparse_mm_reduce_impl": {"default": _sparse_mm_reduce},
     "_to_copy": {"default": _to_copy},
     "_unsafe_view": {"default": Tensor.view},
     "alias": {"default": lambda input: input.view_as(input)},

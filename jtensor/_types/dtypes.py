@@ -95,7 +95,8 @@ def as_dtype(value: Any, fallback: dtype | None = None) -> dtype:
         return fallback or _default
     if isinstance(value, type) and value in _BY_PYTHON_TYPE:
         return _BY_PYTHON_TYPE[value]
-    raise TypeError(f"argument 'dtype' must be torch.dtype, not {type(value).__name__}")
+    given = repr(value) if isinstance(value, type) else type(value).__name__
+    raise TypeError(f"argument 'dtype' must be torch.dtype, not {given}")
 
 
 def get_default() -> dtype:

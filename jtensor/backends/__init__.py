@@ -1,5 +1,5 @@
 """Switches and facts about each platform."""
 
-from jtensor.backends import cuda, cudnn, mps
+from jtensor.backends import cpu, cuda, cudnn, mkldnn, mps
 
-__all__ = ["cuda", "cudnn", "mps"]
+__all__ = ["cpu", "cuda", "cudnn", "mkldnn", "mps"]

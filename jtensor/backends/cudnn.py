@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib as _contextlib
 import importlib.metadata as _metadata
 import sys as _sys
 import types as _types
+from collections.abc import Iterator
 
 from jtensor.backends._tf32 import Switch as _Switch
 from jtensor.backends.cuda import is_built as is_available
 
-__all__ = ["benchmark", "conv", "deterministic", "enabled", "is_available", "version"]
+__all__ = ["benchmark", "conv", "deterministic", "enabled", "flags", "is_available", "version"]
 
 enabled, benchmark, deterministic = True, False, False
 
@@ -21,6 +23,27 @@ def version() -> int | None:
             major, minor, patch = map(int, found.version.split(".")[:3])
             return major * 10_000 + minor * 100 + patch
     return None
+
+
+@_contextlib.contextmanager
+def flags(
+    enabled: bool = False,
+    benchmark: bool = False,
+    benchmark_limit: int = 10,
+    deterministic: bool = False,
+    allow_tf32: bool = True,
+) -> Iterator[None]:
+    """Set the switches for a block."""
+    module = _sys.modules[__name__]
+    inner = {"enabled": enabled, "benchmark": benchmark, "deterministic": deterministic, "allow_tf32": allow_tf32}
+    outer = {name: getattr(module, name) for name in inner}
+    try:
+        for name, value in inner.items():
+            setattr(module, name, value)
+        yield
+    finally:
+        for name, value in outer.items():
+            setattr(module, name, value)
 
 
 class _Convolution(_Switch):

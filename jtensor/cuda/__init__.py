@@ -27,6 +27,7 @@ from jtensor.cuda.memory import memory_stats as memory_stats
 from jtensor.cuda.memory import memory_summary as memory_summary
 from jtensor.cuda.memory import reset_max_memory_allocated as reset_max_memory_allocated
 from jtensor.cuda.memory import reset_peak_memory_stats as reset_peak_memory_stats
+from jtensor.cuda.random import default_generators as default_generators
 from jtensor.cuda.random import get_rng_state as get_rng_state
 from jtensor.cuda.random import get_rng_state_all as get_rng_state_all
 from jtensor.cuda.random import initial_seed as initial_seed
@@ -133,6 +134,24 @@ def current_stream(device: Any = None) -> Stream:
 default_stream = current_stream
 
 
-def stream(stream: Stream | None) -> _contextlib.AbstractContextManager[None]:
+def is_current_stream_capturing() -> bool:
+    """Return False: jtensor has no CUDA graphs."""
+    return False
+
+
+class StreamContext:
+    """Makes a stream's device the current one for a block."""
+
+    def __init__(self, stream: Stream | None) -> None:
+        self.stream, self._blocks = stream, _contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        self._blocks.enter_context(device(self.stream and self.stream.device))
+
+    def __exit__(self, *exception: object) -> None:
+        self._blocks.close()
+
+
+def stream(stream: Stream | None) -> StreamContext:
     """Make the stream's device the current one for a block."""
-    return device(stream and stream.device)
+    return StreamContext(stream)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets as _secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jtensor._core.random import generator as _generator
@@ -14,6 +14,19 @@ from jtensor._tensor import Tensor
 
 def _default(device: Any = None) -> _generator.Generator:
     return _generator.default_for(_of_type("cuda", device))
+
+
+class _DefaultGenerators(Sequence[_generator.Generator]):
+    """Each device's generator. Not a tuple, since counting the devices starts JAX."""
+
+    def __len__(self) -> int:
+        return len(_devices.jax_devices("cuda"))
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(map(_default, range(len(self))))[index]
+
+
+default_generators: Sequence[_generator.Generator] = _DefaultGenerators()
 
 
 def manual_seed(seed: int) -> None:

@@ -168,6 +168,11 @@ def get_world_size(group: ProcessGroup | None = None) -> int:
     return world(group).size()
 
 
+def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:
+    """Return the ranks of all the processes."""
+    return list(range(get_world_size(group)))
+
+
 def get_backend(group: ProcessGroup | None = None) -> str:
     """Return the name of the backend that the group was formed with."""
     return world(group)._backend

@@ -15,11 +15,12 @@ from jtensor._core.autograd.recording import edge_of
 from jtensor._core.autograd.saved_tensor import check_unchanged, save
 from jtensor._core.random.generator import default_for
 from jtensor._core.thread_state import local
+from jtensor._engine.devices import resolve
 from jtensor._tensor import Tensor
-from jtensor._types.device import CPU
+from jtensor._types.device import CPU, META, device
 from jtensor.autograd._recomputing import CheckpointError, Segment
 
-__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
+__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential", "get_device_states", "set_device_states"]
 
 Context = contextlib.AbstractContextManager[Any]
 
@@ -69,6 +70,18 @@ class CheckpointBackward(GradFn):
             raise CheckpointError("a checkpointed function did something different when it was run again")
         roots, seeds = zip(*((output._edge, grad) for output, grad in zip(outputs, grads) if grad is not None))
         return run_backward(roots, seeds, create_graph, create_graph, boundary, into_leaves=False, stop=True)
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """Return the index and the random state of each tensor's device, leaving out the CPU."""
+    places = [each.device for each in _tensors_in(args) if each.device not in (CPU, META)]
+    return [place.index or 0 for place in places], [default_for(place).get_state() for place in places]
+
+
+def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
+    """Restore what `get_device_states` returned. The devices are CUDA's unless `device_type` says otherwise."""
+    for index, state in zip(devices, states):
+        default_for(resolve(device(device_type or "cuda", index))).set_state(state)
 
 
 def _replay(inputs: Sequence[Tensor], preserve_rng_state: bool) -> Callable[[], Context]:

@@ -50,12 +50,25 @@ def test_a_module_gets_its_arguments_the_devices_and_its_exit_status(tmp_path):
     source = "import sys, torch\nprint(sys.argv[1:], torch.ones(1).cuda(1), torch.__name__)\nsys.exit(7)\n"
     (tmp_path / "tool.py").write_text(source)
     done = python("-m", "jtensor", "--emulate", "cuda:2", "-m", "tool", "-h", "--", "a", cwd=tmp_path, status=7)
-    assert done.stdout == "['-h', '--', 'a'] tensor([1.], device='cuda:1') jtensor\n"
+    assert done.stdout == "['-h', '--', 'a'] tensor([1.], device='cuda:1') torch\n"
 
 
 def test_a_missing_method_is_said_to_be_lacking(tmp_path):
     (tmp_path / "main.py").write_text("import torch\ntorch.ones(1).q_scale()\n")
     assert "jtensor lacks it" in python("-m", "jtensor", tmp_path / "main.py", status=1).stderr
+
+
+def test_a_lacking_name_is_told_though_a_library_hides_it(tmp_path):
+    source = (
+        "try:\n    from torch.nn import Absent\nexcept ImportError:\n    raise RuntimeError('no backend') from None\n"
+    )
+    (tmp_path / "main.py").write_text(source)
+    last = python("-m", "jtensor", tmp_path / "main.py", status=1).stderr.splitlines()[-1]
+    assert "'Absent'" in last and "jtensor lacks it" in last
+
+
+def test_the_stand_in_is_refused_beside_pytorch():
+    assert "PyTorch 2.13.0" in python("-m", "jtensor", "--install-as-torch", status=1).stderr
 
 
 def test_info_checks_each_device():
@@ -72,7 +85,7 @@ def test_a_bad_command_line_is_explained(arguments, message):
 
 
 def test_imports_under_the_alias():
-    assert python("-m", "jtensor", "--emulate", "mps", SCRIPTS / "imports.py").stdout == "jtensor True\n"
+    assert python("-m", "jtensor", "--emulate", "mps", SCRIPTS / "imports.py").stdout == "torch True\n"
 
 
 def test_the_alias_needs_no_pytorch_and_can_be_repeated():

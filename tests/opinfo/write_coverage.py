@@ -13,6 +13,8 @@ from expected_failures import EXPECTED_FAILURES
 from scoring import ENTRIES, LEFT_OUT, WITHOUT_SAMPLES, op_db, verdicts, why_left_out
 
 import jtensor
+from jtensor._compat.names.lookup import Absent
+from jtensor._compat.names.table import ABSENT
 
 CHECKS = {
     "values": "Value, shape and dtype, for float32, float64, int64 and bool",
@@ -40,6 +42,10 @@ def listed(names):
     return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)), 120, break_long_words=False) or "None."
 
 
+def lacks(module, name):
+    return not hasattr(module, name) or isinstance(getattr(module, name), Absent)
+
+
 def missing_from(namespace):
     """Return the documented functions and classes that PyTorch has there, and jtensor lacks."""
     theirs = functools.reduce(getattr, filter(None, namespace.split(".")), torch)
@@ -48,7 +54,22 @@ def missing_from(namespace):
     return [
         name
         for name, member in members
-        if callable(member) and member.__doc__ and "typing" not in str(type(member)) and not hasattr(ours, name)
+        if callable(member) and member.__doc__ and "typing" not in str(type(member)) and lacks(ours, name)
+    ]
+
+
+def declared_absences():
+    return [
+        "## Declared absences",
+        "",
+        "These names can be imported, subclassed and given to `isinstance`, as libraries need. Calling one",
+        "raises `NotImplementedError`. `fx.*` stands for `torch.fx` and all that is in it, except for mere notes to a",
+        "tracer, such as `fx.wrap`, which do nothing.",
+        "",
+        "| jtensor lacks | Names |",
+        "|---|---|",
+        *(f"| {what} | {', '.join(f'`{path}`' for path in paths.split())} |" for what, paths in ABSENT.items()),
+        "",
     ]
 
 
@@ -102,6 +123,7 @@ def main():
         ),
         "",
         *left_out(),
+        *declared_absences(),
         "## Documented names that jtensor lacks",
     ]
     for namespace in NAMESPACES:

@@ -138,17 +138,23 @@ def _suffixes(tensor: Tensor) -> list[str]:
     return suffixes
 
 
-def format_tensor(tensor: Tensor, prefix: str = "tensor") -> str:
+def format_elements(tensor: Tensor, indent: int) -> str:
+    if tensor._spec.device is META or not tensor._spec.numel:
+        return "..." if tensor._spec.device is META else "[]"
+    return quiet().run(_body, np.asarray(host_array(tensor)), indent)
+
+
+def format_tensor(tensor: Tensor, prefix: str = "tensor", elements: str | None = None) -> str:
     spec, indent = tensor._spec, len(prefix) + 1
     if is_traced(tensor):
         return f"{prefix}(<traced>, size={spec.shape}, dtype={spec.dtype})"
-    if spec.device is META or not spec.numel:
-        text = f"{prefix}({'...' if spec.device is META else '[]'}"
-    else:
-        text = f"{prefix}({quiet().run(_body, np.asarray(host_array(tensor)), indent)}"
+    return with_suffixes(f"{prefix}({elements or format_elements(tensor, indent)}", _suffixes(tensor), indent)
+
+
+def with_suffixes(text: str, suffixes: list[str], indent: int, on_new_line: bool = False) -> str:
     column = len(text) - text.rfind("\n") + 1
-    for suffix in _suffixes(tensor):
-        if column + len(suffix) + 2 > _options.linewidth:
+    for position, suffix in enumerate(suffixes):
+        if (on_new_line and not position) or column + len(suffix) + 2 > _options.linewidth:
             text, column = f"{text},\n{' ' * indent}{suffix}", indent + len(suffix)
         else:
             text, column = f"{text}, {suffix}", column + len(suffix) + 2

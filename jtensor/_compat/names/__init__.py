@@ -1,0 +1,1 @@
+"""Names that libraries take from PyTorch, and that have no place in jtensor's own modules."""

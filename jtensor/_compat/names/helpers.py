@@ -1,0 +1,85 @@
+"""PyTorch's private functions that libraries call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jtensor
+from jtensor._tensor import Tensor
+
+Message = Callable[[], str] | None
+
+
+def check_with(error_type: type[Exception], cond: bool, message: Message = None) -> None:
+    if not isinstance(cond, bool):
+        raise TypeError(f"cond must be a bool, but got {type(cond)}")
+    if not cond:
+        raise error_type(message() if callable(message) else message or "Expected cond to be True, but got False")
+
+
+def check(cond: bool, message: Message = None) -> None:
+    check_with(RuntimeError, cond, message)
+
+
+def check_all_with(error_type: type[Exception], cond: Tensor, message: Message = None) -> None:
+    if not isinstance(cond, Tensor) or cond.dtype is not jtensor.bool:
+        raise TypeError("cond must be a tensor of dtype torch.bool")
+    check_with(error_type, bool(cond.all()), message)
+
+
+def check_all(cond: Tensor, message: Message = None) -> None:
+    check_all_with(RuntimeError, cond, message)
+
+
+def assert_async(input: Tensor, assert_msg: str = "Expected Tensor with single nonzero value, but got zero") -> None:
+    if not input.is_meta and not input:
+        raise RuntimeError(assert_msg)
+
+
+def parse_to(
+    *args: Any, device: Any = None, dtype: Any = None, non_blocking: bool = False, memory_format: Any = None
+) -> tuple[jtensor.device | None, jtensor.dtype | None, bool, Any]:
+    """Return what the arguments of `to` ask for. The device need not exist."""
+    rest = list(args)
+    if rest and isinstance(rest[0], Tensor):
+        like = rest.pop(0)
+        device, dtype = like.device, like.dtype
+    elif rest and not isinstance(rest[0], jtensor.dtype):
+        device = rest.pop(0)
+    if rest and not isinstance(rest[0], bool):
+        dtype = rest.pop(0)
+    if len(rest) > 1 or not isinstance(dtype, jtensor.dtype | None):
+        raise TypeError("to() takes a device, a dtype, both or a tensor, and then non_blocking")
+    return None if device is None else jtensor.device(device), dtype, rest[0] if rest else non_blocking, memory_format
+
+
+def get_accelerator() -> jtensor.device:
+    return jtensor.accelerator.current_accelerator() or jtensor.device("cpu")
+
+
+def get_default_device() -> str:
+    return jtensor.get_default_device().type
+
+
+def element_size(dtype: jtensor.dtype) -> int:
+    return dtype.itemsize
+
+
+def shape_as_tensor(input: Tensor) -> Tensor:
+    return jtensor.tensor(input.shape, dtype=jtensor.int64, device="cpu")
+
+
+def softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_dtype: jtensor.dtype) -> Tensor:
+    return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
+
+
+def sample_dirichlet(input: Tensor, generator: jtensor.Generator | None = None) -> Tensor:
+    if generator is not None:
+        raise NotImplementedError("_sample_dirichlet() draws only from the default generator")
+    return jtensor.distributions.Dirichlet(input, validate_args=False).sample()
+
+
+def no_grad_uniform_(tensor: Tensor, a: float, b: float, generator: jtensor.Generator | None = None) -> Tensor:
+    with jtensor.no_grad():
+        return tensor.uniform_(a, b, generator=generator)

@@ -1,0 +1,142 @@
+"""The declared absences and the private spellings. A real name or module always wins over both.
+
+Paths leave out the leading `torch.`, and are separated by spaces.
+"""
+
+# What jtensor lacks, and the names that belong to it. Such a name can be imported, subclassed and given to
+# `isinstance`, and calling it raises. `fx.*` stands for `fx` and everything in it.
+ABSENT = {
+    "TorchScript archives": """
+        ScriptModule ScriptObject PyTorchFileReader PyTorchFileWriter classes.* jit.RecursiveScriptModule
+        jit.ScriptFunction jit.ScriptModule jit.freeze jit.optimize_for_inference jit._recursive.* jit._script.*
+        jit._trace.* jit.mobile.* _C.Graph _C.Node _C.ScriptModule _C.Value utils.mobile_optimizer.*""",
+    "quantized tensors": """
+        ao.* quantization.* nn.intrinsic.* nn.qat.* nn.quantizable.* nn.quantized.* backends.quantized.* qint8 qint32
+        quint8 quint2x4 quint4x2 qscheme per_channel_affine per_channel_symmetric per_tensor_affine
+        per_tensor_symmetric quantize_per_channel quantize_per_tensor quantize_per_tensor_dynamic
+        _make_per_tensor_quantized_tensor""",
+    "nested tensors": "nested.* jagged",
+    "masked tensors": "masked.*",
+    "half-precision complex numbers": "complex32 chalf",
+    "fx tracing": "fx.*",
+    "ONNX export": "onnx.*",
+    "torch.export and symbolic shapes": "export.* _export.* SymBool SymFloat SymInt utils._sympy.*",
+    "the internals of PyTorch's compiler": """
+        _custom_ops.* _decomp.* _dynamo.* _functorch.* _guards.* _inductor.* _subclasses.*""",
+    "ATen dispatch modes": "utils._python_dispatch.TorchDispatchMode",
+    "compiled extensions": "utils.cpp_extension.*",
+    "streams and events of any device but cuda and mps": "Event Stream",
+    "CUDA graphs": "cuda.CUDAGraph cuda.graph cuda.graph_pool_handle cuda.make_graphed_callables",
+    "profiling by kernel": """
+        autograd.profiler.emit_itt autograd.profiler.emit_nvtx autograd.profiler_legacy.* cuda.profiler.*
+        profiler.tensorboard_trace_handler""",
+    "DTensor and device meshes": """
+        distributed.DeviceMesh distributed.init_device_mesh distributed.device_mesh.* distributed.tensor.*
+        distributed._tensor.* distributed._functional_collectives.*""",
+    "FSDP and sharded checkpoints": """
+        distributed.fsdp.* distributed._composable.* distributed._shard.* distributed.checkpoint.*
+        distributed.optim.*""",
+    "distributed algorithms beyond DistributedDataParallel": """
+        distributed.algorithms.* distributed.nn.* distributed.pipelining.*""",
+    "torchrun and its stores": """
+        distributed.FileStore distributed.Store distributed.TCPStore distributed.elastic.* distributed.launcher.*
+        distributed.run.*""",
+    "remote procedure calls": "distributed.rpc.* futures.*",
+}
+
+# Where each name's implementation is. One that starts with a dot is in this package.
+SPELLINGS = {
+    "jtensor:": "torch",
+    "builtins:int": "sym_int",
+    "builtins:float": "sym_float",
+    "builtins:max": "sym_max",
+    "builtins:min": "sym_min",
+    "builtins:sum": "sym_sum",
+    "operator:not_": "sym_not",
+    "typing:Any": "jit.annotations.Any",
+    "typing:Dict": "jit.annotations.Dict",
+    "typing:List": "jit.annotations.List",
+    "typing:Optional": "jit.annotations.Optional",
+    "typing:Tuple": "jit.annotations.Tuple",
+    # Notes to a tracer, compiler or exporter, and questions about one.
+    ".tracers:unchanged": """
+        fx.wrap fx._symbolic_trace.wrap fx.node.has_side_effect jit._overload jit._overload_method
+        jit._script_if_tracing jit.interface _jit_internal._copy_to_script_wrapper _dynamo.assume_constant_result
+        _dynamo.disallow_in_graph _dynamo.forbid_in_graph""",
+    ".tracers:unchanging_decorator": "onnx.symbolic_helper.parse_args onnx.symbolic_helper.quantized_args",
+    ".tracers:ignored": """
+        _C._log_api_usage_once _C._get_tracing_state _dynamo.graph_break
+        _dynamo.mark_dynamic _dynamo.mark_static _dynamo.mark_static_address _dynamo.maybe_mark_dynamic
+        _inductor.cudagraph_mark_step_begin onnx.register_custom_op_symbolic cuda.nvtx.mark cuda.nvtx.range_pop
+        cuda.nvtx.range_push""",
+    ".tracers:never": """
+        onnx.is_in_onnx_export fx._symbolic_trace.is_fx_tracing fx._symbolic_trace.is_fx_symbolic_tracing
+        _dynamo.utils.is_compile_supported utils._python_dispatch.is_traceable_wrapper_subclass
+        _C._functorch.is_legacy_batchedtensor distributed.rpc.is_available""",
+    ".tracers:no_modes": "_C._len_torch_dispatch_stack",
+    ".tracers:is_transforming": "_C._are_functorch_transforms_active",
+    ".tracers:is_transformed": "_C._functorch.is_functorch_wrapped_tensor",
+    ".tracers:BroadcastingList": """
+        jit.annotations.BroadcastingList1 jit.annotations.BroadcastingList2 jit.annotations.BroadcastingList3""",
+    ".tracers:TracerWarning": "jit.TracerWarning",
+    "contextlib:nullcontext": "_dynamo._trace_wrapped_higher_order_op.TransformGetItemToIndex cuda.nvtx.range",
+    "jtensor.compiler:allow_in_graph": "_dynamo.allow_in_graph",
+    "jtensor.compiler:disable": "_dynamo.disable _dynamo.decorators.disable _disable_dynamo",
+    "jtensor.compiler:is_compiling": "_dynamo.is_compiling _dynamo.external_utils.is_compiling _utils.is_compiling",
+    "jtensor.compiler:reset": "_dynamo.reset",
+    "jtensor.nn.modules._compiled:OptimizedModule": "_dynamo.OptimizedModule _dynamo.eval_frame.OptimizedModule",
+    # Plain descriptions, which libraries make as they are imported.
+    ".descriptions:Partial": "distributed.tensor.Partial distributed.tensor.placement_types.Partial",
+    ".descriptions:Replicate": "distributed.tensor.Replicate distributed.tensor.placement_types.Replicate",
+    ".descriptions:Shard": "distributed.tensor.Shard distributed.tensor.placement_types.Shard",
+    ".descriptions:DispatchKey": "_C.DispatchKey",
+    ".descriptions:DispatchKeySet": "_C.DispatchKeySet",
+    ".descriptions:without_keys": "_C._ExcludeDispatchKeyGuard",
+    ".descriptions:show_config": "__config__.show",
+    ".descriptions:MapLocation": "serialization.MAP_LOCATION",
+    # Private functions.
+    ".helpers:assert_async": "_assert_async",
+    ".helpers:check": "_check",
+    ".helpers:check_with": "_check_with",
+    ".helpers:check_all": "_check_tensor_all",
+    ".helpers:check_all_with": "_check_tensor_all_with",
+    ".helpers:element_size": "_utils._element_size",
+    ".helpers:get_accelerator": "_C._get_accelerator",
+    ".helpers:get_default_device": "_C._get_default_device",
+    ".helpers:no_grad_uniform_": "nn.init._no_grad_uniform_",
+    ".helpers:parse_to": "_C._nn._parse_to",
+    ".helpers:sample_dirichlet": "_sample_dirichlet",
+    ".helpers:shape_as_tensor": "_shape_as_tensor",
+    ".helpers:softmax_backward_data": "_softmax_backward_data",
+    ".printing:PRINT_OPTS": "_tensor_str.PRINT_OPTS",
+    ".printing:add_suffixes": "_tensor_str._add_suffixes",
+    ".printing:printoptions": "_tensor_str.printoptions",
+    ".printing:str_intern": "_tensor_str._str_intern",
+    ".printing:tensor_str": "_tensor_str._tensor_str",
+    ".trees:LeafSpec": "utils._pytree.LeafSpec",
+    ".trees:MappingKey": "utils._pytree.MappingKey",
+    ".trees:SequenceKey": "utils._pytree.SequenceKey",
+    ".trees:dict_flatten": "utils._pytree._dict_flatten",
+    ".trees:dict_flatten_with_keys": "utils._pytree._dict_flatten_with_keys",
+    ".trees:dict_unflatten": "utils._pytree._dict_unflatten",
+    ".trees:get_node_type": "utils._pytree._get_node_type",
+    # Other paths to what jtensor has.
+    "jtensor:Generator": "_C.Generator",
+    "jtensor:Tensor": "_C.TensorBase _C._TensorBase",
+    "jtensor:Tensor.__class__": "_C._TensorMeta",
+    "jtensor:Tensor.is_contiguous": "_prims_common.is_contiguous_or_false",
+    "jtensor:dtype": "types._dtype",
+    "jtensor:segment_reduce": "_segment_reduce",
+    "jtensor:device": "types._device",
+    "jtensor._utils:_rebuild_from_type_v2": "_tensor._rebuild_from_type_v2",
+    "jtensor.distributed:ProcessGroup": "distributed.distributed_c10d.ProcessGroup",
+    "jtensor.distributed:ReduceOp": "distributed.distributed_c10d.ReduceOp",
+    "jtensor.distributed:default_pg_timeout": "distributed.constants.default_pg_timeout",
+    "jtensor.distributed._group:world": "distributed.distributed_c10d._get_default_group",
+    "jtensor.nn.modules._state_dicts:_EXTRA_STATE_KEY": "nn.modules.module._EXTRA_STATE_KEY_SUFFIX",
+    "jtensor.utils.data._collate:default_collate": "utils.data._utils.collate.default_collate",
+    "jtensor.utils.data._collate:default_convert": "utils.data._utils.collate.default_convert",
+    "jtensor.utils.data._iterators:LoaderIterator": "utils.data.dataloader._BaseDataLoaderIter",
+    "jtensor.utils.data._iterators:InlineIterator": "utils.data.dataloader._SingleProcessDataLoaderIter",
+    "jtensor.utils.data._iterators:WorkerIterator": "utils.data.dataloader._MultiProcessingDataLoaderIter",
+}

@@ -1,0 +1,158 @@
+"""The declared absences, and the private names that libraries call."""
+
+import importlib
+import importlib.util
+import pkgutil
+
+import pytest
+from oracle import error_of, matches_pytorch
+
+import jtensor
+from jtensor._compat.names import lookup
+from jtensor._compat.names.table import ABSENT, SPELLINGS
+
+SPELT = [path for paths in SPELLINGS.values() for path in paths.split()]
+DECLARED = {path: what for what, paths in ABSENT.items() for path in paths.split()}
+
+
+@pytest.fixture(autouse=True)
+def served():
+    lookup.serve_imported_modules()  # other tests import submodules directly, which the alias would notice
+
+
+def named(library, path):
+    return pkgutil.resolve_name(f"{library.__name__}:{path}")
+
+
+def is_in_pytorch(path):
+    try:
+        return importlib.util.find_spec(f"torch.{path}") or pkgutil.resolve_name(f"torch.{path}") is not None
+    except (ImportError, AttributeError, ValueError):
+        return hasattr(pkgutil.resolve_name(f"torch.{path}".rpartition(".")[0]), path.rpartition(".")[2])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_table_holds_only_names_that_pytorch_has():
+    assert [path for path in (*SPELT, *DECLARED) if not is_in_pytorch(path.removesuffix(".*"))] == []
+
+
+def test_each_spelling_is_the_tables_own():
+    assert [path for path in SPELT if named(jtensor, path) is not lookup._implementation(path)] == []
+
+
+@pytest.mark.parametrize("what", ABSENT)
+def test_using_an_absence_says_what_jtensor_lacks(what):
+    for path in ABSENT[what].split():
+        with pytest.raises(NotImplementedError, match=f"jtensor lacks {what}, so torch.{path[:-1]}"):
+            named(jtensor, path.replace("*", "Anything"))(1, option=2)
+
+
+def test_an_absence_can_be_named_in_every_way():
+    from jtensor.distributed.fsdp.wrap import ModuleWrapPolicy
+
+    class Tracer(jtensor.fx.Tracer, jtensor.nn.Module):
+        pass
+
+    assert not isinstance(jtensor.ones(1), ModuleWrapPolicy | jtensor.SymInt | None) and not hasattr(Tracer, "trace")
+    assert not issubclass(jtensor.nn.Linear, jtensor.jit.ScriptModule) and jtensor.futures.Future[int]
+    with pytest.raises(NotImplementedError, match="fx tracing"):
+        Tracer()
+    with pytest.raises(NotImplementedError, match="FSDP"):
+        list(jtensor.distributed.fsdp.ShardingStrategy)
+    with pytest.raises(TypeError, match="quantized tensors"):
+        jtensor.ones(1, dtype=jtensor.qint8)
+
+
+def test_other_names_stay_missing():
+    assert not hasattr(jtensor, "npu") and not hasattr(jtensor.jit, "absent") and not hasattr(jtensor.fx, "__wrapped__")
+    assert importlib.util.find_spec("jtensor.jit.absent") is None
+
+
+@matches_pytorch
+def test_checks(lib):
+    flags = lib.tensor([True, False])
+    refusals = (
+        lambda: lib._check(False),
+        lambda: lib._check(flags),
+        lambda: lib._check_with(ValueError, False, lambda: "no"),
+        lambda: lib._check_tensor_all(flags),
+        lambda: lib._check_tensor_all_with(IndexError, flags),
+        lambda: lib._assert_async(flags[1]),
+    )
+    return (
+        list(map(error_of, refusals)),
+        lib._check(True),
+        lib._check_tensor_all(flags[:1]),
+        lib._assert_async(flags[0]),
+    )
+
+
+@matches_pytorch
+def test_parsing_the_arguments_of_to(lib):
+    calls = ["cuda:1"], [lib.half], ["meta", lib.int8, True], [lib.ones(1).double()], [lib.half, True], [None, lib.half]
+    parse = lib._C._nn._parse_to
+    return [str(parse(*each)) for each in calls], str(parse(dtype=lib.half)), error_of(lambda: parse("cpu", "cpu"))
+
+
+@matches_pytorch
+def test_private_ops(lib):
+    x = lib.rand(2, 3)
+    return (
+        lib._softmax_backward_data(lib.rand(2, 3), x.softmax(1), 1, x.dtype),
+        lib._shape_as_tensor(x),
+        lib._sample_dirichlet(x + 1),
+        lib.nn.init._no_grad_uniform_(lib.ones(2, requires_grad=True), -1, 1),
+        lib._segment_reduce(x, "max", offsets=lib.tensor([0, 2])),
+    )
+
+
+@matches_pytorch
+def test_parts_of_printing(lib):
+    parts, x = lib._tensor_str, lib.rand(2, 2)
+    with parts.printoptions(precision=2):
+        inside = parts._tensor_str(x, 3), parts.PRINT_OPTS.precision
+    suffixed = [parts._add_suffixes("Index([1]", ["a=1", "b=2"], 6, new_line) for new_line in (False, True)]
+    return inside, str(x), suffixed, parts._str_intern(x.double(), tensor_contents="?")
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@matches_pytorch
+def test_parts_of_pytrees(lib):
+    trees = lib.utils._pytree
+    pairs, keys = trees._dict_flatten_with_keys({"b": 1, "a": 2})
+    rebuilt = trees._dict_unflatten(*trees._dict_flatten({"b": 1, "a": 2}))
+    kinds = [trees._get_node_type(each) in trees.SUPPORTED_NODES for each in ([], 1)]
+    return [key.get(rebuilt) for key, _ in pairs], keys, rebuilt, kinds, trees.tree_unflatten([5], trees.LeafSpec())
+
+
+@matches_pytorch
+def test_whether_a_transformation_is_active(lib):
+    seen = [lib._C._are_functorch_transforms_active()]
+    lib.vmap(
+        lambda x: (
+            seen.extend([lib._C._are_functorch_transforms_active(), lib._C._functorch.is_functorch_wrapped_tensor(x)])
+            or x
+        )
+    )(lib.ones(2))
+    return seen
+
+
+def test_cudnn_flags_last_for_the_block():
+    cudnn = jtensor.backends.cudnn
+    before = cudnn.enabled, cudnn.allow_tf32
+    with cudnn.flags(enabled=False, allow_tf32=False):
+        assert (cudnn.enabled, cudnn.allow_tf32) == (False, False)
+    assert (cudnn.enabled, cudnn.allow_tf32) == before
+
+
+@pytest.mark.any_device
+def test_device_states_bring_draws_back(device):
+    from jtensor.utils.checkpoint import get_device_states, set_device_states
+
+    places, states = get_device_states(jtensor.ones(1), "other")
+    assert places == ([] if device == "cpu" else [0])
+    generator = jtensor.get_device_module(device)
+    if places:
+        generator.manual_seed(123)
+        set_device_states(places, states, device_type=device)
+        assert jtensor.equal(generator.get_rng_state(), states[0])
