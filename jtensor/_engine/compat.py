@@ -7,6 +7,7 @@ import ctypes
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import jax
@@ -45,6 +46,11 @@ def sharding_on(device: jax.Device) -> jax.sharding.Sharding:
 
 def backends_started() -> bool:
     return xla_bridge.backends_are_initialized()
+
+
+def is_interning_a_shape(frame: FrameType) -> bool:
+    """Return whether JAX is looking up an array's type here. Its table compares keys even if their hashes differ."""
+    return "_create" in frame.f_code.co_names and frame.f_globals.get("__name__") == "jax._src.core"
 
 
 def forget_traces() -> None:

@@ -70,9 +70,13 @@ class Cost:
         """Return the cost of an elementwise step, traced on scalars, over `count` elements."""
         return Cost(self.primitives, self.calls, self.elements * count, self.host_elements * count, elementwise=True)
 
+    def work(self) -> float:
+        """Return the cost in element operations."""
+        return self.elements + self.flops / FLOPS_PER_ELEMENT
+
     def load(self) -> float:
         """Return the share of the pending-work budget that the step takes."""
-        share = max((self.elements + self.flops / FLOPS_PER_ELEMENT) / WORK_BUDGET, 1 / NODE_BUDGET)
+        share = max(self.work() / WORK_BUDGET, 1 / NODE_BUDGET)
         return min(share, 1 / FUSED_RUN) if self.elementwise else share
 
     def host_time(self) -> float:

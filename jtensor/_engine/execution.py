@@ -1,4 +1,4 @@
-"""How a batch of pending nodes runs: op by op, or as one XLA program."""
+"""How a batch of pending nodes runs: op by op, as one XLA program, or as a padded one."""
 
 from __future__ import annotations
 
@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 
 from jtensor._engine import forking, ownership, program
-from jtensor._engine.graph import Plan, graph_of
-from jtensor._engine.node import HOST_TYPES, GetOutput, HostArray, Node, value_of
+from jtensor._engine.graph import Graph, GraphCache, Plan, key_of
+from jtensor._engine.node import HOST_TYPES, GetOutput, HostArray, Node, Padded, Step, value_of
+from jtensor._engine.padding import buffers
+from jtensor._engine.padding.graphs import GraphFamily, family_of
 from jtensor._engine.state import counters, quiet, settings
+from jtensor._engine.symbolic.pattern import Sizes
 from jtensor._types.device import CPU
+
+_graphs: GraphCache[Graph] = GraphCache()
 
 
 def uncomputed_ancestors(wanted: Iterable[Node]) -> list[Node]:
@@ -45,36 +50,89 @@ def run(nodes: list[Node]) -> None:
     count = len(nodes)
     if not count:
         return
-    graph = graph_of(nodes)
+    key = key_of(nodes)
     if any(_uncomputed(nodes[count:])):
         run(uncomputed_ancestors(nodes[count:]))
         del nodes[count:]
         run(nodes)
-    elif len(graph.devices) > 1:
-        # Only the CPU feeds other devices within a graph, so it goes first.
-        devices = sorted(graph.devices, key=lambda device: device is not CPU)
-        parts = [[node for node in nodes[:count] if node.step.device is device] for device in devices]
-        nodes.clear()
-        for part in parts:
-            run(part)
-    else:
-        _follow(graph.plan(nodes), nodes)
+        return
+    mode = settings.mode if forking.process.compiles else "eager"
+    graph = None if settings.padding_test else _graphs.get(key)
+    sizes = None
+    if graph is None:
+        family = family_of(key)
+        if (sizes := family.note(key.steps)) is not None and _run_changing(family, key.steps, nodes, sizes, mode):
+            return
+        is_first = family.graph.steps == key.steps
+        graph = _graphs.add(key, family.graph if is_first else Graph(key, family.runs_of_latest()))
+    if len(graph.devices) == 1:
+        _run_exact(graph.plan(nodes), nodes, mode, is_changing=sizes is not None)
+        return
+    # Only the CPU feeds other devices within a graph, so it goes first.
+    devices = sorted(graph.devices, key=lambda device: device is not CPU)
+    parts = [[node for node in nodes[:count] if node.step.device is device] for device in devices]
+    nodes.clear()
+    for part in parts:
+        run(part)
 
 
-def _follow(plan: Plan, nodes: list[Node]) -> None:
+def _run_changing(family: GraphFamily, steps: tuple[Step, ...], nodes: list[Node], sizes: Sizes, mode: str) -> bool:
+    """Run a graph whose sizes keep changing. Return False, having done nothing, if it cannot be padded."""
+    plan = family.graph.plan(nodes)
+    ran = not plan.outputs or family.run(plan, steps, nodes, sizes, mode)
+    if ran is False:
+        _run_op_by_op(plan, nodes)
+    return ran is not None
+
+
+def _run_exact(plan: Plan, nodes: list[Node], mode: str, is_changing: bool) -> None:
     if not plan.outputs:
         return
     plan.runs += 1
-    mode = settings.mode if forking.process.compiles else "eager"
     if mode == "compile" or (mode == "auto" and plan.runs >= plan.runs_to_pay):
-        if plan.program is not None and plan.program.run(nodes):
-            counters.graphs_reused += 1
-        else:
-            plan.program = program.Program(plan, nodes, share_scalars=plan.program is None)
-            counters.graphs_compiled += 1
-            plan.program.run(nodes)
-        return
+        _run_compiled(plan, nodes)
+    elif plan.runs == 1 and _is_better_split(plan, is_changing):
+        _run_as_single_ops(plan, nodes)
+    else:
+        _run_op_by_op(plan, nodes)
+
+
+def _run_compiled(plan: Plan, nodes: list[Node]) -> None:
+    _crop_leaves(plan, nodes)
+    if plan.program is not None and plan.program.run(nodes):
+        counters.graphs_reused += 1
+    else:
+        plan.program = program.Program(plan, nodes, share_scalars=plan.program is None)
+        counters.graphs_compiled += 1
+        plan.program.run(nodes)
+
+
+def _is_better_split(plan: Plan, is_changing: bool) -> bool:
+    """On an accelerator each op at each new shape is a program, unless the op is padded as a graph of its own."""
+    if plan.steps[0].device is CPU:
+        return False
+    ops = [step for step in map(plan.steps.__getitem__, plan.order) if type(step) is not GetOutput]
+    return len(ops) > 1 and (is_changing or any(step.family.has_many_shapes() for step in ops))
+
+
+def _run_as_single_ops(plan: Plan, nodes: list[Node]) -> None:
+    nodes[:] = [nodes[slot] for slot in reversed(plan.order)]
+    while nodes:
+        group = [nodes.pop()]
+        while nodes and type(nodes[-1].step) is GetOutput and nodes[-1].inputs[0] is group[0]:
+            group.append(nodes.pop())
+        run(group)
+
+
+def _crop_leaves(plan: Plan, nodes: list[Node]) -> None:
+    leaves = nodes[len(plan.steps) :]
+    if Padded in map(type, map(value_of, leaves)):
+        buffers.crop([nodes[slot] for slot in plan.leaves], plan.steps[0].device)
+
+
+def _run_op_by_op(plan: Plan, nodes: list[Node]) -> None:
     counters.graphs_op_by_op += 1
+    _crop_leaves(plan, nodes)
     nodes[:] = [nodes[slot] for slot in reversed(plan.order)]
     try:
         quiet().run(_op_by_op, nodes)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import operator
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
 from jtensor._engine import cost, ownership
 from jtensor._engine.node import ArrayType, GetOutput, Node, Step
@@ -19,11 +20,17 @@ _step_of = operator.attrgetter("step")
 _inputs_of = operator.attrgetter("inputs")
 
 
+class GraphKey(NamedTuple):
+    steps: tuple[Step, ...]
+    wiring: tuple[int, ...]  # a label for each node, and then for each input of each; equal for the same node
+
+
 class Graph:
     """Steps and their wiring, with no values. Slots number the pending nodes first, then the leaves that they read."""
 
-    def __init__(self, steps: tuple[Step, ...], wiring: tuple[int, ...]) -> None:
-        self.steps = steps
+    def __init__(self, key: GraphKey, earlier_runs: int = 0) -> None:
+        steps, wiring = key
+        self.steps, self.earlier_runs = steps, earlier_runs
         self.last_use = 0
         slot_of = {label: slot for slot, label in enumerate(dict.fromkeys(wiring))}
         sources = (slot_of[label] for label in wiring[len(steps) :])
@@ -65,10 +72,13 @@ class Plan:
             for slot in self.order
             for position in self.steps[slot].cpu_inputs
         }
-        self.donations = self._donations({slot for slot in self.leaves if not held[slot]} - set(self.cpu_inputs))
-        self.key = (self.outputs, self.donations)
-        self.runs = 0
-        self.runs_to_pay = self._runs_to_pay()
+        unreachable = {slot for slot in self.leaves if not held[slot]} - set(self.cpu_inputs)
+        self.donations = self._donations(unreachable)
+        self.appends = self._appends(unreachable - set(self.donations.values()))
+        self.key = (self.outputs, self.donations, self.appends)
+        self.buffers = len(self.leaves) + len(self.outputs)
+        self.runs = graph.earlier_runs
+        self.runs_to_pay = runs_to_pay([self.steps[slot] for slot in self.order], self.buffers)
         self.program: Program | None = None
 
     def _donations(self, unreachable: set[int]) -> dict[int, int]:
@@ -89,44 +99,68 @@ class Plan:
         takers = {leaf: slot for slot in self.outputs if (leaf := _single(ancestor[slot])) is not None}
         return {output: leaf for leaf, output in takers.items()}
 
-    def _runs_to_pay(self) -> float:
-        """Return the run at which to compile."""
-        steps = [self.steps[slot] for slot in self.order if type(self.steps[slot]) is not GetOutput]
-        costs = [step.cost for step in steps]
-        alone = sum(cost.time_alone(step.cost, step.host is not None) for step in steps)
-        saving = alone - cost.time_fused(costs, len(self.leaves) + len(self.outputs))
-        saving -= sum(step.cost.xla_delay for step in steps if step.host is not None)
-        unavoidable = sum(cost.compile_time([s.cost]) for s in set(steps) if s.host is None and not s.programs)
-        if len(steps) > 1 and self.steps[0].device.type == "cpu" and unavoidable >= cost.compile_time(costs):
-            return 0
-        return cost.runs_before_compiling(cost.compile_time(costs) / saving) if saving > 0 else float("inf")
+    def _appends(self, unreachable: set[int]) -> dict[int, int]:
+        """Map each output that is an unreachable leaf made longer to that leaf. Once padded, they are equally long."""
+        takers = {}
+        for slot in self.outputs:
+            step = self.steps[slot]
+            if len(step.inputs) > 1 and self.sources[slot][0] in unreachable and slot not in self.donations:
+                old, new = step.inputs[0].shape, getattr(step.outputs, "shape", ())
+                if len(old) == len(new) and sum(map(operator.ne, old, new)) == 1 and old < new:
+                    takers[self.sources[slot][0]] = slot
+        return {output: leaf for leaf, output in takers.items()}
+
+
+def runs_to_pay(steps: Sequence[Step], buffers: int) -> float:
+    """Return the run at which to compile these steps, which have this many arguments and results."""
+    steps = [step for step in steps if type(step) is not GetOutput]
+    costs = [step.cost for step in steps]
+    alone = sum(cost.time_alone(step.cost, step.host is not None) for step in steps)
+    saving = alone - cost.time_fused(costs, buffers)
+    saving -= sum(step.cost.xla_delay for step in steps if step.host is not None)
+    unavoidable = sum(cost.compile_time([s.cost]) for s in set(steps) if s.host is None and not s.programs)
+    if len(steps) > 1 and steps[0].device.type == "cpu" and unavoidable >= cost.compile_time(costs):
+        return 0
+    return cost.runs_before_compiling(cost.compile_time(costs) / saving) if saving > 0 else float("inf")
 
 
 def _single(leaves: int | list[int | None] | None) -> int | None:
     return leaves if isinstance(leaves, int) else None
 
 
-_graphs: dict[tuple[tuple[Step, ...], tuple[int, ...]], Graph] = {}
-_uses = itertools.count(1)
+class _Used(Protocol):
+    last_use: int
 
 
-def _forget_a_quarter() -> None:
-    """Drop the graphs that have gone unused for longest. The newest has yet to be used."""
-    for key in sorted(list(_graphs)[:-1], key=lambda key: _graphs[key].last_use)[: GRAPH_LIMIT // 4]:
-        del _graphs[key]
+Cached = TypeVar("Cached", bound=_Used)
 
 
-def graph_of(nodes: list[Node]) -> Graph:
-    """Return the graph of `nodes`, and append their leaves to the list so that it can be indexed by slot."""
+class GraphCache(Generic[Cached]):
+    """When it is full, it drops the quarter that has gone unused for longest."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, Cached] = {}
+        self._uses = itertools.count(1)
+
+    def get(self, key: Hashable) -> Cached | None:
+        found = self._entries.get(key)
+        if found is not None:
+            found.last_use = next(self._uses)
+        return found
+
+    def add(self, key: Hashable, value: Cached) -> Cached:
+        if len(self._entries) >= GRAPH_LIMIT:
+            for old in sorted(self._entries, key=lambda each: self._entries[each].last_use)[: GRAPH_LIMIT // 4]:
+                del self._entries[old]
+        value.last_use, self._entries[key] = next(self._uses), value
+        return value
+
+
+def key_of(nodes: list[Node]) -> GraphKey:
+    """Return the structure of `nodes`, and append their leaves to the list so that it can be indexed by slot."""
     steps = tuple(map(_step_of, nodes))
     labels: dict[Node, int] = {}
     mentioned = itertools.chain(nodes, itertools.chain.from_iterable(map(_inputs_of, nodes)))
-    key = (steps, tuple(map(labels.setdefault, mentioned, itertools.count())))
+    key = GraphKey(steps, tuple(map(labels.setdefault, mentioned, itertools.count())))
     nodes[:] = labels
-    graph = _graphs.get(key)
-    if graph is None:
-        graph = _graphs[key] = Graph(*key)
-        if len(_graphs) > GRAPH_LIMIT:
-            _forget_a_quarter()
-    graph.last_use = next(_uses)
-    return graph
+    return key

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import numpy as np
@@ -12,6 +13,9 @@ import numpy as np
 from jtensor._engine.cost import Cost
 from jtensor._types import dtypes
 from jtensor._types.device import CPU, META, device
+
+if TYPE_CHECKING:
+    from jtensor._engine.family import Family
 
 HOST_TYPES = frozenset({np.ndarray, np.longlong, np.ulonglong, *(each._numpy.type for each in dtypes.ALL)})
 
@@ -37,8 +41,8 @@ class Step:
     """
 
     __slots__ = (
-        "__weakref__", "cost", "device", "cpu_inputs", "function", "host", "host_in_place", "inputs", "load", "outputs",
-        "getters", "prefers_host", "programs", "scalar_types", "tiny",
+        "__weakref__", "cost", "cpu_inputs", "device", "family", "function", "getters", "host", "host_in_place",
+        "inputs", "load", "outputs", "prefers_host", "programs", "scalar_types", "sizes", "tiny",
     )  # fmt: skip
 
     def __init__(
@@ -50,8 +54,11 @@ class Step:
         device: device,
         host: Callable[..., Any] | None,
         cost: Cost,
+        family: Family,
+        sizes: tuple[int, ...] = (),
     ) -> None:
         self.function = function
+        self.family, self.sizes = family, sizes  # `function` is `family.function_for(sizes)`
         self.inputs = tuple(inputs)
         self.scalar_types = tuple(scalar_types)
         self.outputs = outputs
@@ -74,9 +81,28 @@ class GetOutput(Step):
     __slots__ = ("index",)
 
     def __init__(self, index: int, output: ArrayType, device: device) -> None:
-        super().__init__(operator.itemgetter(index), (), (), output, device, None, Cost())
-        self.index = index
-        self.load = 0.0
+        # There is one for each result at each new shape, so it does without `Step.__init__`.
+        self.index, self.outputs, self.device = index, output, device
+        self.family = self.function = _getter(index)  # type: ignore[assignment]
+        self.inputs = self.scalar_types = self.sizes = self.cpu_inputs = ()
+        self.host = self.host_in_place = self.getters = None
+        self.cost, self.load = _FREE, 0.0
+
+
+_getter = functools.cache(operator.itemgetter)
+_FREE = Cost()
+
+
+class Padded:
+    """A buffer that is longer than its node's `shape`, as a padded program leaves it. The true elements come first."""
+
+    __slots__ = ("array", "shape")
+
+    def __init__(self, array: jax.Array, shape: tuple[int, ...]) -> None:
+        self.array, self.shape = array, shape
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(np.asarray(self.array)[tuple(map(slice, self.shape))], dtype, copy=copy)  # type: ignore[call-overload]
 
 
 class Node:
@@ -86,7 +112,7 @@ class Node:
     """
 
     __slots__ = ("inputs", "pinned", "scalars", "step", "value")
-    value: Any  # a `Buffer`, or a tuple of them for a step with several outputs; else None, `Traced` or `META`
+    value: Any  # a `Buffer`, `Padded`, or a tuple for a step with several outputs; else None, `Traced` or `META`
     step: Step
     inputs: Sequence[Node]
     scalars: Sequence[Scalar]

@@ -3,7 +3,7 @@
 The *elements* of a node never change while anything can still ask for them. Its *buffer*, `node.value`, has three
 other fates, and every one of them goes through this module.
 
-1. **Replaced by an equal one**, such as a copy in another memory order or on JAX's side. Anyone may do this at any
+1. **Replaced by an equal one**, such as a copy in another memory order or without padding. Anyone may do this at any
    time, with `replace_buffer`: whoever holds the old buffer still sees the same elements.
 2. **Overwritten**, by a write that makes the node's next version in the same memory. Nothing else may be able to read
    the old version: the node must have one holder, the buffer must have one holder, and NumPy memory no other view.
@@ -17,14 +17,16 @@ reference is never wrong, but it costs a copy, and code that keeps a node or a b
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import sys
-from collections.abc import Sequence
-from typing import Protocol
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from jtensor._engine.node import Buffer, Node, constant_node, value_of
+from jtensor._engine.node import Buffer, Node, Padded, constant_node, value_of
 
 
 class Holder(Protocol):
@@ -69,6 +71,20 @@ def pin(node: Node) -> None:
 def may_donate(nodes: Sequence[Node]) -> bool:
     """Return whether each buffer has one holder. The caller knows that only its graph reads the nodes."""
     return {ONLY_LISTED}.issuperset(map(sys.getrefcount, map(value_of, nodes)))
+
+
+@contextlib.contextmanager
+def lending(nodes: Sequence[Node]) -> Iterator[None]:
+    """Let other nodes donate the arrays inside these nodes' `Padded` buffers, which only one graph still reads."""
+    lent = [node.value for node in nodes if type(node.value) is Padded and may_donate([node])]
+    arrays = [weakref.ref(each.array) for each in lent]
+    for each in lent:
+        del each.array
+    try:
+        yield
+    finally:
+        for each, array in zip(lent, arrays):
+            each.array = cast(Any, array())  # the other node still holds it, whole if the program did not run
 
 
 def may_overwrite_held(holder: Holder) -> bool:

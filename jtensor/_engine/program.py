@@ -8,8 +8,8 @@ import logging
 import math
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -26,6 +26,9 @@ from jtensor._engine.xla_passes.no_float64 import WithoutFloat64
 from jtensor._engine.xla_passes.remedies import CpuRemedies, Remedies
 from jtensor._types.device import CPU
 from jtensor._types.device import device as Device
+
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr
 
 ALIGNMENT = 64  # XLA borrows NumPy memory that starts on this boundary, and copies any other
 WORTH_ALIGNING = 2**15  # bytes
@@ -44,20 +47,34 @@ def _runs_on_cpu(device: Device) -> bool:
     return device is CPU or devices.is_emulated(device.type)
 
 
-class _Body:
-    """Puts the steps of one program into the function that JAX is tracing, rewritten for their device."""
+# Fills in each output's results, given the passes, each leaf's arrays by slot, and the scalars in order.
+Compute = Callable[[Pass, dict[int, list[Any]], Iterator[jax.Array]], None]
 
-    def __init__(self, device: Device) -> None:
-        self._passes = _passes(device)
-        # Layers repeat, and going through a jaxpr is quicker than tracing.
-        self._jaxpr_of = functools.cache(lambda step: jaxpr_of(step.function, step.inputs, step.scalar_types))
 
-    def add(self, step: Step, *arguments: jax.Array) -> list[Any]:
-        return self._passes.evaluate(self._jaxpr_of(step), *arguments)
+def run_steps(
+    plan: Plan, values: dict[int, list[Any]], scalars: Iterator[jax.Array], apply: Callable[..., list[Any]]
+) -> None:
+    """Add the results of `apply(slot, *arguments)` for each step to `values`, which holds those of the leaves."""
+    for slot in plan.order:
+        step, sources = plan.steps[slot], plan.sources[slot]
+        if type(step) is GetOutput:
+            values[slot] = [values[sources[0]][step.index]]
+        else:
+            numbers = itertools.islice(scalars, len(step.scalar_types))
+            values[slot] = apply(slot, *(values[each][0] for each in sources), *numbers)
 
-    def output(self, step: Step, results: list[Any]) -> Output:
-        finish = self._passes.finish
-        return finish(results[0]) if step.getters is None else tuple(map(finish, results))
+
+def _jaxpr_of(step: Step) -> ClosedJaxpr:
+    return jaxpr_of(step.function, step.inputs, step.scalar_types)
+
+
+def _step_by_step(plan: Plan, passes: Pass, values: dict[int, list[Any]], scalars: Iterator[jax.Array]) -> None:
+    traced = functools.cache(_jaxpr_of)  # layers repeat, and going through a jaxpr is quicker than tracing
+    run_steps(plan, values, scalars, lambda slot, *arguments: passes.evaluate(traced(plan.steps[slot]), *arguments))
+
+
+def _output(passes: Pass, step: Step, results: list[Any]) -> Output:
+    return passes.finish(results[0]) if step.getters is None else tuple(map(passes.finish, results))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
@@ -74,7 +91,7 @@ def _align(node: Node) -> None:
         ownership.replace_buffer(node, moved)
 
 
-def _compile(
+def compile_function(
     function: Callable[..., list[Output]],
     arguments: list[Buffer],
     device: Device,
@@ -103,8 +120,7 @@ def _compile(
     return executable
 
 
-def _execute(executable: jax.stages.Compiled, arguments: list[Buffer], device: Device, nodes: Sequence[Node]) -> None:
-    """Run a program and give `nodes` its results."""
+def _execute(executable: jax.stages.Compiled, arguments: list[Buffer], device: Device) -> list[Output]:
     forking.require_xla(device)
     try:
         with compat.enable_x64():
@@ -113,9 +129,7 @@ def _execute(executable: jax.stages.Compiled, arguments: list[Buffer], device: D
             # Waiting keeps users' clocks honest, and ends XLA's use of borrowed NumPy memory.
             last = results[-1]
             (last[0] if type(last) is tuple else last).block_until_ready()
-        for node, result in zip(nodes, results):
-            node.value = result
-            node.inputs = ()
+        return results
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
             raise OutOfMemoryError(f"can't allocate memory on {device}: {error}") from None
@@ -140,7 +154,7 @@ def _donatable(node: Node, keep: bool) -> Buffer:
 class Program:
     """A plan as an XLA executable."""
 
-    def __init__(self, plan: Plan, nodes: list[Node], share_scalars: bool) -> None:
+    def __init__(self, plan: Plan, nodes: list[Node], share_scalars: bool, compute: Compute | None = None) -> None:
         self._device = plan.steps[0].device
         # JAX hands donated buffers to results in order, so each pair leads its list.
         self._donated = list(plan.donations.values())
@@ -154,8 +168,8 @@ class Program:
             [nodes[slot].value for slot in self._donated] + self._kept_arguments(nodes) + self._packing.pack(nodes)
         )
         what = f"a graph of {len(plan.order)} ops with {len(self._outputs)} results"
-        self._executable = _compile(
-            self._function(plan),
+        self._executable = compile_function(
+            self._function(plan, compute or functools.partial(_step_by_step, plan)),
             arguments,
             self._device,
             len(self._donated),
@@ -163,22 +177,15 @@ class Program:
             [plan.steps[slot] for slot in plan.order],
         )
 
-    def _function(self, plan: Plan) -> Callable[..., list[Output]]:
+    def _function(self, plan: Plan, compute: Compute) -> Callable[..., list[Output]]:
         leaves = self._donated + self._kept
 
         def program(*arguments: jax.Array) -> list[Output]:
-            body = _Body(self._device)
-            # Each step's results. A leaf has several if some were taken out of it earlier.
+            passes = _passes(self._device)
+            # A leaf has several arrays if some results were taken out of it earlier.
             values = {slot: jax.tree.leaves(value) for slot, value in zip(leaves, arguments)}
-            scalars = self._packing.unpack(arguments[len(leaves) :])
-            for slot in plan.order:
-                step, sources = plan.steps[slot], plan.sources[slot]
-                if type(step) is GetOutput:
-                    values[slot] = [values[sources[0]][step.index]]
-                else:
-                    numbers = itertools.islice(scalars, len(step.scalar_types))
-                    values[slot] = body.add(step, *(values[each][0] for each in sources), *numbers)
-            return [body.output(plan.steps[slot], values[slot]) for slot in self._outputs]
+            compute(passes, values, self._packing.unpack(arguments[len(leaves) :]))
+            return [_output(passes, plan.steps[slot], values[slot]) for slot in self._outputs]
 
         return program
 
@@ -189,8 +196,11 @@ class Program:
             arguments[position] = np.array(arguments[position], dtype)
         return arguments
 
-    def run(self, nodes: list[Node]) -> bool:
-        """Return False, having done nothing, if the program takes numbers to be equal that no longer are."""
+    def run(self, nodes: list[Node], wrap: Callable[[int, Any], object] | None = None) -> bool:
+        """Give each output its result, or `wrap(slot, result)`.
+
+        Return False, having done nothing, if the program takes numbers to be equal that no longer are.
+        """
         packs = self._packing.pack(nodes)
         if not self._packing.holds_for(packs):
             return False
@@ -204,8 +214,11 @@ class Program:
         else:
             arguments = [_donatable(each, not self._has_run) for each in donors]
         arguments += self._kept_arguments(nodes) + packs
-        outputs = list(map(nodes.__getitem__, self._outputs))
-        _execute(self._executable, arguments, self._device, outputs)
+        results = _execute(self._executable, arguments, self._device)
+        values = results if wrap is None else map(wrap, self._outputs, results)
+        for node, value in zip(map(nodes.__getitem__, self._outputs), values):
+            node.value = value
+            node.inputs = ()
         self._has_run = True
         return True
 
@@ -222,8 +235,8 @@ def run_alone(node: Node, donate: bool) -> None:
     if donate not in step.programs:
 
         def alone(*arguments: jax.Array) -> list[Output]:
-            body = _Body(step.device)
-            return [body.output(step, body.add(step, *arguments))]
+            passes = _passes(step.device)
+            return [_output(passes, step, passes.evaluate(_jaxpr_of(step), *arguments))]
 
-        step.programs[donate] = _compile(alone, arguments, step.device, donate, "one op", [step])
-    _execute(step.programs[donate], arguments, step.device, [node])
+        step.programs[donate] = compile_function(alone, arguments, step.device, donate, "one op", [step])
+    (node.value,) = _execute(step.programs[donate], arguments, step.device)

@@ -12,10 +12,12 @@ MODES = ("auto", "compile", "eager")
 
 
 class Settings:
-    __slots__ = ("budget", "mode", "shortcuts")
+    __slots__ = ("budget", "mode", "padding_test", "shortcuts")
 
     def __init__(self, mode: str) -> None:
         self.set_mode(mode)
+        # For tests: "nan" or "ones" makes every size a symbol, and pads every axis that can be padded with that fill.
+        self.padding_test: str | None = None
 
     def set_mode(self, mode: str) -> None:
         if mode not in MODES:
@@ -32,7 +34,10 @@ class Counters:
     graphs_compiled: int = 0
     graphs_reused: int = 0
     graphs_op_by_op: int = 0
+    graphs_padded: int = 0
+    graphs_not_padded: int = 0
     ops_at_call: int = 0
+    traces: int = 0
 
 
 settings = Settings(os.environ.get("JTENSOR_MODE") or "auto")

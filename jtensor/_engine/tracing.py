@@ -15,7 +15,7 @@ from jtensor._engine import compat, devices, forking
 from jtensor._engine.node import ArrayType
 
 if TYPE_CHECKING:
-    from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, Var
+    from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
     from jax.typing import ArrayLike, DTypeLike
 
 AnEquation = TypeVar("AnEquation")
@@ -58,6 +58,17 @@ def without_dead_code(
             used.update(reads(equation))
             live.append(equation)
     return live[::-1]
+
+
+def live_equations(jaxpr: Jaxpr) -> list[JaxprEqn]:
+    """Leave out dead code, such as the forward op that a VJP traces again, which a barrier could keep alive."""
+    return without_dead_code(
+        jaxpr.eqns,
+        used=set(map(id, jaxpr.outvars)),  # literals cannot be hashed
+        reads=lambda equation: map(id, equation.invars),
+        writes=lambda equation: map(id, equation.outvars),
+        has_effects=lambda equation: bool(equation.effects),
+    )
 
 
 def in_memory(x: jax.Array) -> jax.Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jtensor._engine import compat, devices, forking
 from jtensor._engine.node import HOST_TYPES, Buffer, HostArray, Node, Traced, constant_node, meta_node
+from jtensor._engine.padding import buffers
 from jtensor._engine.scheduler import current
 from jtensor._types.device import CPU, META
 from jtensor._types.device import device as Device
@@ -26,6 +27,12 @@ def upload(array: HostArray, device: Device) -> Node:
     return constant_node(array if device is CPU else put(array, device))
 
 
+def make_exact(node: Node, device: Device) -> None:
+    """Compute a node, and leave it a buffer with no padding."""
+    current.scheduler.evaluate([node])
+    buffers.crop([node], device)
+
+
 def transfer(node: Node, source: Device, target: Device) -> Node:
     """Return a node on `target` with the value of one on `source`."""
     if target is META:
@@ -34,7 +41,7 @@ def transfer(node: Node, source: Device, target: Device) -> Node:
         return node
     if source is CPU or target is CPU:
         return upload(np.array(fetch_alone(node)), target)
-    current.scheduler.evaluate([node])
+    make_exact(node, source)
     return constant_node(put(node.value, target))
 
 
@@ -55,8 +62,8 @@ def fetch_alone(node: Node) -> HostArray:
     if value is META:
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
     current.scheduler.verify_checks()
-    if not forking.process.compiles and isinstance(value, jax.Array):
-        devices.require_readable(value)
+    if not forking.process.compiles and isinstance(array := getattr(value, "array", value), jax.Array):
+        devices.require_readable(array)
     return np.asarray(value)
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import jax
-import numpy as np
 from jax import lax
 
 from jtensor._core.kernels.kernel import Array
@@ -30,7 +30,7 @@ def in_blocks(function: Callable[..., Array], by_row: Operands, whole: Operands,
     operands = [*by_row, *whole]
     batch = layout.broadcast_shapes(each.shape[:-2] for each in operands if each is not None)
     sizes = (*batch, max(each.shape[-2] for each in by_row if each is not None))
-    elements = row_size * int(np.prod(sizes))
+    elements = row_size * math.prod(sizes)
     axis = next((axis for axis, size in enumerate(sizes) if size > 1), None)
     if elements <= 2 * limit or axis is None:
         return function(*operands)

@@ -35,12 +35,14 @@ def test_a_warm_loop_compiles_nothing_as_scalars_and_rows_change():
     assert len(set(found)) == 37
 
 
-def test_shapes_that_never_repeat_compile_nothing():
+def test_shapes_that_never_repeat_share_a_few_programs():
     layer, tokens = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0), torch.ones(1, 8)
-    with compiling(0), torch.no_grad():
+    before = torch.runtime.stats()["compilations"]
+    with torch.no_grad():
         for _ in range(200):
             tokens = torch.cat([tokens, layer(tokens)[-1:].softmax(-1)])
             assert tokens[-1].sum().item() == pytest.approx(1, 1e-5)
+    assert torch.runtime.stats()["compilations"] - before <= 4  # for up to 32, 64, 128 and 256 tokens
 
 
 def test_a_hot_graph_is_compiled_once_and_logged(caplog):

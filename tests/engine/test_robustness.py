@@ -93,7 +93,7 @@ def ctrl_c_raises():
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
 def test_a_signal_handler_that_reads_finds_no_donated_buffer(name, monkeypatch):
-    number, compile_for_real, seen = getattr(signal, name), program._compile, []
+    number, compile_for_real, seen = getattr(signal, name), program.compile_function, []
 
     def compile_and_signal(*arguments):
         executable = compile_for_real(*arguments)
@@ -104,7 +104,7 @@ def test_a_signal_handler_that_reads_finds_no_donated_buffer(name, monkeypatch):
         with in_mode("compile"):
             x = torch.ones(800 + number)
             x.tolist()
-            monkeypatch.setattr(program, "_compile", compile_and_signal)
+            monkeypatch.setattr(program, "compile_function", compile_and_signal)
             for _ in range(3):
                 x.mul_(2)
                 torch.runtime.flush()
@@ -116,7 +116,7 @@ def test_a_signal_handler_that_reads_finds_no_donated_buffer(name, monkeypatch):
 @pytest.mark.usefixtures("ctrl_c_raises")
 @pytest.mark.parametrize("moment", ["compiling", "running"])
 def test_ctrl_c_loses_nothing(moment, monkeypatch):
-    compile_for_real, interrupts = program._compile, [2]
+    compile_for_real, interrupts = program.compile_function, [2]
 
     def interrupt():
         interrupts[0] -= 1
@@ -133,7 +133,7 @@ def test_ctrl_c_loses_nothing(moment, monkeypatch):
     with in_mode("compile"):
         x = torch.ones(777 + len(moment))
         x.tolist()
-        monkeypatch.setattr(program, "_compile", compile_and_interrupt)
+        monkeypatch.setattr(program, "compile_function", compile_and_interrupt)
         done = 0
         with pytest.raises(KeyboardInterrupt):
             for done in range(1, 5):  # noqa: B007 (read after the interrupt)
@@ -152,7 +152,7 @@ def test_an_allocation_that_fails_leaves_other_tensors_whole(monkeypatch):
         x.add_(1)
         doomed = x.sum()
         with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
-            patch.setattr(program, "_compile", lambda *arguments: out_of_memory)
+            patch.setattr(program, "compile_function", lambda *arguments: out_of_memory)
             doomed.item()
         del doomed
         assert x[0].item() == 2

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from jtensor._core.autograd.recording import invoke
-from jtensor._core.kernels.bound_kernel import BoundKernel, array_type, bind_trace, contiguous_specs
+from jtensor._core.kernels.bound_kernel import BoundKernel, array_type, contiguous_specs, from_binding
 from jtensor._core.kernels.specialize import common_device
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import local
-from jtensor._engine.tracing import trace
+from jtensor._engine.family import of_fixed_sizes
 from jtensor._types.cache import Interned
 from jtensor._types.spec import Spec
 
@@ -22,8 +22,9 @@ def _build(function: Callable[..., Any], name: str, specs: Sequence[Spec], scala
         return tuple(function(arguments[: len(specs)], arguments[len(specs) :]))
 
     inputs, device = list(map(array_type, specs)), common_device(specs)
-    traced, _ = trace(flat, inputs, scalar_types)
-    bound = bind_trace(flat, traced, True, inputs, scalar_types, contiguous_specs(traced, device), name)
+    family = of_fixed_sizes(flat, scalar_types)
+    binding = family.bind((), inputs)
+    bound = from_binding(family, (), inputs, binding, contiguous_specs(binding.outputs, device), name)
     bound.cpu_inputs = tuple(position for position, spec in enumerate(specs) if spec.device is not device)
     return bound
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +10,9 @@ import numpy as np
 from jtensor._core.kernels.kernel import INPUTS, Function, Saves
 from jtensor._engine import devices
 from jtensor._engine.cost import Cost
+from jtensor._engine.family import Binding, Family
 from jtensor._engine.node import ArrayType, Step
-from jtensor._engine.numpy_backend import lowering
-from jtensor._engine.tracing import Trace
+from jtensor._engine.symbolic.pattern import Sizes
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 from jtensor._types.device import device as Device
@@ -58,12 +57,14 @@ class BoundKernel(Step):
         host: Function | None,
         cost: Cost,
         name: str,
+        family: Family,
+        sizes: Sizes = (),
     ) -> None:
         self.specs = specs if isinstance(specs, list) else [specs]
         for spec in self.specs:
             check_allocation(spec)
         outputs = list(map(array_type, specs)) if isinstance(specs, list) else array_type(specs)
-        super().__init__(function, inputs, scalar_types, outputs, device, host, cost)
+        super().__init__(function, inputs, scalar_types, outputs, device, host, cost, family, sizes)
         self.spec = self.specs[0]
         self.name = name
         self.differentiable = tuple(index for index, spec in enumerate(self.specs) if spec.dtype in dtypes.INEXACT)
@@ -74,31 +75,18 @@ class BoundKernel(Step):
         self.vjps: dict[Mask, Vjp] = {}
 
 
-def converters(inputs: Sequence[ArrayType], scalar_types: ScalarTypes) -> list[Function]:
-    """NumPy is quickest with scalars among scalars, and with 0-d arrays among arrays."""
-    if any(each.shape for each in inputs):
-        return [functools.partial(np.array, dtype=each) for each in scalar_types]
-    return [each.type for each in scalar_types]
-
-
-def bind_trace(
-    function: Function,
-    traced: Trace,
-    several: bool,
-    inputs: Sequence[ArrayType],
-    scalar_types: ScalarTypes,
-    specs: list[Spec],
-    name: str,
+def from_binding(
+    family: Family, sizes: Sizes, inputs: Sequence[ArrayType], binding: Binding, specs: list[Spec], name: str
 ) -> BoundKernel:
-    host, cost = lowering.lower(traced, several, converters(inputs, scalar_types))
+    function, own = family.function_for(sizes), specs if binding.several else specs[0]
     bound = BoundKernel(
-        function, inputs, scalar_types, specs if several else specs[0], specs[0].device, host, cost, name
+        function, inputs, family.scalar_types, own, specs[0].device, binding.host, binding.cost, name, family, sizes
     )
-    if host is not None and not several and lowering.overwrites_first_input(traced):
-        bound.host_in_place = lowering.lower(traced, several, converters(inputs, scalar_types), in_place=True)[0]
+    if binding.host_in_place is not None:
+        bound.host_in_place = binding.host_in_place
         bound.tiny = bound.tiny and specs[0].numel <= 4096  # at its call it would copy all of its first input
     return bound
 
 
-def contiguous_specs(traced: Trace, device: Device) -> list[Spec]:
-    return [contiguous_spec(shape, dtypes.from_numpy(dtype), device) for shape, dtype in traced.output_types()]
+def contiguous_specs(types: Sequence[ArrayType], device: Device) -> list[Spec]:
+    return [contiguous_spec(shape, dtypes.from_numpy(dtype), device) for shape, dtype in types]

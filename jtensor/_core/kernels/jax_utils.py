@@ -8,9 +8,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jtensor._core.kernels.kernel import Array, Function
+from jtensor._engine.symbolic.symint import SymInt, as_value
+
+
+def constant(like: Any, value: Any) -> Any:
+    """Return a number in an array's dtype. It may be a size that is a SymInt, or something computed from one."""
+    if isinstance(value, (SymInt, jax.Array)):
+        return lax.convert_element_type(as_value(value), like.dtype)
+    return np.array(value, like.dtype)
 
 
 def convert(x: Array, target: Any) -> Array:

@@ -59,6 +59,7 @@ class Kernel:
     like_input: bool = False  # a result of the first operand's rank keeps its order of dimensions, as in channels-last
     # Any other layout: a rule from `result_layouts` for every result, or one for each.
     layout: LayoutRule | tuple[LayoutRule, ...] | None = None
+    shape_option: str | None = None  # the option, if any, that holds sizes which may change from call to call
     differentiable: bool | tuple[int, ...] = True  # or just these results
     saves: Saves = INPUTS
     # Whether PyTorch saves a leaf operand itself, and not a view of it, so that backward sees a later `.data = ...`.

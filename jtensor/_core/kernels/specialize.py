@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -14,14 +15,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jtensor._core.kernels.bound_kernel import BoundKernel, array_type, bind_trace, contiguous_specs, converters
+from jtensor._core.kernels.bound_kernel import BoundKernel, array_type, contiguous_specs, from_binding
 from jtensor._core.kernels.jax_utils import broadcast, convert
 from jtensor._core.kernels.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel
 from jtensor._core.kernels.result_layouts import Order, as_input
 from jtensor._engine.cost import Cost
+from jtensor._engine.family import Family, converters, of_fixed_sizes
 from jtensor._engine.node import ArrayType
 from jtensor._engine.numpy_backend import lowering
-from jtensor._engine.tracing import Trace, trace
+from jtensor._engine.state import counters
+from jtensor._engine.tracing import trace
 from jtensor._types import dtypes, layout, promotion
 from jtensor._types.cache import Interned
 from jtensor._types.device import CPU
@@ -33,17 +36,29 @@ Operand = Spec | type  # a tensor's spec, or the type of a number or of None
 
 bound_kernels: Interned[BoundKernel] = Interned(4096)
 _recipes: Interned[_Recipe] = Interned(2048)
+_families: Interned[Family] = Interned(2048)
 
 
 def forget_signatures() -> None:
     """Drop what was worked out under a setting that has changed, such as the default dtype."""
     bound_kernels.clear()
     _recipes.clear()
+    _families.clear()
 
 
 class _Slot(NamedTuple):
     is_tensor: bool
     casts: tuple[Any, ...]  # the NumPy dtypes that the operand passes through
+
+
+class _OnScalars(NamedTuple):
+    """An elementwise kernel's trace on scalars, which holds for every shape."""
+
+    dtypes: list[dtype]
+    several: bool
+    host: Function | None
+    cost: Cost
+    partial_inputs: list[set[int]]  # for each result that leaves out some operand, those that it is computed from
 
 
 class _Recipe:
@@ -73,18 +88,23 @@ class _Recipe:
             function = _with_jvp(function, jvp)
             self.jvp = _adapted(jvp, [slots[0], *slots], narrow, kernel.elementwise)
         self.function = _adapted(function, slots, narrow, kernel.elementwise)
-        self.on_scalars: tuple[Trace, bool, Function | None, Cost, list[set[int]]] | None = None
+        self.on_scalars: _OnScalars | None = None
         if kernel.elementwise:
             inputs = [array_type(each) for each in operands if isinstance(each, Spec)]
-            traced, several = _trace(self.function, [each._replace(shape=()) for each in inputs], self.scalar_types)
+            with _as_runtime_error():
+                traced, several = trace(self.function, [each._replace(shape=()) for each in inputs], self.scalar_types)
+            counters.traces += 1
             if lowering.is_elementwise(traced):
                 host, cost = lowering.lower(traced, several, converters(inputs, self.scalar_types))
-                self.on_scalars = traced, several, host, cost, traced.dependencies()
+                results = [dtypes.from_numpy(each.dtype) for each in traced.output_types()]
+                partial = [each for each in traced.dependencies() if not each.issuperset(range(len(inputs)))]
+                self.on_scalars = _OnScalars(results, several, host, cost, partial)
 
 
-def _trace(function: Function, inputs: Sequence[ArrayType], scalar_types: Any) -> tuple[Trace, bool]:
+@contextlib.contextmanager
+def _as_runtime_error() -> Iterator[None]:
     try:
-        return trace(function, inputs, scalar_types)
+        yield
     except (TypeError, ValueError) as error:
         raise RuntimeError(str(error)) from error
 
@@ -181,11 +201,17 @@ def specialize(kernel: Kernel, operands: Sequence[Operand], options: dict[str, A
     if not specs and (len(operands) < 2 or (kernel.elementwise and not kernel.numbers_alone)):
         raise TypeError(f"argument 'input' must be Tensor, not {operands[0].__name__ if operands else 'empty'}")  # type: ignore[union-attr]
     device = common_device(specs)
-    kinds = tuple((each.dtype, not each.shape) if isinstance(each, Spec) else each for each in operands)
-    key = (kernel, kinds, option_key)
-    recipe = _recipes.get(key) or _recipes.build(key, _Recipe, kernel, operands, options)
-    bound = (_bind_elementwise if kernel.elementwise else _bind_by_tracing)(kernel, recipe, specs, device)
-    bound.cpu_inputs = tuple(position for position, spec in enumerate(specs) if spec.device is not device)
+    key = (kernel, tuple([(each.dtype, not each.shape) if isinstance(each, Spec) else each for each in operands]))
+    recipe = _recipes.get((key, option_key)) or _recipes.build((key, option_key), _Recipe, kernel, operands, options)
+    sizes = options[kernel.shape_option] if kernel.shape_option else ()
+    if sizes:
+        option_key = tuple((options | {kernel.shape_option: len(sizes)}).items())
+    family_key = key, option_key, tuple([(len(spec.shape), id(spec.device)) for spec in specs])
+    family = _families.get(family_key) or _families.build(family_key, _family, kernel, operands, recipe)
+    inputs = [_input_type(spec, device) for spec in specs]
+    bound = _bind_elementwise(kernel, recipe, family, specs, inputs, device) if kernel.elementwise else None
+    bound = bound or _bind_by_tracing(kernel, recipe, family, sizes, specs, inputs, device)
+    bound.cpu_inputs = tuple([position for position, spec in enumerate(specs) if spec.device is not device])
     bound.jvp, bound.saves = recipe.jvp, RESULT if recipe.jvp else kernel.saves
     bound.saves_leaf = kernel.saves_leaf
     if kernel.differentiable is not True:
@@ -197,16 +223,31 @@ def _grad_name(kernel: Kernel) -> str:
     return kernel.name if "Backward" in kernel.name else f"{kernel.name}Backward0"
 
 
-def _bind_by_tracing(kernel: Kernel, recipe: _Recipe, specs: list[Spec], device: Device) -> BoundKernel:
-    inputs = [_input_type(spec, device) for spec in specs]
-    traced, several = _trace(recipe.function, inputs, recipe.scalar_types)
-    results = contiguous_specs(traced, device)
+def _family(kernel: Kernel, operands: Sequence[Operand], recipe: _Recipe) -> Family:
+    name, options = kernel.shape_option, recipe.options
+    if name is None:
+        return of_fixed_sizes(recipe.function, recipe.scalar_types)
+    return Family(lambda sizes: _Recipe(kernel, operands, options | {name: tuple(sizes)}).function, recipe.scalar_types)
+
+
+def _bind_by_tracing(
+    kernel: Kernel,
+    recipe: _Recipe,
+    family: Family,
+    sizes: layout.Shape,
+    specs: list[Spec],
+    inputs: list[ArrayType],
+    device: Device,
+) -> BoundKernel:
+    with _as_runtime_error():
+        binding = family.bind(sizes, inputs)
+    results = contiguous_specs(binding.outputs, device)
     if rules := (as_input if kernel.like_input else kernel.layout):
         each_rule = rules if isinstance(rules, tuple) else itertools.repeat(rules)
         results = [_in_order(each, rule(each.shape, specs, **recipe.options)) for each, rule in zip(results, each_rule)]
     elif kernel.elementwise:
         results = [_ordered_like(result, specs) for result in results]
-    return bind_trace(recipe.function, traced, several, inputs, recipe.scalar_types, results, _grad_name(kernel))
+    return from_binding(family, sizes, inputs, binding, results, _grad_name(kernel))
 
 
 def _in_order(result: Spec, order: Order) -> Spec:
@@ -225,27 +266,22 @@ def _elementwise_strides(shape: layout.Shape, operands: Sequence[Spec]) -> layou
     )
 
 
-def _bind_elementwise(kernel: Kernel, recipe: _Recipe, specs: list[Spec], device: Device) -> BoundKernel:
-    """Build the call from the trace on scalars, so that a new shape costs no tracing."""
-    shape = layout.broadcast_shapes(spec.shape for spec in specs)
-    if recipe.on_scalars is None:
-        return _bind_by_tracing(kernel, recipe, specs, device)
-    traced, several, host, cost, dependencies = recipe.on_scalars
-    if any(layout.broadcast_shapes(specs[i].shape for i in each if i < len(specs)) != shape for each in dependencies):
-        return _bind_by_tracing(kernel, recipe, specs, device)
+def _bind_elementwise(
+    kernel: Kernel, recipe: _Recipe, family: Family, specs: list[Spec], inputs: list[ArrayType], device: Device
+) -> BoundKernel | None:
+    """Bind the trace on scalars, if there is one and every result has the shape of all operands together."""
+    shape, traced = layout.broadcast_shapes([spec.shape for spec in specs]), recipe.on_scalars
+    if traced is None:
+        return None
+    for used in traced.partial_inputs:
+        if layout.broadcast_shapes([specs[i].shape for i in used if i < len(specs)]) != shape:
+            return None
     if callable(kernel.layout):
         strides = layout.strides_in_order(shape, kernel.layout(shape, specs, **recipe.options) or range(len(shape)))
     else:
         strides = _elementwise_strides(shape, specs)
-    results = [strided_spec(shape, strides, dtypes.from_numpy(each.dtype), device) for each in traced.output_types()]
-    inputs, cost = [_input_type(spec, device) for spec in specs], cost.scaled(math.prod(shape))
+    results = [strided_spec(shape, strides, each, device) for each in traced.dtypes]
+    own, cost = results if traced.several else results[0], traced.cost.scaled(math.prod(shape))
     return BoundKernel(
-        recipe.function,
-        inputs,
-        recipe.scalar_types,
-        results if several else results[0],
-        device,
-        host,
-        cost,
-        _grad_name(kernel),
+        recipe.function, inputs, recipe.scalar_types, own, device, traced.host, cost, _grad_name(kernel), family
     )

@@ -12,7 +12,7 @@ from jtensor._core.storage.strided import window_of
 from jtensor._core.tensor_impl import Storage, Tensor, wrap
 from jtensor._core.thread_state import local
 from jtensor._engine import ownership
-from jtensor._engine.node import HOST_TYPES, Node, constant_node
+from jtensor._engine.node import HOST_TYPES, Node, Padded, constant_node
 from jtensor._engine.state import settings
 from jtensor._engine.transfers import fetch, fetch_alone, upload
 from jtensor._types import dtypes
@@ -100,7 +100,7 @@ def host_array(tensor: Tensor, alone: bool = False) -> Any:
         return host_array(tensor, alone) if seen is None else seen
     node, window = storage.node, window_of(storage.spec, spec)
     array = window.laid_out(get(node))
-    if type(node.value) is np.ndarray:
+    if type(node.value) in (np.ndarray, Padded):
         ownership.replace_buffer(node, array)
     return window.read(array, tensor._offset)
 

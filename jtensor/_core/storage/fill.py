@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jtensor._core.kernels.bound_kernel import BoundKernel
 from jtensor._core.thread_state import local
 from jtensor._engine.cost import Cost
+from jtensor._engine.family import Family
 from jtensor._engine.node import Node, constant_node
 from jtensor._engine.scheduler import Scheduler
 from jtensor._engine.state import settings
 from jtensor._types.cache import Interned
+from jtensor._types.device import device as Device
 from jtensor._types.spec import Spec
 
 _fills: Interned[BoundKernel] = Interned(2048)
@@ -27,10 +30,14 @@ def _fill(spec: Spec) -> BoundKernel:
         array[...] = value
         return array
 
-    cost = Cost.of_copy(spec.numel)
-    return BoundKernel(
-        lambda value: jnp.broadcast_to(value, shape), (), [dtype], spec, spec.device, host, cost, "FillBackward0"
-    )
+    family, cost = _family(len(shape), dtype, spec.device), Cost.of_copy(spec.numel)
+    function = family.function_for(shape)
+    return BoundKernel(function, (), [dtype], spec, spec.device, host, cost, "FillBackward0", family, shape)
+
+
+@functools.cache
+def _family(rank: int, dtype: np.dtype[Any], device: Device) -> Family:
+    return Family(lambda shape: lambda value: lax.broadcast(value, shape), [dtype])
 
 
 def _fill_of(spec: Spec) -> BoundKernel:

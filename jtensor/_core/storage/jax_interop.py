@@ -15,9 +15,8 @@ from jtensor._types.spec import contiguous_spec
 
 def computed(tensor: Tensor) -> Node:
     node = read(tensor)
-    scheduler = local.state.scheduler
-    scheduler.evaluate([node])
-    scheduler.verify_checks()
+    transfers.make_exact(node, tensor._spec.device)
+    local.state.scheduler.verify_checks()
     if not hasattr(node.value, "shape"):
         transfers.fetch(node)  # raises, and says why there is no value
     ownership.pin(node)

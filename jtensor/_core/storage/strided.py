@@ -6,8 +6,8 @@ import copy
 import functools
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +17,9 @@ from jtensor._core.kernels.bound_kernel import BoundKernel, array_type
 from jtensor._core.kernels.jax_utils import broadcast
 from jtensor._core.kernels.kernel import Array
 from jtensor._engine.cost import Cost
+from jtensor._engine.family import Family
 from jtensor._engine.overwriting import out_of_place
+from jtensor._engine.symbolic.symint import as_value, is_symbolic
 from jtensor._types import layout
 from jtensor._types.cache import Interned
 from jtensor._types.spec import Spec, contiguous_spec
@@ -25,6 +27,7 @@ from jtensor._types.spec import Spec, contiguous_spec
 EDGE = 4  # the most that a slice may leave out along an axis, for its place to be part of the program
 
 _windows: Interned[Window] = Interned(4096)
+_families: Interned[Family] = Interned(1024)
 
 
 def window_of(storage_spec: Spec, view: Spec) -> Window:
@@ -40,9 +43,14 @@ def _reinterpreted(flat: Array, dtype: np.dtype[Any]) -> Array:
         return _reinterpreted(jnp.stack([flat.real, flat.imag], -1).reshape(-1), dtype)
     if dtype.kind == "c":
         parts = _reinterpreted(flat, np.finfo(dtype).dtype)
-        pairs = jnp.pad(parts, (0, len(parts) % 2)).reshape(-1, 2)
+        pairs = jnp.pad(parts, (0, parts.size % 2)).reshape(-1, 2)
         return lax.complex(pairs[:, 0], pairs[:, 1])
-    return jnp.pad(flat, (0, -len(flat) % max(dtype.itemsize // flat.dtype.itemsize, 1))).view(dtype)
+    return jnp.pad(flat, (0, -flat.size % max(dtype.itemsize // flat.dtype.itemsize, 1))).view(dtype)
+
+
+def _length(storage_spec: Spec, view: Spec) -> int:
+    """Return how many of the view's elements the storage has room for, the last perhaps in part."""
+    return -(-storage_spec.numel * storage_spec.dtype.itemsize // view.dtype.itemsize)
 
 
 class Memory:
@@ -50,14 +58,14 @@ class Memory:
 
     def __init__(self, storage_spec: Spec, view: Spec) -> None:
         self.storage_spec, self.view = storage_spec, view
-        self.length = -(-storage_spec.numel * storage_spec.dtype.itemsize // view.dtype.itemsize)
-        self._order = None if storage_spec.contiguous else layout.memory_order(storage_spec.shape, storage_spec.strides)
+        self.length = _length(storage_spec, view)
+        self.order = None if storage_spec.contiguous else layout.memory_order(storage_spec.shape, storage_spec.strides)
         self._byte_strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
         self._is_element = not view.shape and storage_spec.contiguous and storage_spec.dtype is view.dtype
 
     def flatten(self, x: Array) -> Array:
         return _reinterpreted(
-            (x if self._order is None else x.transpose(self._order)).reshape(-1), self.view.dtype._numpy
+            (x if self.order is None else x.transpose(self.order)).reshape(-1), self.view.dtype._numpy
         )
 
     def restore(self, flat: Array) -> Array:
@@ -66,14 +74,14 @@ class Memory:
 
     def arranged(self, flat: Any) -> Any:
         """Return the storage's array, given its elements in memory order."""
-        if self._order is None:
+        if self.order is None:
             return flat.reshape(self.storage_spec.shape)
-        return flat.reshape([self.storage_spec.shape[axis] for axis in self._order]).transpose(
-            np.argsort(self._order).tolist()
+        return flat.reshape([self.storage_spec.shape[axis] for axis in self.order]).transpose(
+            np.argsort(self.order).tolist()
         )
 
     def in_order(self, array: np.ndarray) -> np.ndarray:
-        return array if self._order is None else array.transpose(self._order)
+        return array if self.order is None else array.transpose(self.order)
 
     def laid_out(self, array: Any, copy: bool | None = None) -> np.ndarray:
         """Return the storage's NumPy array with its elements really in memory order."""
@@ -111,17 +119,29 @@ class _Lowering:
     """One way to lower a view. Where the view starts is given by scalars, so that moving it compiles nothing."""
 
     scalar_strides: Sequence[int]
+    exists = True
     fixed_offset = 0
+    fixed_starts: Sequence[Any] = ()
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self.index_type = np.dtype(np.uint32 if memory.length < 2**31 else np.uint64)
+
+    def structure(self) -> Hashable:
+        """Return what, apart from sizes, tells this lowering from others."""
+        return None
 
     def take(self, flat: Array, *starts: Array) -> Array:
         raise NotImplementedError
 
     def put(self, flat: Array, value: Array, *starts: Array) -> Array:
         raise NotImplementedError
+
+
+class _Slice(NamedTuple):
+    grid: list[int]
+    corner: list[Any]
+    sizes: list[int]
 
 
 class _Box(_Lowering):
@@ -132,19 +152,21 @@ class _Box(_Lowering):
         view = memory.view
         self._axes = [a for a in layout.memory_order(view.shape, view.strides) if view.shape[a] > 1 and view.strides[a]]
         sizes, strides = [1], [1]
+        self._merged: list[list[int]] = [[]]  # the view's sizes that make up each of the box's
         for axis in reversed(self._axes):
             if view.strides[axis] == sizes[0] * strides[0]:
                 sizes[0] *= view.shape[axis]
+                self._merged[0].insert(0, view.shape[axis])
             else:
                 sizes.insert(0, view.shape[axis])
                 strides.insert(0, view.strides[axis])
+                self._merged.insert(0, [view.shape[axis]])
         outer = [memory.length, *strides[:-1]]
         self._sizes, self._grid = sizes, [whole // part for whole, part in zip(outer, strides)]
         self.exists = not any(map(operator.mod, outer, strides)) and all(map(operator.le, sizes, self._grid))
         self._moving = [axis for axis, (size, limit) in enumerate(zip(sizes, self._grid)) if size < limit]
         self._bounds = [(strides[axis], self._grid[axis] - sizes[axis]) for axis in self._moving]
         self.scalar_strides = [strides[axis] for axis in self._moving]
-        self._fixed_starts: list[Any] = []
         self._thin = tuple(size if axis in self._axes else 1 for axis, size in enumerate(view.shape))
 
     def starts(self, offset: int) -> list[int] | None:
@@ -165,25 +187,37 @@ class _Box(_Lowering):
     def fixed_at(self, offset: int) -> _Box:
         box = copy.copy(self)
         box.fixed_offset, box.scalar_strides = offset, ()
-        box._fixed_starts = list(map(self.index_type.type, self.starts(offset) or ()))
+        box.fixed_starts = list(map(self.index_type.type, self.starts(offset) or ()))
         return box
 
-    def _corner(self, starts: Sequence[Array]) -> list[Any]:
-        moved = dict(zip(self._moving, starts or self._fixed_starts))
-        return [moved.get(axis, self.index_type.type(0)) for axis in range(len(self._grid))]
+    def _slice(self, starts: Sequence[Array]) -> _Slice:
+        moved = dict(zip(self._moving, starts or self.fixed_starts))
+        grid, corner, sizes = found = _Slice([], [], [])
+        for axis, (limit, size, merged) in enumerate(zip(self._grid, self._sizes, self._merged)):
+            # Merging axes that are padded would move every element, so those that the box fills stay apart.
+            is_split = axis not in moved and is_symbolic(merged)
+            grid += merged if is_split else [limit]
+            sizes += merged if is_split else [size]
+            corner += [moved.get(axis, self.index_type.type(0))] * (len(grid) - len(corner))
+        return found
+
+    def structure(self) -> Hashable:
+        return tuple(self._axes), tuple(map(len, self._merged)), tuple(self._moving), tuple(self.fixed_starts)
 
     def take(self, flat: Array, *starts: Array) -> Array:
         shape = self.memory.view.shape
         if self._moving:
-            flat = lax.dynamic_slice(flat.reshape(self._grid), self._corner(starts), self._sizes)
+            grid, corner, sizes = self._slice(starts)
+            flat = lax.dynamic_slice(flat.reshape(grid), corner, sizes)
         box = flat.reshape([shape[axis] for axis in self._axes]).transpose(np.argsort(self._axes).tolist())
         return broadcast(box.reshape(self._thin), shape)
 
     def put(self, flat: Array, value: Array, *starts: Array) -> Array:
         order = self._axes + [axis for axis in range(value.ndim) if axis not in self._axes]
         box = value if value.shape == self._thin else lax.slice(value, (0,) * value.ndim, self._thin)
-        box = box.transpose(order).reshape(self._sizes)
-        return lax.dynamic_update_slice(flat.reshape(self._grid), box, self._corner(starts)) if self._moving else box
+        grid, corner, sizes = self._slice(starts)
+        box = box.transpose(order).reshape(sizes)
+        return lax.dynamic_update_slice(flat.reshape(grid), box, corner) if self._moving else box
 
 
 class _Scattered(_Lowering):
@@ -194,7 +228,7 @@ class _Scattered(_Lowering):
     def _positions(self, offset: Array) -> Array:
         view = self.memory.view
         steps = (
-            lax.broadcasted_iota(self.index_type, view.shape, a) * self.index_type.type(s)
+            lax.broadcasted_iota(self.index_type, view.shape, a) * jnp.asarray(as_value(s), self.index_type)
             for a, s in enumerate(view.strides)
         )
         return functools.reduce(operator.add, steps, offset)
@@ -206,31 +240,62 @@ class _Scattered(_Lowering):
         return flat.at[self._positions(*starts)].set(value, mode="promise_in_bounds")
 
 
+class _Layout(NamedTuple):
+    """What a lowering reads of a spec, with SymInts among the sizes."""
+
+    shape: tuple[Any, ...]
+    strides: tuple[Any, ...]
+    dtype: Any
+    numel: Any
+    contiguous: bool
+
+
+def _at_sizes(lowering: _Lowering, sizes: Sequence[Any]) -> _Lowering:
+    """Return the same lowering for the storage's shape, the view's shape and the view's strides in `sizes`."""
+    memory = lowering.memory
+    old, view = memory.storage_spec, memory.view
+    start, middle = len(old.shape), len(old.shape) + len(view.shape)
+    own, shape, strides = tuple(sizes[:start]), tuple(sizes[start:middle]), tuple(sizes[middle:])
+    moved = copy.copy(memory)
+    moved.storage_spec = _Layout(own, (), old.dtype, math.prod(own), old.contiguous)  # type: ignore[assignment]
+    moved.view = _Layout(shape, strides, view.dtype, math.prod(shape), False)  # type: ignore[assignment]
+    moved.length = _length(moved.storage_spec, moved.view)
+    found = type(lowering)(moved)
+    found.fixed_starts = lowering.fixed_starts
+    if found.structure() != lowering.structure() or not found.exists or found.index_type != lowering.index_type:
+        raise NotImplementedError("at these sizes the view is lowered in another way")
+    return found
+
+
+def _read(lowering: _Lowering, x: Array, *starts: Array) -> Array:
+    return lowering.take(lowering.memory.flatten(x), *starts)
+
+
+def _write(lowering: _Lowering, x: Array, value: Array, *starts: Array) -> Array:
+    return lowering.memory.restore(lowering.put(lowering.memory.flatten(x), value, *starts))
+
+
+def _write_out_of_place(lowering: _Lowering, x: Array, value: Array, *starts: Array) -> Array:
+    if value.size == 1:
+        return _write(lowering, x, value, *starts)
+    written = out_of_place(lambda *both: lowering.put(*both, *starts), lowering.memory.flatten(x), value)
+    return lowering.memory.restore(written)
+
+
 def _reader(lowering: _Lowering) -> BoundKernel:
     memory, strides = lowering.memory, lowering.scalar_strides
     view = memory.view
-
-    def function(x: Array, *starts: Array) -> Array:
-        return lowering.take(memory.flatten(x), *starts)
 
     def host(x: Any, *starts: int) -> Any:
         return memory.read(x, sum(map(operator.mul, starts, strides), lowering.fixed_offset))
 
     cost = Cost(2, 3, view.numel, view.numel if view.numel < memory.length else 0)
-    return _linear(
-        function, host, [memory.storage_spec], contiguous_spec(view.shape, view.dtype, view.device), lowering, cost
-    )
+    result = contiguous_spec(view.shape, view.dtype, view.device)
+    return _linear(_read, host, [memory.storage_spec], result, lowering, cost)
 
 
-def _writer(lowering: _Lowering, in_place: bool = True) -> BoundKernel:
+def _writer(lowering: _Lowering, function: Callable[..., Array] = _write) -> BoundKernel:
     memory, strides = lowering.memory, lowering.scalar_strides
-
-    def function(x: Array, value: Array, *starts: Array) -> Array:
-        def put(flat: Array, part: Array) -> Array:
-            return lowering.put(flat, part, *starts)
-
-        flat = memory.flatten(x)
-        return memory.restore(put(flat, value) if in_place or value.size == 1 else out_of_place(put, flat, value))
 
     def host(x: Any, value: Any, *starts: int, copy: bool | None = True) -> Any:
         return memory.write(x, value, sum(map(operator.mul, starts, strides), lowering.fixed_offset), copy)
@@ -241,14 +306,27 @@ def _writer(lowering: _Lowering, in_place: bool = True) -> BoundKernel:
     return bound
 
 
-_staged_writer = functools.partial(_writer, in_place=False)  # it may end up in a user's `jit`
+_staged_writer = functools.partial(_writer, function=_write_out_of_place)  # it may end up in a user's `jit`
 
 
-def _linear(function: Any, host: Any, inputs: list[Spec], result: Spec, lowering: _Lowering, cost: Cost) -> BoundKernel:
-    scalar_types = [lowering.index_type] * len(lowering.scalar_strides)
-    bound = BoundKernel(
-        function, list(map(array_type, inputs)), scalar_types, result, result.device, host, cost, "AsStridedBackward0"
-    )
+def _family(function: Callable[..., Array], lowering: _Lowering) -> Family:
+    def function_for(sizes: Sequence[Any]) -> Callable[..., Array]:
+        return lambda *arguments: function(_at_sizes(lowering, sizes), *arguments)
+
+    return Family(function_for, [lowering.index_type] * len(lowering.scalar_strides))
+
+
+def _linear(
+    function: Callable[..., Array], host: Any, inputs: list[Spec], result: Spec, lowering: _Lowering, cost: Cost
+) -> BoundKernel:
+    memory = lowering.memory
+    storage, view = memory.storage_spec, memory.view
+    kinds = storage.dtype, view.dtype, id(view.device), len(storage.shape), len(view.shape), memory.order
+    key = function, lowering.structure(), lowering.index_type, kinds
+    family = _families.get(key) or _families.build(key, _family, function, lowering)
+    types, sizes = list(map(array_type, inputs)), storage.shape + view.shape + view.strides
+    own, name = functools.partial(function, lowering), "AsStridedBackward0"
+    bound = BoundKernel(own, types, family.scalar_types, result, result.device, host, cost, name, family, sizes)
     bound.linear = True
     return bound
 

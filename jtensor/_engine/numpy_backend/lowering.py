@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from types import CodeType
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jtensor._engine.cost import Cost
+from jtensor._engine.node import ArrayType
 from jtensor._engine.numpy_backend import (
     elementwise,
     factorizations,
@@ -24,7 +27,9 @@ from jtensor._engine.numpy_backend import (
 from jtensor._engine.numpy_backend.loops import Lowered
 from jtensor._engine.numpy_backend.rule import Function, Rule, Types, largest, size
 from jtensor._engine.state import quiet
+from jtensor._engine.symbolic.symint import ShapeEnv, is_symbolic
 from jtensor._engine.tracing import Equation, Trace
+from jtensor._types import layout
 
 if TYPE_CHECKING:
     from jax.extend.core import ClosedJaxpr
@@ -32,6 +37,8 @@ if TYPE_CHECKING:
 FOLD_LIMIT = 256  # elements of the largest constant that is computed once and kept
 UNKNOWN_PRIMITIVES = 20  # a primitive with no rule counts as this many, in estimates of compile time
 OPERANDS_PER_PRIMITIVE = 8  # this many operands or results, as of a long `cat`, count as one more primitive
+
+Signature = tuple[Types, Types]  # of an equation's operands and results
 
 TABLE: dict[str, Rule] = (
     elementwise.RULES | movement.RULES | indexing.RULES | reductions.RULES | sorting.RULES | products.RULES
@@ -59,10 +66,65 @@ def lower(trace: Trace, several: bool, converters: Sequence[Function] = (), in_p
 
     The function's last arguments pass through `converters`. With `in_place`, it may overwrite its first.
     """
-    source = _Source(trace, converters)
-    for equation in trace.equations:
-        source.add(equation, in_place)
-    return source.finish(several), source.cost
+    template = Template(trace, several, converters, None, in_place)
+    return template.function(()), template.cost(())
+
+
+class Template:
+    """A lowered trace, whose sizes may be SymInts of `env`. Binding it to their values needs no JAX."""
+
+    def __init__(
+        self, trace: Trace, several: bool, converters: Sequence[Function], env: ShapeEnv | None, in_place: bool = False
+    ) -> None:
+        source = _Source(trace, converters, env)
+        for equation in trace.equations:
+            source.add(equation, in_place)
+        self._text = source.finish(several)
+        self.is_supported = self._text is not None
+        self._names, self._sized, self._cost = source.names, source.sized, source.cost
+        if env is not None:
+            self._arguments_at = env.function([each.arguments for each in self._sized.values()])
+            self._cost_at = env.function([getattr(self._cost, field.name) for field in dataclasses.fields(Cost)])
+
+    def cost(self, symbols: Sequence[int]) -> Cost:
+        return Cost(*self._cost_at(*symbols)) if symbols else self._cost
+
+    def function(self, symbols: Sequence[int]) -> Function | None:
+        if not self.is_supported:
+            return None
+        return _OnFirstCall(functools.partial(self._bound, symbols)) if self._sized else self._bound(symbols)
+
+    def _bound(self, symbols: Sequence[int]) -> Function:
+        names = dict(self._names)
+        if self._sized:
+            for (name, sized), arguments in zip(self._sized.items(), self._arguments_at(*symbols)):
+                names[name] = sized.make(symbols, *arguments)
+        if not self._text:
+            return names["f0"]
+        exec(_code(self._text), names)
+        return names.pop("run")
+
+
+class _OnFirstCall:
+    """A function that is made when it is first called. A step that runs in a padded program never needs its own."""
+
+    __slots__ = ("_function", "_make")
+
+    def __init__(self, make: Callable[[], Function]) -> None:
+        self._make = make
+        self._function: Function | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._function is None:
+            self._function = self._make()
+        return self._function(*arguments)
+
+
+class _Sized(NamedTuple):
+    """A function that depends on sizes: `make(symbols, *arguments)`, once the SymInts in `arguments` have values."""
+
+    make: Callable[..., Function | None]
+    arguments: tuple[Any, ...]
 
 
 @functools.lru_cache(maxsize=2048)
@@ -81,24 +143,28 @@ class _Line(NamedTuple):
 class _Source:
     """Straight-line code for a trace. A broadcast is not made while only elementwise ops read it: NumPy broadcasts."""
 
-    def __init__(self, trace: Trace, converters: Sequence[Function]) -> None:
+    def __init__(self, trace: Trace, converters: Sequence[Function], env: ShapeEnv | None) -> None:
         self.cost = Cost()
+        self.sized: dict[str, _Sized] = {}
+        self._env = env
         self._trace = trace
         self._supported = trace.used.isdisjoint(trace.constant_keys)
         self._lines: list[_Line] = []
-        self._names: dict[str, Any] = {}
+        self.names: dict[str, Any] = {}
         self._constants = dict(trace.constants)
         self._shapes = [each.shape for each in trace.types]  # with size 1 along each axis whose broadcast is deferred
         for variable, convert in zip(trace.inputs[len(trace.inputs) - len(converters) :], converters):
             if variable in trace.used:
                 self._emit([variable], convert, [variable])
 
-    def _emit(self, outputs: list[int], function: Function, inputs: list[int], foldable: bool = False) -> None:
-        if foldable and all(each in self._constants for each in inputs):
+    def _emit(self, outputs: list[int], function: Function | _Sized, inputs: list[int], foldable: bool = False) -> None:
+        if isinstance(function, _Sized):
+            self.sized[f"f{len(self.names)}"] = function
+        elif foldable and all(each in self._constants for each in inputs):
             self._constants[outputs[0]] = np.asarray(quiet().run(function, *(self._constants[each] for each in inputs)))
             return
-        name = f"f{len(self._names)}"
-        self._names[name] = function
+        name = f"f{len(self.names)}"
+        self.names[name] = function
         self._lines.append(_Line(outputs, name, inputs))
 
     def _broadcast_in_full(self, variable: int) -> int:
@@ -107,9 +173,9 @@ class _Source:
             return variable
         self._shapes.append(shape)
         full = len(self._shapes) - 1
-        small = size(self._trace.types[variable]) <= FOLD_LIMIT
-        self._emit([full], functools.partial(movement.filled, shape=shape), [variable], small)
-        self.cost.host_elements += size(self._trace.types[variable])
+        self._emit([full], _for_shape(movement.filled, shape), [variable], _is_small(self._trace.types[variable]))
+        with self._estimating():
+            self.cost.host_elements += size(self._trace.types[variable])
         return full
 
     def add(self, equation: Equation, in_place: bool) -> None:
@@ -120,19 +186,62 @@ class _Source:
             return
         if in_place and self._trace.inputs[0] in inputs:
             params = params | {"in_place": True}
-        function, cost = _build(name, signature, params)
-        foldable = len(outputs) == 1 and size(types[outputs[0]]) <= FOLD_LIMIT
+        function, cost = self._built(name, signature, params)
+        foldable = len(outputs) == 1 and _is_small(types[outputs[0]]) and not isinstance(function, _Sized)
         if not (foldable and all(each in self._constants for each in inputs)):
-            self.cost += cost
+            with self._estimating():
+                self.cost += cost
         if function is None:
             self._supported = False
             return
         if name in TABLE and TABLE[name].elementwise:
             if any(self._shapes[each] != types[each].shape for each in inputs):
-                self._shapes[outputs[0]] = np.broadcast_shapes(*(self._shapes[each] for each in inputs))
+                self._shapes[outputs[0]] = layout.broadcast_shapes(self._shapes[each] for each in inputs)
         else:
             inputs = [self._broadcast_in_full(each) for each in inputs]
         self._emit(outputs, function, inputs, foldable)
+
+    def _estimating(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext() if self._env is None else self._env.estimating()
+
+    def _built(self, name: str, signature: Signature, params: dict[str, Any]) -> tuple[Function | _Sized | None, Cost]:
+        if name in loops.BUILDERS:
+            return self._built_loop(loops.BUILDERS[name], signature, params)
+        rule = TABLE.get(name)
+        with self._estimating():
+            cost = _cost_of(name, rule, signature, params)
+        if rule is None:
+            return None, cost
+        if rule.elementwise or self._env is None or not is_symbolic([signature, params]):
+            return rule.build(*signature, **params), cost
+        sized = _Sized(lambda _, types, own: rule.build(*types, **own), (signature, params))
+        example = sized.make((), *self._env.function(sized.arguments)(*self._env.hints))
+        return example and sized, cost
+
+    def _built_loop(
+        self, build: Callable[..., Lowered], signature: Signature, params: dict[str, Any]
+    ) -> tuple[Function | _Sized | None, Cost]:
+        env = self._env
+        if env is None:
+            return build(_lower_inner, *signature, **params)
+        bodies: dict[int, tuple[ClosedJaxpr, Template]] = {}
+
+        def lower_symbolic(closed: ClosedJaxpr) -> Lowered:
+            with env.estimating(False):
+                bodies[id(closed)] = closed, (body := Template(Trace(closed), True, (), env))
+            return body.function(env.hints), body._cost
+
+        def make(symbols: Sequence[int], types: Signature, own: dict[str, Any]) -> Function | None:
+            def lower_bound(closed: ClosedJaxpr) -> Lowered:
+                return (
+                    (bodies[id(closed)][1].function(symbols), Cost()) if id(closed) in bodies else _lower_inner(closed)
+                )
+
+            return build(lower_bound, *types, **own)[0]
+
+        with env.estimating():
+            example, cost = build(lower_symbolic, *signature, **params)
+        return example and _Sized(make, (signature, params)), cost
 
     def _defer_broadcast(self, equation: Equation) -> bool:
         (operand,), (result,) = equation.inputs, equation.outputs
@@ -141,17 +250,18 @@ class _Source:
             return False
         sizes = dict(zip(axes[len(axes) - len(own) :], own))
         shape = self._shapes[result] = tuple(sizes.get(axis, 1) for axis in range(rank)) if own else ()
-        self._emit([result], lambda x: x.reshape(shape), [operand], True)
+        self._emit([result], _for_shape(_reshaped, shape), [operand], True)
         self.cost.calls += operand not in self._constants
         return True
 
-    def finish(self, several: bool) -> Function | None:
+    def finish(self, several: bool) -> str | None:
+        """Return the source of a function `run`; an empty one if `f0` is that function, and None if there is none."""
         if not self._supported:
             return None
         results = [self._broadcast_in_full(each) for each in self._trace.outputs]
         parameters = self._trace.inputs
         if not several and self._lines == [_Line(results, "f0", parameters)]:
-            return self._names["f0"]
+            return ""
         last_use = {each: number for number, line in enumerate(self._lines) for each in line.inputs}
         text = [f"def run({_listed(parameters)}):"]
         for number, (outputs, name, inputs) in enumerate(self._lines):
@@ -160,9 +270,8 @@ class _Source:
             if dead := dead.difference(self._constants, parameters):
                 text.append(f" del {_listed(sorted(dead))}")
         text.append(f" return ({_listed(results)}{',' if several and results else ''})")
-        self._names.update((f"v{variable}", value) for variable, value in self._constants.items())
-        exec(_code("\n".join(text)), self._names)
-        return self._names["run"]
+        self.names.update((f"v{variable}", value) for variable, value in self._constants.items())
+        return "\n".join(text)
 
 
 def _listed(variables: Sequence[int]) -> str:
@@ -173,16 +282,27 @@ def _lower_inner(closed: ClosedJaxpr) -> Lowered:
     return lower(Trace(closed), several=True)
 
 
-def _build(name: str, signature: tuple[Types, Types], params: dict[str, Any]) -> Lowered:
-    if name in loops.BUILDERS:
-        build: Callable[..., Lowered] = loops.BUILDERS[name]
-        return build(_lower_inner, *signature, **params)
-    rule = TABLE.get(name)
+def _is_small(each: ArrayType) -> bool:
+    return not is_symbolic(each.shape) and size(each) <= FOLD_LIMIT
+
+
+def _reshaped(x: Any, shape: tuple[int, ...]) -> Any:
+    return x.reshape(shape)
+
+
+def _for_shape(function: Function, shape: tuple[int, ...]) -> Function | _Sized:
+    """Return `lambda x: function(x, shape)`."""
+    if is_symbolic(shape):
+        return _Sized(lambda _, own: _for_shape(function, own), (shape,))  # type: ignore[arg-type,return-value]
+    return lambda x: function(x, shape)
+
+
+def _cost_of(name: str, rule: Rule | None, signature: Signature, params: dict[str, Any]) -> Cost:
     if rule is None:
-        return None, Cost(UNKNOWN_PRIMITIVES, 1, largest(*signature), largest(*signature))
+        return Cost(UNKNOWN_PRIMITIVES, 1, largest(*signature), largest(*signature))
     elements = rule.elements(*signature, **params)
     host_elements = elements * rule.slowness + rule.scratch(*signature, **params)
     cost = Cost(1, rule.calls, elements, host_elements, rule.flops(*signature, **params), elements * rule.xla_delay)
     cost.primitives += sum(map(len, signature)) // OPERANDS_PER_PRIMITIVE
     cost.convolutions = name == "conv_general_dilated"
-    return rule.build(*signature, **params), cost
+    return cost

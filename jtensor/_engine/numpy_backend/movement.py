@@ -147,6 +147,7 @@ RULES = {
     "unstack": Rule(_unstack, 0.5, calls=8),
     "tile": Rule(_tile, calls=8),
     "pad": Rule(_pad, 2, calls=15),
+    "size": Rule(lambda inputs, outputs, *, size: lambda: np.int64(size), 0),  # a SymInt as a value
     "iota": Rule(_iota, 2, calls=4),
     "empty2": Rule(lambda inputs, outputs, **_: lambda: np.zeros(*outputs[0]), 0),  # in the gradient of a `cond`
     "bitcast_convert_type": Rule(_bitcast, 0.5, calls=3),

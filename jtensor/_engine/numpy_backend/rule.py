@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from jtensor._engine.node import ArrayType
@@ -13,6 +14,8 @@ from jtensor._engine.node import ArrayType
 NumpyArray = np.ndarray  # or a NumPy scalar, which has the same methods
 Function = Callable[..., Any]  # takes NumPy arrays; returns one, or a sequence if the primitive has several results
 Types = Sequence[ArrayType]
+
+_HALVES = frozenset(map(np.dtype, (np.float16, jnp.bfloat16)))
 
 LONG_SUM = 256  # terms past which adding them one after another loses too many digits
 
@@ -49,11 +52,11 @@ class Rule(NamedTuple):
 
 
 def is_half(dtype: np.dtype[Any]) -> bool:
-    return dtype.name in ("float16", "bfloat16")
+    return dtype in _HALVES
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype.name == "bfloat16"
+    return dtype.kind == "f" or dtype in _HALVES
 
 
 def in_single_precision(function: Function, dtype: np.dtype[Any], result: np.dtype[Any]) -> Function:

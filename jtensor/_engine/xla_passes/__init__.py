@@ -10,27 +10,16 @@ import numpy as np
 from jax import Array
 
 from jtensor._engine import compat
-from jtensor._engine.tracing import inner_jaxpr, jaxpr_of, without_dead_code
+from jtensor._engine.tracing import inner_jaxpr, jaxpr_of, live_equations
 
 if TYPE_CHECKING:
-    from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Primitive, Var
+    from jax.extend.core import ClosedJaxpr, Literal, Primitive, Var
     from jax.typing import ArrayLike
 
 Value = Any  # a tracer, a NumPy constant, or a placeholder that only one pass understands
 Result = Any  # a value, or a list of them from a primitive with several results
 Param = Any  # a static parameter of a primitive, such as an axis, a dtype or a loop's body
 Params = dict[str, Param]
-
-
-def _live_equations(jaxpr: Jaxpr) -> list[JaxprEqn]:
-    """Leave out dead code, such as the forward op that a VJP traces again, which a barrier could keep alive."""
-    return without_dead_code(
-        jaxpr.eqns,
-        used=set(map(id, jaxpr.outvars)),  # literals cannot be hashed
-        reads=lambda equation: map(id, equation.invars),
-        writes=lambda equation: map(id, equation.outvars),
-        has_effects=lambda equation: bool(equation.effects),
-    )
 
 
 class Pass:
@@ -65,7 +54,7 @@ class Pass:
         def value_of(var: Var | Literal) -> Value:
             return self.constant(var, var.val) if isinstance(var, compat.Literal) else values[var]
 
-        for equation in _live_equations(jaxpr):
+        for equation in live_equations(jaxpr):
             inputs, primitive, inner = list(map(value_of, equation.invars)), equation.primitive, inner_jaxpr(equation)
             if inner is not None:
                 outputs = self.evaluate(inner, *inputs)

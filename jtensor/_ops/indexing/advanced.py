@@ -14,7 +14,7 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require_range
-from jtensor._core.kernels.jax_utils import broadcast
+from jtensor._core.kernels.jax_utils import broadcast, constant
 from jtensor._core.kernels.kernel import AS_GIVEN, Array, kernel
 from jtensor._core.kernels.result_layouts import Order, following
 from jtensor._core.tensor_impl import Tensor
@@ -53,7 +53,7 @@ class Selection:
 def _column(index: Array, size: int, batch: Shape, from_end: bool) -> Array:
     index = lax.convert_element_type(index, jnp.int32 if size < 2**31 else jnp.int64)
     if from_end:
-        zero, length = index.dtype.type(0), index.dtype.type(size)
+        zero, length = index.dtype.type(0), constant(index, size)
         index = lax.select(lax.lt(index, zero), lax.add(index, length), index)
     return lax.broadcast_in_dim(index, (*batch, 1), range(len(batch) - index.ndim, len(batch)))
 

@@ -12,10 +12,10 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import as_number, fit, wrap_dim
 from jtensor._core.dispatch.write import inplace as in_place_form
-from jtensor._core.kernels.jax_utils import broadcast, divide, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import broadcast, constant, divide, only_where, with_jvps
 from jtensor._core.kernels.kernel import SAME, TO_FLOAT, Array, Function, Kernel, elementwise, kernel, pointwise
 from jtensor._core.tensor_impl import Tensor
-from jtensor._ops.nn.jax_utils import along, constant, log_sigmoid
+from jtensor._ops.nn.jax_utils import along, log_sigmoid
 from jtensor._ops.pointwise.clamp import refusing_wrapped
 from jtensor._ops.pointwise.rounding import magnitude
 from jtensor._types import dtypes

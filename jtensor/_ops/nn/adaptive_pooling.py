@@ -17,9 +17,9 @@ from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import LayoutRule, as_batch_of, contiguous
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.average_pooling import box_means, window_sums
-from jtensor._ops.nn.jax_utils import widened
+from jtensor._ops.nn.jax_utils import kept_total, widened
 from jtensor._ops.nn.max_pooling import located_maxima, with_indices
-from jtensor._ops.nn.windows import check_spatial, per_axis
+from jtensor._ops.nn.windows import Slide, check_spatial, per_axis
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 
@@ -47,6 +47,10 @@ def _adaptive(x: Array, *, size: Shape, maximum: bool) -> Any:
     if 0 in size:
         x = lax.slice(x, (0,) * x.ndim, x.shape[:-rank] + (0,) * rank).reshape(x.shape[:-rank] + size)
         return (x, jnp.zeros(x.shape, np.int64)) if maximum else x
+    if max(size) == 1 and not maximum:
+        return box_means(kept_total(x, range(x.ndim - rank, x.ndim)), x.shape[-rank:])
+    if max(size) == 1:
+        return located_maxima(x, [Slide(length, length, length, 0) for length in x.shape[-rank:]])
     windows = list(map(_even_windows, x.shape[-rank:], size))
     if maximum:
         return located_maxima(x, [positions for positions, _ in windows])

@@ -12,13 +12,13 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
-from jtensor._core.kernels.jax_utils import broadcast, convert
+from jtensor._core.kernels.jax_utils import broadcast, constant, convert
 from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.blocks import block_size, in_blocks, with_rank
 from jtensor._ops.linalg.matmul import batched_product
 from jtensor._ops.nn.dropout import thinned
-from jtensor._ops.nn.jax_utils import constant, kept_peak, kept_total, label
+from jtensor._ops.nn.jax_utils import kept_peak, kept_total, label
 from jtensor._ops.nn.softmax import softmax_jvp
 from jtensor._ops.random.sampling import bernoulli_mask
 from jtensor._types import dtypes, layout

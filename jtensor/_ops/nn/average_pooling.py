@@ -7,20 +7,22 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Sizes
-from jtensor._core.kernels.jax_utils import divide, only_where
+from jtensor._core.kernels.jax_utils import constant, divide, only_where
 from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import as_batch_of
 from jtensor._core.tensor_impl import Tensor
+from jtensor._engine.symbolic.symint import as_value
 from jtensor._ops.nn import max_pooling
 from jtensor._ops.nn.jax_utils import along, total
 from jtensor._ops.nn.long_windows import is_long, long_sums
-from jtensor._ops.nn.windows import MOST_TAPS, per_axis, pooling_slides, stride_of, windows_at
+from jtensor._ops.nn.windows import MOST_TAPS, Slide, per_axis, pooling_slides, stride_of, windows_at
 from jtensor._types import dtypes
 
 __all__ = ["avg_pool1d"]
@@ -29,12 +31,28 @@ __all__ = ["avg_pool1d"]
 def window_sums(x: Array, positions: np.ndarray, inside: np.ndarray, axis: int) -> Array:
     """Sum along an axis, for each row of `positions`, those that are `inside`."""
     windows = windows_at(x, positions, axis)
-    return total(windows if inside.all() else only_where(along(inside, axis, windows.ndim), windows), (axis + 1,))
+    return total(
+        windows
+        if isinstance(inside, np.ndarray) and inside.all()
+        else only_where(along(inside, axis, windows.ndim), windows),
+        (axis + 1,),
+    )
 
 
 def box_means(sums: Array, counts: Sequence[Any]) -> Array:
-    """Divide by the size of each box, given the windows' lengths along each spatial axis."""
-    return divide(sums, np.asarray(functools.reduce(np.multiply.outer, counts), sums.dtype))  # type: ignore[arg-type]
+    """Divide by the size of each box, given for each spatial axis the windows' lengths, or their one length."""
+    rank = len(counts)
+    lengths = [along(each, axis, rank) if getattr(each, "ndim", 0) else each for axis, each in enumerate(counts)]
+    return divide(sums, constant(sums, math.prod(lengths)))
+
+
+def _counts(slide: Slide, count_padding: bool) -> Any:
+    """Return the number of elements that each window's mean is over: one number, if it is the same for all."""
+    if not slide.ceil_mode and (count_padding or not slide.padding):
+        return slide.size
+    starts = lax.iota(np.int32, slide.steps) * slide.stride - slide.padding
+    margin = slide.padding if count_padding else 0
+    return jnp.minimum(starts + slide.size, as_value(slide.length + margin)) - jnp.maximum(starts, -margin)
 
 
 def _avg_pool(x: Array, *, count_padding: bool, divisor: int | None, **geometry: Any) -> Array:
@@ -44,9 +62,7 @@ def _avg_pool(x: Array, *, count_padding: bool, divisor: int | None, **geometry:
     if len(slides) == 3 and any(slide.length < slide.size for slide in slides):
         raise RuntimeError(f"input image {x.shape[-3:]} smaller than kernel size {geometry['size']}")
     for axis, slide in enumerate(slides, x.ndim - len(slides)):
-        starts = np.arange(slide.steps) * slide.stride - slide.padding
-        margin = slide.padding if count_padding else 0
-        counts.append(np.minimum(starts + slide.size, slide.length + margin) - np.maximum(starts, -margin))
+        counts.append(_counts(slide, count_padding))
         if is_long(slide):
             x = long_sums(x, slide, axis)
         elif slide.size > MOST_TAPS:
@@ -54,8 +70,6 @@ def _avg_pool(x: Array, *, count_padding: bool, divisor: int | None, **geometry:
             x = window_sums(x, positions, (positions >= 0) & (positions < slide.length), axis)
         else:
             x = functools.reduce(lax.add, slide.taps(x, axis, 0))
-    if divisor is None and all(each.min() == each.max() for each in counts):
-        divisor = math.prod(each[0] for each in counts)
     return box_means(x, counts if divisor is None else [divisor])
 
 

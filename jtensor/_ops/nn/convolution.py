@@ -11,10 +11,11 @@ from jax import lax
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.kernels import precision
-from jtensor._core.kernels.jax_utils import broadcast
+from jtensor._core.kernels.jax_utils import broadcast, constant
 from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import Order, as_batch, channels_last_order, looks_channels_last
 from jtensor._core.tensor_impl import Tensor
+from jtensor._engine.symbolic.symint import is_symbolic
 from jtensor._ops.nn.windows import Sizes, per_axis
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
@@ -37,7 +38,7 @@ def _check(x: Array, weight: Array, bias: Array | None, stride: Shape, dilation:
         raise RuntimeError(f"expected a {rank + 2}D weight with a non-empty kernel, but got {list(weight.shape)}")
     if min(stride) < 1 or min(dilation) < 1 or groups < 1:
         raise RuntimeError(f"stride {stride}, dilation {dilation} and groups {groups} must all be positive")
-    if len(weight) < groups or len(weight) % groups:
+    if weight.shape[0] < groups or weight.shape[0] % groups:
         raise RuntimeError(f"Given groups={groups}, expected weight to be divisible by {groups} at dimension 0")
     if 0 in x.shape[-rank:] and 0 not in x.shape[:-rank]:
         raise RuntimeError(f"Only zero batch or zero channel inputs are supported, but got input shape {list(x.shape)}")
@@ -51,8 +52,19 @@ def _check_channels(x: Array, weight: Array, bias: Array | None, groups: int, in
         raise RuntimeError(
             f"{given}, expected input{list(x.shape)} to have {inputs} channels, but got {found} channels instead"
         )
-    if bias is not None and len(bias) != outputs:
+    if bias is not None and bias.shape[0] != outputs:
         raise RuntimeError(f"{given}, expected bias to have {outputs} elements, but got {len(bias)} instead")
+
+
+def _to_last_window(
+    x: Array, filters: Array, stride: Shape, widths: Sequence[tuple[int, int]], dilation: Shape
+) -> Array:
+    """Pad a batch, and cut it where its last window ends. JAX's gradient needs what is left over to be a constant."""
+    edges = [(0, 0, 0)] * 2
+    for length, size, step, (low, high), gap in zip(x.shape[2:], filters.shape, stride, widths, dilation):
+        reach = (size - 1) * gap + 1
+        edges.append((low, (length + low + high - reach) // step * step + reach - length - low, 0))
+    return lax.pad(x, constant(x, 0), edges)
 
 
 def _correlate(
@@ -68,6 +80,8 @@ def _correlate(
     """Slide `filters`, laid out (*kernel, in, out), with the channels last: XLA is far quicker so on the CPU."""
     rank = len(stride)
     batch = x if x.ndim == rank + 2 else lax.expand_dims(x, (0,))
+    if max(stride) > 1 and is_symbolic(batch.shape[2:]):
+        batch, widths = _to_last_window(batch, filters, stride, widths, dilation), [(0, 0)] * rank
     last = (0, rank + 1, *range(1, rank + 1))
     numbers = lax.ConvDimensionNumbers(last, (rank + 1, rank, *range(rank)), last)
     result = lax.conv_general_dilated(
@@ -84,7 +98,7 @@ def _correlate(
     if bias is not None:
         result = lax.add(result, broadcast(bias, result.shape))
     result = lax.transpose(result, last)
-    return result if batch is x else lax.squeeze(result, (0,))
+    return result if x.ndim == rank + 2 else lax.squeeze(result, (0,))
 
 
 def _reaches(weight: Array, dilation: Shape) -> list[int]:
@@ -95,7 +109,7 @@ def _convolve(
     x: Array, weight: Array, bias: Array | None, *, stride: Shape, padding: Shape | str, dilation: Shape, groups: int
 ) -> Array:
     _check(x, weight, bias, stride, dilation, groups)
-    _check_channels(x, weight, bias, groups, weight.shape[1] * groups, len(weight))
+    _check_channels(x, weight, bias, groups, weight.shape[1] * groups, weight.shape[0])
     reaches = _reaches(weight, dilation)
     if padding == "same":
         if max(stride) > 1:
@@ -142,7 +156,7 @@ def _convolve_transposed(
         (length - 1) * step + 1 + low - cut + more
         for length, step, low, cut, more in zip(x.shape[-rank:], stride, lows, padding, extra)
     ]
-    if min(lengths) < 1:
+    if any(length < 1 for length in lengths):
         raise RuntimeError(f"Calculated output size per channel: {lengths}. Output size is too small")
     grouped = lax.transpose(weight.reshape(groups, inputs // groups, outputs, *sizes), (*range(3, rank + 3), 1, 0, 2))
     filters = lax.rev(grouped.reshape(*sizes, inputs // groups, groups * outputs), range(rank))

@@ -67,7 +67,7 @@ def _ctc(
 ) -> Array:
     if targets.ndim == 1:
         targets = take(targets, (jnp.cumsum(lengths) - lengths)[:, None] + np.arange(width), 0)
-    running = (frames > np.arange(len(log_p))[:, None])[..., None]
+    running = (frames > lax.iota(np.int64, log_p.shape[0])[:, None])[..., None]
     log_p = only_where(running, log_p)
     losses = -_log_likelihood(log_p, convert(targets, np.int64), running, lengths, blank)
     impossible = losses > -_NEVER / 2

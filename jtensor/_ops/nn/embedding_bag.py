@@ -14,6 +14,7 @@ from jtensor._core.dispatch.value_checks import require
 from jtensor._core.kernels.jax_utils import convert, divide, only_where
 from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.tensor_impl import Tensor
+from jtensor._engine.symbolic.symint import as_value
 from jtensor._ops.nn.embedding import looked_up, padding_row, prepare_table
 from jtensor._ops.nn.jax_utils import widened
 from jtensor._types import dtypes
@@ -26,9 +27,9 @@ def _bag_maxima(rows: Array, owners: Array, bags: int) -> Array:
     values, shape = lax.stop_gradient(rows), (bags, rows.shape[1])
     peaks = jnp.full(shape, -np.inf, rows.dtype).at[owners].max(values, mode="drop")
     wins = (values == jnp.take(peaks, owners, 0, mode="clip")) | (values != values)
-    places = jnp.where(wins, jnp.arange(len(rows))[:, None], len(rows))
-    firsts = jnp.full(shape, len(rows)).at[owners].min(places, mode="drop")
-    return only_where(firsts < len(rows), jnp.take_along_axis(rows, firsts, 0, mode="clip"))
+    places = jnp.where(wins, lax.iota(np.int64, rows.shape[0])[:, None], as_value(rows.shape[0]))
+    firsts = jnp.full(shape, as_value(rows.shape[0])).at[owners].min(places, mode="drop")
+    return only_where(firsts < rows.shape[0], jnp.take_along_axis(rows, firsts, 0, mode="clip"))
 
 
 @kernel("EmbeddingBag", keep=(1, 2), accepts=dtypes.FLOATS, widen=False)
@@ -44,14 +45,14 @@ def _embedding_bag(
     by_frequency: bool,
 ) -> Array:
     if offsets is None:
-        bags, owners = len(index), jnp.repeat(jnp.arange(len(index)), index.shape[1])
+        bags, owners = index.shape[0], lax.broadcasted_iota(np.int64, index.shape, 0).reshape(-1)
     else:
-        bags, owners = len(offsets) - closed, jnp.cumsum(jnp.zeros(len(index), np.int64).at[offsets].add(1)) - 1
+        bags, owners = offsets.shape[0] - closed, jnp.cumsum(jnp.zeros(index.shape[0], np.int64).at[offsets].add(1)) - 1
     index = index.reshape(-1)
     if padding is not None:
-        owners = jnp.where(index == padding, bags, owners)  # a bag that is dropped
+        owners = jnp.where(index == padding, as_value(bags), owners)  # a bag that is dropped
     rows = widened(looked_up(table, index, None, by_frequency))
-    if mode == "max" and bags and len(rows):
+    if mode == "max" and bags and rows.shape[0]:
         return convert(_bag_maxima(rows, owners, bags), table.dtype)
     rows = rows if shares is None else rows * shares.reshape(-1, 1)
     sums = jnp.zeros((bags, table.shape[1]), rows.dtype).at[owners].add(rows, mode="drop")

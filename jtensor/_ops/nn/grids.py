@@ -54,7 +54,11 @@ def _taps(coordinate: Array, length: int, mode: str, padding: str, align_corners
 
 def _sample(x: Array, grid: Array, *, mode: str, padding: str, align_corners: bool) -> Array:
     plane = x.shape[2:]
-    if len(plane) not in (2, 3) or (grid.ndim, len(grid), grid.shape[-1]) != (x.ndim, len(x), len(plane)) or 0 in plane:
+    if (
+        len(plane) not in (2, 3)
+        or (grid.ndim, grid.shape[0], grid.shape[-1]) != (x.ndim, x.shape[0], len(plane))
+        or 0 in plane
+    ):
         raise RuntimeError(
             "grid_sample expected a non-empty 4D or 5D input, and a grid with its batch size and a coordinate for "
             f"each spatial dimension, but got {list(x.shape)} and {list(grid.shape)}"
@@ -62,7 +66,9 @@ def _sample(x: Array, grid: Array, *, mode: str, padding: str, align_corners: bo
     if mode == "bicubic" and len(plane) == 3:
         raise RuntimeError("grid_sampler(): bicubic interpolation only supports 4D input")
     pixels = x.reshape(*x.shape[:2], math.prod(plane)).swapaxes(1, 2)
-    points = grid.reshape(len(x), math.prod(grid.shape[1:-1]), len(plane))[..., ::-1]  # a grid has the last axis first
+    points = grid.reshape(x.shape[0], math.prod(grid.shape[1:-1]), len(plane))[
+        ..., ::-1
+    ]  # a grid has the last axis first
     taps = [_taps(points[..., axis, None], length, mode, padding, align_corners) for axis, length in enumerate(plane)]
     result = jnp.zeros((*points.shape[:2], x.shape[1]), x.dtype)
     for corner in itertools.product(*taps):

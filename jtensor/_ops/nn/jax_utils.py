@@ -6,17 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from jax import lax
 
-from jtensor._core.kernels.jax_utils import convert, with_jvps
+from jtensor._core.kernels.jax_utils import constant, convert, with_jvps
 from jtensor._core.kernels.kernel import Array
 from jtensor._ops.indexing.advanced import take_at
 from jtensor._types import dtypes
-
-
-def constant(like: Array, value: float) -> Any:
-    return np.array(value, like.dtype)
 
 
 def widened(x: Array) -> Array:

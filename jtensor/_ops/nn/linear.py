@@ -60,7 +60,7 @@ def _bilinear(x: Array, y: Array, weight: Array, bias: Array | None, *, block: i
         return total(contract(x, weight, -1, 1) * y[:, None, :], (2,))
 
     rows = [each.reshape(math.prod(each.shape[:-1]), each.shape[-1]) for each in (x, y)]
-    result = in_blocks(forms, rows, (), len(weight) * y.shape[-1], block).reshape(*x.shape[:-1], len(weight))
+    result = in_blocks(forms, rows, (), weight.shape[0] * y.shape[-1], block).reshape(*x.shape[:-1], weight.shape[0])
     return result if bias is None else result + bias
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from jtensor._core.autograd.graph import named
-from jtensor._core.kernels.jax_utils import divide
+from jtensor._core.kernels.jax_utils import constant, divide
 from jtensor._core.kernels.kernel import PROMOTE, Array, Function, Kernel, Promotion
 from jtensor._core.kernels.result_layouts import as_elementwise
 from jtensor._core.tensor_impl import Tensor
-from jtensor._ops.nn.jax_utils import constant, total
+from jtensor._ops.nn.jax_utils import total
 from jtensor._types import dtypes
 
 REDUCTIONS = ("none", "mean", "sum")

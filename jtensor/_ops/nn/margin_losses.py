@@ -148,11 +148,11 @@ def _require_classes(input: Tensor, target: Tensor, lowest: int) -> None:
 @loss("MultiMarginLoss", SAME, keep=(1,))
 def _multi_margin(x: Array, target: Array, weight: Array | None, margin: Array, *, power: int) -> Array:
     scores = _score_rows(x, target)
-    if target.ndim > 1 or target.size != len(scores):
+    if target.ndim > 1 or target.size != scores.shape[0]:
         raise RuntimeError(f"inconsistent target size, expected {len(scores)} but got {list(target.shape)}")
     if weight is not None and weight.size != scores.shape[1]:
         raise RuntimeError(f"inconsistent weight size, expected {scores.shape[1]} but got {list(weight.shape)}")
-    chosen = np.arange(scores.shape[1]) == target.reshape(-1, 1)
+    chosen = lax.iota(np.int64, scores.shape[1]) == target.reshape(-1, 1)
     excess = margin - only_where(chosen, scores).sum(1, keepdims=True) + scores
     terms = (only_where(~chosen & (excess > 0), excess) ** power).sum(1) / scores.shape[1]
     terms = terms if weight is None else terms * take(weight.reshape(-1), target.reshape(-1), 0)
@@ -190,7 +190,7 @@ def _multilabel_margin(x: Array, target: Array, *, block: int) -> Array:
 
     def shortfalls(scores: Array, labels: Array) -> Array:
         listed = (jnp.cumsum(labels < 0, 1) == 0)[..., None]
-        wanted = (listed & (labels[..., None] == np.arange(classes))).any(1, keepdims=True)
+        wanted = (listed & (labels[..., None] == lax.iota(np.int64, classes))).any(1, keepdims=True)
         excess = 1 - jnp.take_along_axis(scores, labels, 1, mode="clip")[..., None] + scores[:, None]
         return only_where(listed & ~wanted & (excess > 0), excess).sum((1, 2))[:, None]
 

@@ -19,6 +19,7 @@ from jtensor._core.kernels.jax_utils import position_of
 from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import as_batch_of
 from jtensor._core.tensor_impl import Tensor
+from jtensor._engine.symbolic.symint import as_value
 from jtensor._ops.nn.box_maxima import box_maxima
 from jtensor._ops.nn.jax_utils import channels_first, channels_last
 from jtensor._ops.nn.long_windows import is_long, long_argmax
@@ -71,8 +72,9 @@ def _inner_positions(slide: Slide) -> np.ndarray:
     """Return the windows' positions, with those in the padding repeating the nearest that is not."""
     positions = slide.positions()
     inside = (positions >= 0) & (positions < slide.length)
-    first = np.where(inside, positions, slide.length - 1).min(1, keepdims=True)
-    return np.clip(positions, first, np.where(inside, positions, 0).max(1, keepdims=True))
+    arrays: Any = np if isinstance(positions, np.ndarray) else jnp
+    first = arrays.where(inside, positions, as_value(slide.length - 1)).min(1, keepdims=True)
+    return arrays.clip(positions, first, arrays.where(inside, positions, 0).max(1, keepdims=True))
 
 
 def _max_pool(x: Array, *, located: bool, **geometry: Any) -> Any:

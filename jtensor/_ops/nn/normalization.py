@@ -18,11 +18,11 @@ from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.arguments import as_ints
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.write import write
-from jtensor._core.kernels.jax_utils import convert
+from jtensor._core.kernels.jax_utils import constant, convert
 from jtensor._core.kernels.kernel import AS_GIVEN, Array, kernel
 from jtensor._core.kernels.result_layouts import Order, as_image
 from jtensor._core.tensor_impl import Tensor
-from jtensor._ops.nn.jax_utils import along, constant, kept_mean, label, widened
+from jtensor._ops.nn.jax_utils import along, kept_mean, label, widened
 from jtensor._ops.nn.windows import Slide
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
@@ -131,7 +131,7 @@ def _group_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, 
             f"but got input of shape {list(x.shape)} and num_groups={groups}"
         )
     wide = _checked("group_norm", x, x.shape[1:2], weight=weight, bias=bias)
-    scores = _standardized((2,), wide.reshape(len(x), groups, math.prod(x.shape[1:]) // groups), eps)[0]
+    scores = _standardized((2,), wide.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups), eps)[0]
     return _rescaled(scores.reshape(x.shape), weight, bias, 1, x)
 
 

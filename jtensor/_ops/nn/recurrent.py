@@ -35,7 +35,7 @@ def _scan_arguments(
         b_ih, b_hh = None, b_ih + b_hh
     seen = affine(x, w_ih, b_ih)
     seen, running = (seen, None) if rows is None else (take(seen, jnp.maximum(rows, 0), 0), rows[..., None] >= 0)
-    if seen.ndim != 3 or not len(seen):
+    if seen.ndim != 3 or not seen.shape[0]:
         raise RuntimeError(f"Expected a 3D input with a sequence length larger than 0, but got {list(x.shape)}")
     return seen, running, (w_hh, b_hh, w_hr)
 
@@ -53,7 +53,7 @@ def _results(places: Any, *operands: Any, cell: Cell, reverse: bool) -> States:
     states, count = operands[7:], 1 + (cell is LSTM)
     history = states[count : 2 * count], states[2 * count :]
     every, _ = with_derivative(cell, reverse, *_scan_arguments(cell, *operands[:7]), states[:count], history)
-    last = (lax.index_in_dim(each, 0 if reverse else len(each) - 1, keepdims=False) for each in every)
+    last = (lax.index_in_dim(each, 0 if reverse else -1, keepdims=False) for each in every)
     return every[0] if places is None else take(every[0].reshape(-1, every[0].shape[2]), places, 0), *last
 
 

@@ -10,9 +10,10 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
 from jtensor._core.dispatch.autocast import autocast_by
+from jtensor._core.kernels.jax_utils import constant
 from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.tensor_impl import Tensor
-from jtensor._ops.nn.jax_utils import constant, kept_peak, kept_total
+from jtensor._ops.nn.jax_utils import kept_peak, kept_total
 from jtensor._types import dtypes
 
 __all__ = ["log_softmax", "softmax"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any, NamedTuple
 
@@ -9,8 +10,10 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.dispatch.arguments import Sizes
+from jtensor._core.kernels.jax_utils import constant
 from jtensor._core.kernels.kernel import Array
-from jtensor._ops.nn.jax_utils import constant, take
+from jtensor._engine.symbolic.symint import is_symbolic
+from jtensor._ops.nn.jax_utils import take
 from jtensor._types.layout import Shape
 
 MOST_TAPS = 8  # a longer window is gathered, since a slice for each of its places would make a long program
@@ -45,7 +48,11 @@ def check_spatial(x: Array, rank: int, name: str) -> None:
 
 def windows_at(x: Array, positions: np.ndarray, axis: int) -> Array:
     """Replace an axis by two, with the elements at each row of `positions`."""
-    if np.array_equal(positions.ravel(), np.arange(x.shape[axis])):
+    if (
+        isinstance(positions, np.ndarray)
+        and not is_symbolic(x.shape[axis])
+        and np.array_equal(positions.ravel(), np.arange(x.shape[axis]))
+    ):
         return x.reshape(*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :])
     return take(x, positions, axis)
 
@@ -74,7 +81,8 @@ class Slide(NamedTuple):
 
     def positions(self) -> np.ndarray:
         """Return a row for each window. Positions in the padding are negative, or past the end."""
-        return np.arange(self.steps)[:, None] * self.stride + np.arange(self.size) * self.dilation - self.padding
+        arange: Any = functools.partial(lax.iota, np.int64) if is_symbolic(self) else np.arange
+        return arange(self.steps)[:, None] * self.stride + arange(self.size) * self.dilation - self.padding
 
     def taps(self, x: Array, axis: int, fill: float) -> list[Array]:
         """Return a slice for each place in the window, holding that place of every window."""
@@ -97,7 +105,7 @@ def checked_slides(
         )
     slides = [Slide(*each, ceil_mode) for each in zip(plane, size, stride, padding, dilation)]
     steps = [slide.steps for slide in slides]
-    if min(steps) < 1:
+    if any(count < 1 for count in steps):
         raise RuntimeError(f"Given input size: {plane}. Calculated output size: {steps}. Output size is too small")
     return slides
 

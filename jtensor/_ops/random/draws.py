@@ -36,7 +36,7 @@ def keyed(sample: Function) -> Kernel:
         key = jax.random.fold_in(key, count.astype(jnp.uint32))
         return convert(sample(key, shape, dtypes.widened(dtype)._numpy, *operands), dtype._numpy)
 
-    return Kernel(function, "Random", AS_GIVEN, differentiable=False)
+    return Kernel(function, "Random", AS_GIVEN, differentiable=False, shape_option="shape")
 
 
 def draw(

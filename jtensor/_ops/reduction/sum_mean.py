@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
-from jax import lax
 
 from jtensor._core.api.op import op, op_in_dtype_of_out
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, as_ints, reduced_axes
 from jtensor._core.dispatch.autocast import autocast_by
-from jtensor._core.kernels.jax_utils import convert, divide, only_where
+from jtensor._core.kernels.jax_utils import constant, convert, divide, only_where
 from jtensor._core.kernels.kernel import NOTHING, Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._types import dtypes
@@ -43,7 +42,7 @@ def _total(x: Array, *, axes: Shape, keepdim: bool) -> Array:
 
 def _average(x: Array, *, axes: Shape, keepdim: bool) -> Array:
     total = _total(x, axes=axes, keepdim=keepdim)
-    return divide(total, lax.full_like(total, math.prod(x.shape[axis] for axis in axes)))
+    return divide(total, constant(total, math.prod(x.shape[axis] for axis in axes)))
 
 
 _SUM_ALL, _SUM = (Kernel(_total, f"SumBackward{index}", saves=NOTHING) for index in range(2))

@@ -15,7 +15,7 @@ from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Dims, as_number, reduced_axes
 from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.value_checks import require
-from jtensor._core.kernels.jax_utils import convert, divide, only_where, with_jvps
+from jtensor._core.kernels.jax_utils import constant, convert, divide, only_where, with_jvps
 from jtensor._core.kernels.kernel import TO_FLOAT, Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.reduction.sum_mean import mean
@@ -33,7 +33,7 @@ def _variance(x: Array, *, axes: Shape, keepdim: bool, correction: float) -> Arr
         x = x - lax.stop_gradient(lax.slice(x, (0,) * x.ndim, firsts))
     away = x - jnp.sum(x, axes, keepdims=True) / count
     total = jnp.sum((away * jnp.conj(away)).real, axes, keepdims=keepdim)
-    return divide(total, lax.full_like(total, max(count - correction, 0)))
+    return divide(total, constant(total, max(count - correction, 0)))
 
 
 @with_jvps(lambda t, result, x: only_where(result != 0, t) / lax.select(result != 0, 2 * result, result + 1))

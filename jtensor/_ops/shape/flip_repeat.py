@@ -86,7 +86,7 @@ def roll(input: Tensor, shifts: Sizes, dims: Dims = None) -> Tensor:
     return apply(_roll, input, *(-step % size for step, size in zip(steps, sizes)), axes=axes)
 
 
-@kernel("Repeat", AS_GIVEN, saves=NOTHING)
+@kernel("Repeat", AS_GIVEN, shape_option="times", saves=NOTHING)
 def _repeat(x: Array, *, times: Shape) -> Array:
     if len(times) < x.ndim:
         raise RuntimeError("Number of dimensions of repeat dims can not be smaller than number of dimensions of tensor")

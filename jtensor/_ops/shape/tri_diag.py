@@ -18,6 +18,7 @@ from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.kernels.jax_utils import convert, only_where
 from jtensor._core.kernels.kernel import AS_GIVEN, NOTHING, PROMOTE, Array, Function, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
+from jtensor._engine.symbolic.symint import as_value
 from jtensor._ops.creation.factories import holding, new_spec
 from jtensor._ops.reduction.sum_mean import sum as total
 from jtensor._types import dtypes, formats
@@ -33,7 +34,7 @@ def _triangle(x: Array, diagonal: Array, *, lower: bool) -> Array:
     if x.ndim < 2:
         raise RuntimeError(f"{'tril' if lower else 'triu'}: input tensor must have at least 2 dimensions")
     rows, columns = (lax.broadcasted_iota(jnp.int32, x.shape[-2:], axis) for axis in range(2))
-    limit = convert(jnp.clip(diagonal, -x.shape[-2], x.shape[-1]), jnp.int32)
+    limit = convert(jnp.clip(diagonal, as_value(-x.shape[-2]), as_value(x.shape[-1])), jnp.int32)
     return only_where(columns - rows <= limit if lower else columns - rows >= limit, x)
 
 

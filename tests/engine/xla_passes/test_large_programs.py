@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch as pytorch
 from oracle import assert_same, in_mode, plain
+from padding_switch import FILLS, padded_with
 
 import jtensor
 
@@ -264,6 +265,17 @@ def test_half_precision_is_as_close_to_the_truth_as_pytorchs(seed, mode):
     for ours, theirs, true in zip(errors(jtensor), errors(pytorch), filter(None, truth), strict=True):
         # The last term is for a sum that mostly cancels, whose error is a matter of luck.
         assert ours <= 3 * theirs + epsilon * (2 * np.linalg.norm(true[1]) + 1)
+
+
+@every_seed
+@pytest.mark.parametrize("kind", [Program, Wrapping])
+def test_padding_never_shows(kind, seed):
+    dtype, results = "float64" if kind is Program else "int16", []
+    for fill in FILLS:
+        with padded_with(fill, with_xla=seed % 6 == 1):
+            results.append(kind(jtensor, seed, dtype).run())
+    assert_same(kind(pytorch, seed, dtype).run(), results[0], 1e-7, 1e-9)
+    assert_same(*results, 0, 0)
 
 
 @every_seed

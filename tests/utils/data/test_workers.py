@@ -244,7 +244,8 @@ def is_running(pid):
 @pytest.mark.parametrize("ending", ["interrupt", "kill"])
 def test_workers_end_quietly_with_their_parent(tmp_path, ending):
     source = """
-        import os, time, torch
+        import os, signal, time, torch
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
         (torch.ones(3000, 3000) * 2).sum().item()
         loader = torch.utils.data.DataLoader(
             range(99), num_workers=2, collate_fn=lambda _: os.getpid(), multiprocessing_context="fork"

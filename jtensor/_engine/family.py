@@ -1,0 +1,165 @@
+"""One function at all its sizes, traced once for each class of shapes.
+
+The first few shapes are traced as they are. Once three of them differ in the same places, those sizes become symbols,
+and one more trace serves all later shapes that pass its guards. Any other shape is again traced as it is, which is
+always right, and is also how a user's error comes to be raised.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+import logging
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtensor._engine.cost import Cost
+from jtensor._engine.node import ArrayType
+from jtensor._engine.numpy_backend import lowering
+from jtensor._engine.numpy_backend.rule import Function
+from jtensor._engine.state import counters, settings
+from jtensor._engine.symbolic.pattern import Pattern, Sizes
+from jtensor._engine.symbolic.symint import ShapeEnv, Size
+from jtensor._engine.tracing import trace
+
+EXAMPLES = 3  # with two, any two sizes would seem to be related
+RECENT_SHAPES = 48  # the layers of a model take turns at one family, each with sizes of its own
+MANY_SHAPES = 16  # more than the layers of one model are likely to have
+MOST_CLASSES = 64
+
+log = logging.getLogger("jtensor.compile")
+
+ScalarTypes = Sequence[np.dtype[Any]]
+
+
+class Binding(NamedTuple):
+    """What a trace says of a function at given sizes."""
+
+    outputs: list[ArrayType]
+    several: bool  # whether the function returns a tuple
+    cost: Cost
+    host: Function | None
+    host_in_place: Function | None
+    used: frozenset[int]  # the arguments, inputs and then scalars, that the results depend on
+
+
+def converters(inputs: Sequence[ArrayType], scalar_types: ScalarTypes) -> list[Function]:
+    """NumPy is quickest with scalars among scalars, and with 0-d arrays among arrays."""
+    if any(each.shape for each in inputs):
+        return [functools.partial(np.array, dtype=each) for each in scalar_types]
+    return [each.type for each in scalar_types]
+
+
+def with_shapes(types: Iterable[ArrayType], sizes: Iterable[Any]) -> list[ArrayType]:
+    """Return types of the same ranks and dtypes, with their shapes taken in turn from `sizes`."""
+    remaining = iter(sizes)
+    return [ArrayType(tuple(itertools.islice(remaining, len(each.shape))), each.dtype) for each in types]
+
+
+class _Lowered:
+    """A trace and its NumPy functions. With `env` its sizes are symbols, and without it there are no symbols."""
+
+    def __init__(self, family: Family, sizes: Sequence[Size], inputs: list[ArrayType], env: ShapeEnv | None) -> None:
+        counters.traces += 1
+        traced, self._several = trace(family.function_for(sizes), inputs, family.scalar_types)
+        self._used = frozenset(traced.used.intersection(traced.inputs))
+        traced.inputs = [each for each in traced.inputs if each in self._used or each not in family.optional_inputs]
+        lower = functools.partial(
+            lowering.Template, traced, self._several, converters(inputs, family.scalar_types), env
+        )
+        self._host = lower()
+        overwrites = self._host.is_supported and not self._several and lowering.overwrites_first_input(traced)
+        self._in_place = lower(in_place=True) if overwrites else None
+        outputs = traced.output_types()
+        self._outputs = (lambda: outputs) if env is None else env.function(outputs)
+
+    def bind(self, symbols: Sizes = ()) -> Binding:
+        host, in_place = (
+            self._host.function(symbols),
+            None if self._in_place is None else self._in_place.function(symbols),
+        )
+        return Binding(self._outputs(*symbols), self._several, self._host.cost(symbols), host, in_place, self._used)
+
+
+class _ShapeClass(NamedTuple):
+    pattern: Pattern
+    lowered: _Lowered | None  # None if the function cannot be traced with these sizes as symbols
+
+
+class Family:
+    """The steps that differ only in sizes: they have one kernel, options, dtypes, ranks and device.
+
+    `function_for` takes the sizes that the function does not get from its inputs, such as those of a view, and returns
+    the function. It is given SymInts as well as integers.
+    """
+
+    __slots__ = ("__weakref__", "_classes", "_recent", "derived", "function_for", "optional_inputs", "scalar_types")
+
+    def __init__(
+        self,
+        function_for: Callable[[Sequence[Any]], Function],
+        scalar_types: ScalarTypes,
+        optional_inputs: range = range(0),
+    ) -> None:
+        self.function_for, self.scalar_types = function_for, scalar_types
+        self.optional_inputs = optional_inputs  # those that a NumPy function takes only if they are used
+        self.derived: dict[object, Family] = {}  # such as those of its gradients
+        self._classes: list[_ShapeClass] = []
+        self._recent: dict[Sizes, Binding] = {}  # also serves operands that differ only in their strides
+
+    def bind(self, sizes: Sizes, inputs: Sequence[ArrayType]) -> Binding:
+        everything = sum([each.shape for each in inputs], sizes)
+        binding = self._recent.get(everything)
+        if binding is None:
+            binding = self._recent[everything] = self._bound(everything, sizes, inputs)
+            if len(self._recent) > RECENT_SHAPES:
+                self._recent.pop(list(self._recent)[0], None)
+        return binding
+
+    def has_many_shapes(self) -> bool:
+        return len(self._recent) >= MANY_SHAPES
+
+    def _bound(self, everything: Sizes, sizes: Sizes, inputs: Sequence[ArrayType]) -> Binding:
+        for shape_class in self._classes:
+            if (symbols := shape_class.pattern.match(everything)) is not None:
+                break
+        else:
+            shape_class, symbols = self._new_class(everything, len(sizes), inputs)
+        if symbols is None or shape_class.lowered is None:
+            return _Lowered(self, sizes, list(inputs), None).bind()
+        return shape_class.lowered.bind(symbols)
+
+    def _new_class(self, everything: Sizes, count: int, inputs: Sequence[ArrayType]) -> tuple[Any, Sizes | None]:
+        examples = [everything] if settings.padding_test else self._examples_like(everything)
+        if not examples:
+            return None, None
+        pattern = Pattern(examples, everywhere=bool(settings.padding_test))
+        if not pattern.env.symbols:
+            return None, None
+        try:
+            with pattern.env.opened():
+                lowered = _Lowered(self, pattern.sizes[:count], with_shapes(inputs, pattern.sizes[count:]), pattern.env)
+        except Exception:  # the function needs a true integer, or refuses these shapes and will say so again
+            log.debug("an op is traced again at each shape", exc_info=True)
+            lowered = None
+        self._classes = [shape_class := _ShapeClass(pattern, lowered), *self._classes[: MOST_CLASSES - 1]]
+        return shape_class, pattern.match(everything)
+
+    def _examples_like(self, sizes: Sizes) -> list[Sizes]:
+        """Return these sizes and earlier ones that differ from them in the same few places, if there are enough."""
+        by_places = collections.defaultdict(list)
+        for other in reversed(list(self._recent)):
+            by_places[tuple(map(operator.ne, sizes, other))].append(other)
+        enough = [[sizes, *others] for others in by_places.values() if len(others) >= EXAMPLES - 1]
+        return min(
+            enough, key=lambda examples: len({each for each in zip(*examples) if len(set(each)) > 1}), default=[]
+        )
+
+
+def of_fixed_sizes(function: Function, scalar_types: ScalarTypes) -> Family:
+    """Return the family of a function that takes all its sizes from its inputs."""
+    return Family(lambda sizes: function, scalar_types)

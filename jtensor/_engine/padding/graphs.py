@@ -1,0 +1,198 @@
+"""Noticing that a graph comes back at other sizes, and choosing the padded program for each."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import itertools
+import logging
+import operator
+from collections.abc import Sequence
+
+from jtensor._engine.family import EXAMPLES, with_shapes
+from jtensor._engine.graph import Graph, GraphCache, GraphKey, Plan, runs_to_pay
+from jtensor._engine.node import ArrayType, GetOutput, Node, Step
+from jtensor._engine.padding.program import PaddedProgram, SymbolicPlan, SymbolicSizes
+from jtensor._engine.state import counters, settings
+from jtensor._engine.symbolic.pattern import Pattern, Sizes
+from jtensor._types.device import CPU
+
+SHAPES_ON_CPU = 4  # that make a graph a changing one there; the stages of a network, or a last batch, give fewer
+RECENT_SHAPES = 256
+MOST_EXAMPLES = 8
+MOST_PATTERNS = 12  # for one plan
+RUNS_IN_RANGE = 2  # at which a range of sizes gets its program on the CPU, once the plan has paid for the first
+MOST_PROGRAMS = 64  # for one pattern
+USUAL_SHAPES = 8  # a shape gets a program of its own once it has come this often, and in one run of this many
+
+# Capacities are powers of two for light work. Heavy work gets some in between, which costs programs and saves time.
+SMALLEST_CAPACITY = 32  # for light work
+HEAVY_ON_CPU = 2e6  # element operations, from which there are two capacities for each doubling
+HEAVY_ELSEWHERE = 5e7
+VERY_HEAVY = 4  # times as many, from which there are four
+
+log = logging.getLogger("jtensor.compile")
+_family_of = operator.attrgetter("family")
+
+
+def capacity_for(size: int, per_doubling: int) -> int:
+    if settings.padding_test:
+        return size + 3
+    power = 1 << (size - 1).bit_length()
+    if per_doubling == 1:
+        return max(power, SMALLEST_CAPACITY)
+    step = max(power // (2 * per_doubling), 1)
+    return -(-size // step) * step
+
+
+def _capacities_per_doubling(steps: Sequence[Step]) -> int:
+    work = sum(step.cost.work() for step in steps) / (HEAVY_ON_CPU if steps[0].device is CPU else HEAVY_ELSEWHERE)
+    return 1 if work < 1 else 2 if work < VERY_HEAVY else 4
+
+
+@dataclasses.dataclass(slots=True)
+class _Bucket:
+    """A range of sizes that one program serves."""
+
+    runs: int = 0
+    program: PaddedProgram | None = None
+
+
+class _Variant:
+    """A plan at the sizes that match one pattern."""
+
+    def __init__(self, pattern: Pattern, symbolic: SymbolicPlan | None) -> None:
+        self.pattern = pattern
+        self.symbolic = symbolic  # None if some step of it cannot be padded
+        self._per_doubling: dict[Sizes, int] = {}
+        self._buckets: dict[Sizes, _Bucket] = {}
+
+    def bucket(self, symbols: Sizes, steps: Sequence[Step]) -> tuple[Sizes, _Bucket]:
+        assert self.symbolic is not None
+        needed = list(map(operator.add, symbols, self.symbolic.growth))
+        doublings = tuple([(each - 1).bit_length() for each in needed])
+        if doublings not in self._per_doubling:
+            self._per_doubling[doublings] = _capacities_per_doubling(steps)
+        capacities = tuple([capacity_for(each, self._per_doubling[doublings]) for each in needed])
+        if capacities not in self._buckets:
+            if len(self._buckets) >= MOST_PROGRAMS:
+                del self._buckets[min(self._buckets, key=lambda key: self._buckets[key].runs)]
+            self._buckets[capacities] = _Bucket()
+        return capacities, self._buckets[capacities]
+
+
+class GraphFamily:
+    """The graphs that have the same wiring and families of steps, and so differ only in sizes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph  # the first of them, whose plans serve all
+        self.last_use = 0
+        count = len(graph.steps)
+        readers = {
+            leaf: (slot, position)
+            for slot, sources in enumerate(graph.sources)
+            for position, leaf in enumerate(sources)
+            if leaf >= count
+        }
+        self._readers = dict(sorted(readers.items()))  # a step that reads each leaf, and as which of its inputs
+        self._sized = [slot for slot, step in enumerate(graph.steps) if step.sizes]
+        self._may_pad = len(graph.devices) == 1 and not any(
+            type(graph.steps[slot]) is GetOutput for slot, _ in readers.values()
+        )
+        self._counts: dict[Sizes, int] = {}
+        self._runs = 0
+        self._plan_runs: collections.Counter[Plan] = collections.Counter()
+        self._variants: dict[Plan, list[_Variant]] = {}
+
+    def note(self, steps: Sequence[Step]) -> Sizes | None:
+        """Count a run of a graph that has no program of its own. Return its sizes, if it should not get one."""
+        if not self._may_pad:
+            return None
+        shapes = [steps[slot].inputs[position].shape for slot, position in self._readers.values()]
+        sizes = tuple(itertools.chain(*shapes, *[steps[slot].sizes for slot in self._sized]))
+        count = self._counts[sizes] = self._counts.pop(sizes, 0) + 1
+        self._runs += 1
+        if len(self._counts) > RECENT_SHAPES:
+            del self._counts[next(iter(self._counts))]
+        if settings.padding_test:
+            return sizes
+        changes = len(self._counts) >= (SHAPES_ON_CPU if steps[0].device is CPU else EXAMPLES)
+        is_usual = count >= USUAL_SHAPES and count * USUAL_SHAPES >= self._runs
+        return sizes if changes and not is_usual else None
+
+    def runs_of_latest(self) -> int:
+        """Return how often the shape that was last noted had run before."""
+        return next(reversed(self._counts.values()), 1) - 1
+
+    def run(self, plan: Plan, steps: tuple[Step, ...], nodes: list[Node], sizes: Sizes, mode: str) -> bool | None:
+        """Run on a padded program. Return False if compiling one would not pay yet, and None if there can be none."""
+        if mode == "eager" and steps[0].device is CPU:
+            return False
+        if any(steps[slot].getters is not None for slot in plan.outputs):
+            return None
+        self._plan_runs[plan] += 1
+        variants = self._variants.setdefault(plan, [])
+        for variant in variants:
+            if (symbols := variant.pattern.match(sizes)) is not None:
+                break
+        else:
+            if not _pays(self._plan_runs[plan], plan, steps, mode):
+                return False
+            if len(variants) >= MOST_PATTERNS and not settings.padding_test:
+                return None
+            variants.append(variant := self._traced(plan, steps))
+            symbols = variant.pattern.match(sizes)
+        if variant.symbolic is None or not symbols:
+            return None
+        capacities, bucket = variant.bucket(symbols, steps)
+        bucket.runs += 1
+        if bucket.program is not None and bucket.program.run(nodes, symbols):
+            counters.graphs_reused += 1
+            return True
+        if bucket.runs < RUNS_IN_RANGE and mode != "compile" and steps[0].device is CPU:
+            return False
+        try:
+            built = PaddedProgram(variant.symbolic, plan, steps, nodes, symbols, capacities, bucket.program is None)
+        except Exception as error:
+            _report(error)
+            variant.symbolic = None
+            return None
+        if variant.pattern.match(sizes) is None:  # the rules have added a guard, which these sizes fail
+            return None
+        bucket.program = built
+        counters.graphs_compiled += 1
+        counters.graphs_padded += 1
+        return built.run(nodes, symbols)
+
+    def _traced(self, plan: Plan, steps: Sequence[Step]) -> _Variant:
+        examples = list(itertools.islice(reversed(self._counts), 1 if settings.padding_test else MOST_EXAMPLES))
+        pattern = Pattern(examples, everywhere=bool(settings.padding_test))
+        remaining = iter(pattern.sizes)
+        types: list[ArrayType] = [steps[slot].inputs[position] for slot, position in self._readers.values()]
+        leaves = dict(zip(self._readers, with_shapes(types, remaining)))
+        own = {slot: tuple(itertools.islice(remaining, len(steps[slot].sizes))) for slot in self._sized}
+        try:
+            return _Variant(pattern, SymbolicPlan(plan, steps, pattern, SymbolicSizes(leaves, own)))
+        except Exception as error:
+            _report(error)
+            return _Variant(pattern, None)
+
+
+def _report(error: Exception) -> None:
+    """Exact shapes are always right, so whatever keeps a graph from being padded only costs time."""
+    counters.graphs_not_padded += 1
+    log.info("a graph whose sizes change runs at exact shapes: %.300r", error, exc_info=log.isEnabledFor(logging.DEBUG))
+
+
+def _pays(runs: int, plan: Plan, steps: Sequence[Step], mode: str) -> bool:
+    if mode == "compile" or steps[0].device is not CPU:
+        return True  # op by op, an accelerator would compile at every new shape
+    return runs >= runs_to_pay([steps[slot] for slot in plan.order], plan.buffers)
+
+
+_families: GraphCache[GraphFamily] = GraphCache()
+
+
+def family_of(key: GraphKey) -> GraphFamily:
+    families = tuple(map(_family_of, key.steps)), key.wiring
+    return _families.get(families) or _families.add(families, GraphFamily(Graph(key)))

@@ -1,0 +1,1 @@
+"""Sizes that are symbols, and the classes of shapes that they stand for."""

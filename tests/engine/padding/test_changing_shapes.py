@@ -1,0 +1,203 @@
+"""Loops whose shapes change at every turn give PyTorch's numbers, and soon stop tracing and compiling."""
+
+import pickle
+from unittest import mock
+
+import numpy as np
+import pytest
+from oracle import agree, in_mode, outcome
+
+import jtensor
+from jtensor._engine.node import Padded
+from jtensor._engine.padding import graphs as graphs_module
+from jtensor.interop import to_jax
+
+pytestmark = pytest.mark.any_device
+
+SIZES = [19, 23, 21, 27, 18, 29, 22, 25, 30, 28, 26]  # within one capacity
+
+
+def training(torch, model, loss_at):
+    optimizer = torch.optim.SGD(model.parameters(), 0.05)
+
+    def turn(size):
+        optimizer.zero_grad()
+        loss = loss_at(size)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return turn
+
+
+def decoding(torch):
+    project, cache = torch.nn.Linear(6, 18), [torch.randn(2, 2, 9, 3)] * 2
+
+    @torch.no_grad()
+    def turn(_):
+        query, *new = (each.view(2, 1, 2, 3).transpose(1, 2) for each in project(torch.randn(2, 1, 6)).chunk(3, -1))
+        cache[:] = [torch.cat(pair, 2) for pair in zip(cache, new)]
+        return torch.nn.functional.scaled_dot_product_attention(query, *cache).tolist()
+
+    return turn
+
+
+def ragged_text(torch):
+    nn = torch.nn
+    model = nn.ModuleList([nn.Embedding(11, 8), nn.TransformerEncoderLayer(8, 2, 12, 0.1, batch_first=True)])
+
+    def loss_at(length):
+        tokens = torch.randint(11, (3, length))
+        x = model[1](model[0](tokens), src_key_padding_mask=tokens == 0)
+        return nn.functional.cross_entropy(x[:, :-1].flatten(0, 1), tokens[:, 1:].flatten() % 8, ignore_index=0)
+
+    return training(torch, model.eval(), loss_at)
+
+
+def images(torch):
+    nn = torch.nn
+    model = nn.Sequential(
+        nn.Conv2d(2, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(3, 1, 1), nn.ConvTranspose2d(4, 4, 2, 2),
+        nn.GroupNorm(2, 4), nn.AvgPool2d(3, 2, 1, count_include_pad=False), nn.AdaptiveAvgPool2d(1),
+    )  # fmt: skip
+    return training(torch, model, lambda size: model(torch.randn(2, 2, size, 49 - size + size % 2)).square().mean())
+
+
+def sequences(torch):
+    model = torch.nn.LSTM(3, 5, batch_first=True, bidirectional=True)
+    return training(torch, model, lambda length: model(torch.randn(2, length, 3))[0].cumsum(1).flip(1)[:, 1].sum())
+
+
+def graphs(torch):
+    model = torch.nn.Linear(4, 4)
+
+    def loss_at(nodes):
+        x, (source, target) = torch.randn(nodes, 4), torch.randint(nodes, (2, 110 - nodes * 2 + nodes % 3 - 13))
+        x = x.index_add(0, target, model(x)[source]).tanh()
+        return x.std(0).sum() + x.sort(0).values[1].sum() + x.topk(3, 0).values.mean() + x.amax()
+
+    return training(torch, model, loss_at)
+
+
+def selection(torch):
+    model = torch.nn.Linear(4, 1)
+    return training(torch, model, lambda count: model(torch.randn(40, 4)[torch.randperm(40) < count]).logsumexp(0)[0])
+
+
+@pytest.mark.parametrize("loop", [decoding, ragged_text, images, sequences, graphs, selection])
+def test_a_loop_settles_on_one_padded_program(loop):
+    stats = []
+
+    def program(torch):
+        turn, results = loop(torch), []
+        for size in SIZES:
+            results.append(turn(size))
+            stats.append(jtensor.runtime.stats())
+        return results
+
+    with in_mode("compile"):
+        agree(program, 1e-4, 1e-5)
+    late = {name: stats[-1][name] - stats[-4][name] for name in stats[-1]}
+    assert stats[-1]["graphs_not_padded"] == stats[0]["graphs_not_padded"]
+    assert (late["compilations"], late["traces"]) == (0, 0)
+
+
+def padded_result(torch):
+    with in_mode("compile"), mock.patch.object(graphs_module, "USUAL_SHAPES", 10**6):  # every test repeats these sizes
+        for size in SIZES[:6]:
+            x = torch.arange(3.0 * size).view(3, size).clone().exp().log1p().cumsum(0)
+            x.sum().item()
+    assert torch is not jtensor or type(x._storage.node.value) is Padded
+    return x
+
+
+USES = {
+    "list": lambda x: x.tolist(),
+    "print": repr,
+    "element": lambda x: x[2, 5].item(),
+    "pickle": lambda x: pickle.loads(pickle.dumps(x)),
+    "write": lambda x: x[1].fill_(3)._base,
+    "fixed shapes": lambda x: x[:, :4].cpu().double().svd().S,
+    "move": lambda x: x.cpu().numpy(),
+    "jax": lambda x: np.array(to_jax(x) if isinstance(x, jtensor.Tensor) else x.numpy()),
+    "strides": lambda x: (x.stride(), x.untyped_storage().nbytes()),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_padding_never_shows(use):
+    agree(lambda torch: USES[use](padded_result(torch)))
+
+
+def test_a_class_of_shapes_still_raises_at_the_call():
+    def program(torch):
+        for size in SIZES:
+            torch.cat([torch.ones(size, 3) @ torch.ones(3, size + 1), torch.ones(2, size + 1)])
+            torch.nn.functional.group_norm(torch.ones(1, 3 * size), 3)
+        return [
+            outcome(lambda: torch.ones(30, 3) @ torch.ones(4, 31)),
+            outcome(lambda: torch.cat([torch.ones(30, 31), torch.ones(2, 32)])),
+            outcome(lambda: torch.nn.functional.group_norm(torch.ones(1, 31), 3)),
+        ]
+
+    agree(program)
+
+
+def test_a_cache_grows_in_place_only_when_nothing_else_sees_it():
+    def address(x):
+        return x._storage.node.value.array.unsafe_buffer_pointer()
+
+    with in_mode("compile"):
+        cache, addresses = jtensor.zeros(200, 260), []
+        for turn in range(10):
+            cache = jtensor.cat([cache, jtensor.full((1, 260), turn + 1.0)])
+            cache.sum().item()
+            addresses += [address(cache)] if turn > 6 else []
+        kept, cache = cache, jtensor.cat([cache, jtensor.ones(1, 260)])
+        assert (cache.sum().item(), kept.sum().item()) == (56 * 260, 55 * 260)
+    assert len(set(addresses)) == 1
+
+
+def test_a_seeds_numbers_do_not_depend_on_padding(monkeypatch):
+    monkeypatch.undo()  # so that an accelerator draws its own
+
+    def draws(size):
+        jtensor.manual_seed(size)
+        return jtensor.nn.functional.dropout(jtensor.rand(3, size) + jtensor.randn(3, size), 0.3).tolist()
+
+    with in_mode("compile"):
+        exact = draws(SIZES[0])
+        for size in SIZES[1:]:
+            draws(size)
+        assert draws(SIZES[0]) == exact
+        padded = draws(17)
+        for _ in range(20):
+            last = draws(17)  # by now it is the usual shape, and has a program of its own
+    np.testing.assert_allclose(padded, last, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("mode", ["auto", "eager"], indirect=True)
+def test_single_ops_on_an_accelerator_are_padded_too(mode):
+    def program(torch):
+        results = []
+        for turn, size in enumerate(range(33, 63)):
+            x = torch.randn(size, 5).softmax(0)
+            for _ in range(turn):  # so that no graph comes twice
+                x = x * 1.01
+            results.append(x.max(0).values.sum().item())
+            counts.append(jtensor.runtime.stats()["compilations"])
+        return results
+
+    counts = []
+    agree(program)
+    assert counts[-1] == counts[-4]
+
+
+def test_what_cannot_be_padded_runs_at_exact_shapes():
+    def program(torch):
+        return [torch.linalg.svdvals(torch.randn(size, 3).tanh()).cumsum(0).tolist() for size in SIZES[:7]]
+
+    before = jtensor.runtime.stats()["graphs_not_padded"]
+    with in_mode("compile"):
+        agree(program, 1e-4, 1e-5)
+    assert jtensor.runtime.stats()["graphs_not_padded"] == before + 1
