@@ -23,7 +23,9 @@ MOST_EXAMPLES = 8
 MOST_PATTERNS = 12  # for one plan
 RUNS_IN_RANGE = 2  # at which a range of sizes gets its program on the CPU, once the plan has paid for the first
 MOST_PROGRAMS = 64  # for one pattern
-USUAL_SHAPES = 8  # a shape gets a program of its own once it has come this often, and in one run of this many
+# A shape gets a program of its own when it makes up one run in this many. It must also have come this often for each
+# shape seen, since the layers of a model repeat a shape that the next token no longer has.
+USUAL_SHAPES = 8
 
 # Capacities are powers of two for light work. Heavy work gets some in between, which costs programs and saves time.
 SMALLEST_CAPACITY = 32  # for light work
@@ -117,7 +119,7 @@ class GraphFamily:
         if settings.padding_test:
             return sizes
         changes = len(self._counts) >= (SHAPES_ON_CPU if steps[0].device is CPU else EXAMPLES)
-        is_usual = count >= USUAL_SHAPES and count * USUAL_SHAPES >= self._runs
+        is_usual = count >= USUAL_SHAPES * len(self._counts) and count * USUAL_SHAPES >= self._runs
         return sizes if changes and not is_usual else None
 
     def runs_of_latest(self) -> int:

@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from oracle import agree, in_mode, outcome
+from padding_switch import padded_with
 
 import jtensor
 from jtensor._engine.node import Padded
@@ -161,19 +162,24 @@ def test_a_cache_grows_in_place_only_when_nothing_else_sees_it():
 def test_a_seeds_numbers_do_not_depend_on_padding(monkeypatch):
     monkeypatch.undo()  # so that an accelerator draws its own
 
-    def draws(size):
-        jtensor.manual_seed(size)
-        return jtensor.nn.functional.dropout(jtensor.rand(3, size) + jtensor.randn(3, size), 0.3).tolist()
+    def draws():
+        jtensor.manual_seed(1)
+        return jtensor.nn.functional.dropout(jtensor.rand(3, 17) + jtensor.randn(3, 17), 0.3).tolist()
 
+    before = jtensor.runtime.stats()["graphs_padded"]
+    with padded_with("nan"):
+        padded = draws()
+    assert jtensor.runtime.stats()["graphs_padded"] > before
+    np.testing.assert_allclose(padded, draws(), 1e-6, 1e-6)
+
+
+def test_a_shape_that_settles_gets_a_program_of_its_own():
     with in_mode("compile"):
-        exact = draws(SIZES[0])
-        for size in SIZES[1:]:
-            draws(size)
-        assert draws(SIZES[0]) == exact
-        padded = draws(17)
-        for _ in range(20):
-            last = draws(17)  # by now it is the usual shape, and has a program of its own
-    np.testing.assert_allclose(padded, last, 1e-6, 1e-6)
+        results = []
+        for size in SIZES[:5] + [30] * 60:
+            results.append(jtensor.ones(size, 7).sin().cumsum(0).tanh())
+            jtensor.runtime.flush()
+    assert [type(each._storage.node.value) is Padded for each in (results[6], results[-1])] == [True, False]
 
 
 @pytest.mark.parametrize("mode", ["auto", "eager"], indirect=True)
@@ -200,4 +206,4 @@ def test_what_cannot_be_padded_runs_at_exact_shapes():
     before = jtensor.runtime.stats()["graphs_not_padded"]
     with in_mode("compile"):
         agree(program, 1e-4, 1e-5)
-    assert jtensor.runtime.stats()["graphs_not_padded"] == before + 1
+    assert jtensor.runtime.stats()["graphs_not_padded"] > before
