@@ -12,7 +12,18 @@ if TYPE_CHECKING:
     from jtensor._core.autograd.graph import AccumulateGrad, Edge
     from jtensor._core.storage.numpy_alias import SharedMemory
 
-__all__ = ["VersionCounter", "ViewInfo", "Storage", "Tensor", "TensorBase", "alias", "storage_epoch", "results", "wrap"]
+__all__ = [
+    "SharedCounter",
+    "VersionCounter",
+    "ViewInfo",
+    "Storage",
+    "Tensor",
+    "TensorBase",
+    "alias",
+    "storage_epoch",
+    "results",
+    "wrap",
+]
 
 
 class ViewInfo(NamedTuple):
@@ -24,7 +35,7 @@ class ViewInfo(NamedTuple):
 class VersionCounter:
     """The number of writes seen by the tensors that share it."""
 
-    __slots__ = ("version",)
+    __slots__ = ("__weakref__", "version")
     version: int
 
     @staticmethod
@@ -34,6 +45,23 @@ class VersionCounter:
         return counter
 
 
+class SharedCounter(VersionCounter):
+    """Another counter's version under a new identity. Forward mode finds a tensor's tangent by its counter."""
+
+    __slots__ = ("_original",)
+
+    def __init__(self, counter: VersionCounter) -> None:
+        self._original: VersionCounter = counter._original if isinstance(counter, SharedCounter) else counter
+
+    @property
+    def version(self) -> int:
+        return self._original.version
+
+    @version.setter
+    def version(self, version: int) -> None:
+        self._original.version = version
+
+
 class Storage(VersionCounter):
     """A mutable cell that holds one node, and the usual counter of the tensors on it.
 
@@ -41,7 +69,7 @@ class Storage(VersionCounter):
     While memory is `shared` with NumPy there is no node, and no tensor has that spec.
     """
 
-    __slots__ = ("__weakref__", "epoch", "inference", "node", "shared", "spec")
+    __slots__ = ("epoch", "inference", "node", "shared", "spec")
     epoch: int  # `storage_epoch` when it was made, which tells staged code whether that was inside it
     inference: bool  # whether it was made in inference mode
     node: Node

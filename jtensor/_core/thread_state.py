@@ -1,4 +1,4 @@
-"""What each thread has switched on: grad mode, autocast and staging."""
+"""What each thread has switched on: grad mode, forward mode, autocast and staging."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from jtensor._engine.scheduler import current
 from jtensor._types.dtypes import dtype
 
 if TYPE_CHECKING:
+    from jtensor._core.dispatch.dual_level import DualLevel
     from jtensor._core.dispatch.staging import Scope
 
 
@@ -26,7 +27,9 @@ class ThreadState:
         "autocast_cache",
         "autocast_depth",
         "autocast_dtypes",
+        "forward",
         "grad",
+        "levels",
         "inference",
         "scheduler",
         "scope",
@@ -39,6 +42,8 @@ class ThreadState:
         self.autocast_dtypes: dict[str, dtype] = {}  # those that were chosen, whether it is on or not
         self.autocast_cache = True
         self.autocast_depth = 0
+        self.levels: tuple[DualLevel, ...] = ()  # those of forward mode that are open, outermost first
+        self.forward: DualLevel | None = None  # the innermost level whose tangents ops compute
         self.scope: Scope | None = None  # set while code is being staged for a JAX transformation
         self.scheduler = current.scheduler
 

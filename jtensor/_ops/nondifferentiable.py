@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from jtensor._core.autograd.graph import Grads
 from jtensor._core.autograd.recording import edge_of, rule_edge
+from jtensor._core.dispatch.write import refuse_tangents
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import local
 from jtensor._ops.creation.factories import filled
@@ -36,4 +37,6 @@ def with_no_derivative(
         kind = RuntimeError if name == "NotImplemented" else NotImplementedError
         raise kind(f"the derivative of {op} is not implemented; detach() its input")
 
+    if result._spec.dtype in dtypes.INEXACT:
+        refuse_tangents(op, *sources)
     return _on_tape(result, sources, name, refuse)

@@ -216,7 +216,7 @@ def _refuse_dispatch(tensor: Tensor) -> NoReturn:
 def _of_class(fresh: Tensor, cls: type[Tensor]) -> Any:
     """Return a stand-in for a tensor that nothing else refers to."""
     result = detached(fresh, cls)
-    result._edge, result._view_info = fresh._edge, fresh._view_info
+    result._edge, result._view_info, result._counter = fresh._edge, fresh._view_info, fresh._counter
     return result
 
 

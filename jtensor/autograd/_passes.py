@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 from jtensor._core.api.torch_function import overridable
 from jtensor._core.autograd.engine import run_backward
+from jtensor._core.autograd.grad_mode import set_grad_enabled
 from jtensor._core.autograd.recording import edge_of
+from jtensor._core.dispatch.batching import Batch
 from jtensor._ops.methods.autograd import as_tuple, backward_from, roots_and_seeds
-from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
@@ -25,6 +26,21 @@ def backward(
 ) -> None:
     """Add the tensors' gradients to the `.grad` of the leaves behind them, or of `inputs` only."""
     backward_from(tensors, grad_tensors, retain_graph, create_graph, inputs)
+
+
+def _batched(grads_for: Callable[..., Any], seeds: Sequence[Tensor], create_graph: bool) -> tuple[Tensor | None, ...]:
+    """Walk the tape once, for a whole batch of seeds."""
+    if any(each is None or not each.ndim or len(each) != len(seeds[0]) for each in seeds):
+        raise RuntimeError("If `is_grads_batched=True`, every grad_output must have the batch as its first dimension")
+    found: list[Tensor | None] = []
+
+    def one(*row: Tensor) -> list[Tensor]:
+        found.extend(grads_for(*row))
+        return [each for each in found if each is not None]
+
+    with set_grad_enabled(create_graph):
+        stacked = iter(Batch(seeds, "error").run(one))
+    return tuple(None if each is None else next(stacked) for each in found)
 
 
 @overload
@@ -71,9 +87,8 @@ def grad(
         return dict(zip(inputs, grad(outputs, tuple(inputs.values()), grad_outputs, *options)))
     inputs = as_tuple(inputs)
     if is_grads_batched:
-        options = True, create_graph, only_inputs, allow_unused, False, materialize_grads
-        rows = [grad(outputs, inputs, row, *options) for row in zip(*as_tuple(grad_outputs))]
-        return tuple(None if column[0] is None else stack(column) for column in zip(*rows))
+        options = retain_graph, create_graph, only_inputs, allow_unused, False, materialize_grads
+        return _batched(lambda *row: grad(outputs, inputs, row, *options), as_tuple(grad_outputs), create_graph)
     if not inputs:
         raise RuntimeError("`inputs` argument to `grad()` cannot be empty.")
     roots, seeds = roots_and_seeds(outputs, grad_outputs)

@@ -10,9 +10,11 @@ import jax.numpy as jnp
 
 from jtensor._core.autograd.grad_mode import enable_grad
 from jtensor._core.autograd.graph import GradFn
+from jtensor._core.dispatch.dual_level import off_tape, only_up_to
 from jtensor._core.dispatch.jax_call import call_pure
 from jtensor._core.dispatch.staging import Recording, Staged, stage
 from jtensor._core.tensor_impl import Tensor
+from jtensor._core.thread_state import local
 from jtensor._ops.creation.factories import zeros_like
 from jtensor._ops.methods.autograd import rebind
 
@@ -52,6 +54,7 @@ def _attach(recording: Recording | Exception, count: int, inputs: int, own: Sequ
 
 
 @enable_grad()
+@only_up_to(None)
 def give_backward_to_jax(grad_fn: GradFn, results: Sequence[Any], args: Sequence[Any]) -> None:
     outputs = [each for each in results if isinstance(each, Tensor) and each._edge and each._edge.grad_fn is grad_fn]
     inputs = {position: args[position] for position, edge in enumerate(grad_fn._edges) if edge is not None}
@@ -70,5 +73,8 @@ def give_backward_to_jax(grad_fn: GradFn, results: Sequence[Any], args: Sequence
     for output, result in zip(
         outputs, call_pure(_attach(recording, *layout), (recording, layout), grad_fn.name(), tensors, scalars, types)
     ):
+        before = off_tape(output)
         rebind(output, result._storage)
         output._spec, output._offset = result._spec, 0
+        for level in local.state.levels:
+            level.copy_tangent(output, before)

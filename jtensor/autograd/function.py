@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 from jtensor._core.autograd.grad_mode import no_grad
@@ -12,6 +13,8 @@ from jtensor._core.autograd.graph import Edge, GradFn, Grads
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.autograd.saved_tensor import SavedTensor, check_unchanged, freed_error, restored, save
 from jtensor._core.dispatch import views
+from jtensor._core.dispatch.batching import Batch, batch_around, is_example
+from jtensor._core.dispatch.dual_level import active_levels, off_tape, only_up_to
 from jtensor._core.dispatch.staging import is_traced
 from jtensor._core.dispatch.write import note_overwritten
 from jtensor._core.tensor_impl import ViewInfo
@@ -22,6 +25,7 @@ from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 from jtensor._types.spec import Spec
 from jtensor.autograd._packing import Packed, is_packing
+from jtensor.autograd._rules import among, by_jvp_rule, by_vmap_rule, without_tangents
 from jtensor.autograd._traced import give_backward_to_jax
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -53,9 +57,11 @@ class FunctionCtx(GradFn):
         self.__to_save: tuple[Tensor | None, ...] = ()
         # An int in place of an edge is one of this node's own results: the edge itself would be a cycle.
         self.__saved: list[tuple[SavedTensor | Packed | _Input, Edge | int | None] | None] | None = []
-        self.__dirty: tuple[Tensor, ...] = ()
+        self._dirty: tuple[Tensor, ...] = ()
         self.__constant: tuple[Tensor, ...] = ()
-        self.__materialize = True
+        self._materializes = True
+        self.__for_jvp: tuple[Tensor | None, ...] = ()
+        self.__is_in_jvp = False
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `saved_tensors`; backward refuses them if they have been written to since."""
@@ -66,9 +72,13 @@ class FunctionCtx(GradFn):
                 )
         self.__to_save = tensors
 
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `saved_tensors`, as `jvp` sees it."""
+        self.__for_jvp = tensors
+
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Declare the inputs that `forward` wrote to. It must return them."""
-        self.__dirty = tensors
+        self._dirty = tensors
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
         """Declare the results that have no gradient."""
@@ -76,10 +86,12 @@ class FunctionCtx(GradFn):
 
     def set_materialize_grads(self, value: bool) -> None:
         """Choose whether `backward` gets zeros, or None, for a result that was not used."""
-        self.__materialize = value
+        self._materializes = value
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
+        if self.__is_in_jvp:
+            return self.__for_jvp
         if self.__saved is None:
             raise freed_error()
         return tuple(each and self._restored(*each) for each in self.__saved)
@@ -98,11 +110,38 @@ class FunctionCtx(GradFn):
             saved = save(saved.unpacked())
         return restored(saved, self, Edge(self, edge) if isinstance(edge, int) else edge)
 
+    @contextlib.contextmanager
+    def _in_jvp(self) -> Iterator[None]:
+        self.__is_in_jvp = True
+        try:
+            yield
+        finally:
+            self.__is_in_jvp = False
+
+    def _is_differentiable(self, output: Tensor) -> bool:
+        return output._spec.dtype in dtypes.INEXACT and not among(output, self.__constant)
+
+    def _is_taped(self) -> bool:
+        return local.state.grad and any(self._edges)
+
+    def _finish(self, result: Any, args: tuple[Any, ...]) -> Any:
+        """Return what `forward` returned, with its place on the tape and its tangents."""
+        outputs = result if isinstance(result, tuple) else (result,)
+        levels = () if local.state.forward is None else active_levels()
+        if levels:
+            given, outputs = outputs, without_tangents(outputs, args, self._dirty)
+            self.__constant = tuple(new for old, new in zip(given, outputs) if among(old, self.__constant))
+        outputs = self._adopt(outputs, args) if self._is_taped() else _off_the_tape(outputs)
+        for level in levels:
+            by_jvp_rule(self, level, args, outputs)
+        self.__to_save = self.__for_jvp = self._dirty = self.__constant = ()
+        return outputs if isinstance(result, tuple) else outputs[0]
+
     def _adopt(self, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Put the results of `forward` on the tape."""
         self.__is_tensor = [isinstance(each, Tensor) for each in outputs]
         self._specs = [each._spec for each in outputs if isinstance(each, Tensor)]
-        if any(not _among(each, outputs) for each in self.__dirty):
+        if any(not among(each, outputs) for each in self._dirty):
             raise RuntimeError("Some elements marked as dirty during the forward method were not returned as output")
         indices = iter(range(len(self._specs)))
         adopted = tuple(
@@ -113,18 +152,18 @@ class FunctionCtx(GradFn):
             None if each is None else (_kept(each, adopted, args), own.get(id(each), edge_of(each)))
             for each in self.__to_save
         ]
-        self.__to_save = self.__dirty = self.__constant = ()
+        self.__to_save = ()
         return adopted
 
     def _adopted(self, output: Tensor, index: int, args: tuple[Any, ...]) -> Tensor:
-        if output._spec.dtype not in dtypes.INEXACT or _among(output, self.__constant):
-            return output if output._edge is None else output.detach()
-        if _among(output, self.__dirty):
+        if not self._is_differentiable(output):
+            return output if output._edge is None else off_tape(output)
+        if among(output, self._dirty):
             note_overwritten(output, Edge(self, index))
             return output
         # A result that is returned twice stays one tensor, whose gradient all goes to its last position.
         has_own_history = output._edge is not None and output._edge.grad_fn is not self and output._view_info is None
-        if _among(output, args) or has_own_history:
+        if among(output, args) or has_own_history:
             output = views.bare_view(output, output._spec, output._offset)
         if output._view_info is not None:
             base = output._view_info.base
@@ -137,7 +176,7 @@ class FunctionCtx(GradFn):
 
     def _propagate(self, grads: Grads, create_graph: bool) -> Grads:
         given = iter(
-            filled(spec.packed, 0) if grad is None and self.__materialize else grad
+            filled(spec.packed, 0) if grad is None and self._materializes else grad
             for grad, spec in zip(grads, self._specs)
         )
         found = type(self)._function._backward()(
@@ -172,14 +211,10 @@ class FunctionCtx(GradFn):
             self.__saved = None
 
 
-def _among(tensor: Tensor, others: tuple[Any, ...]) -> bool:
-    return any(tensor is each for each in others)
-
-
 def _kept(tensor: Tensor, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> SavedTensor | Packed | _Input:
     if is_packing():
         return Packed(tensor)
-    is_input = _among(tensor, args) and not _among(tensor, outputs)
+    is_input = among(tensor, args) and not among(tensor, outputs)
     return _Input(tensor, tensor._counter.version) if is_input else save(tensor)
 
 
@@ -214,6 +249,18 @@ class Function:
 
     vjp = backward
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """Return the results' tangents, given those of the inputs."""
+        raise NotImplementedError(
+            "You must implement the jvp function for custom autograd.Function to use it with forward mode AD."
+        )
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *args: Any, **kwargs: Any) -> Any:
+        """Return a batch's results and their mapped dimensions. Without this rule, `forward` itself is mapped."""
+        raise NotImplementedError("This autograd.Function has no vmap staticmethod.")
+
     @classmethod
     def _backward(cls) -> Callable[..., Any]:
         return cls.vjp if cls.backward is Function.backward else cls.backward
@@ -230,24 +277,49 @@ class Function:
             args, kwargs = bound.args[len(placeholder) :], bound.kwargs
             if local.state.grad and any(isinstance(each, Tensor) and edge_of(each) for each in kwargs.values()):
                 raise TypeError(f"{cls.__name__}.apply() cannot give a gradient to a keyword-only argument")
-        ctx = cls._context(args)
-        with no_grad():
-            if separate_setup:
-                result = cls.forward(*args, **kwargs)
-                cls.setup_context(ctx, args, result)
-            else:
-                result = cls.forward(ctx, *args, **kwargs)
-        if not (local.state.grad and any(ctx._edges)):
-            return _off_the_tape(result)
-        results = ctx._adopt(result if isinstance(result, tuple) else (result,), args)
-        if any(isinstance(each, Tensor) and is_traced(each) for each in (*args, *results)):
+        ctx, state = cls._context(args), local.state
+        batch = batch_around(args) if state.scope is not None and cls.vmap is not Function.vmap else None
+        if batch is not None:
+            return cls._apply_to_batch(ctx, batch, args, kwargs)
+        level, state.forward = state.forward, None
+        try:
+            with no_grad():
+                if separate_setup:
+                    result = cls.forward(*args, **kwargs)
+                    cls.setup_context(ctx, args, result)
+                else:
+                    result = cls.forward(ctx, *args, **kwargs)
+        finally:
+            state.forward = level
+        result = ctx._finish(result, args)
+        results = result if isinstance(result, tuple) else (result,)
+        if ctx._is_taped() and any(isinstance(each, Tensor) and is_traced(each) for each in (*args, *results)):
             give_backward_to_jax(ctx, results, args)
-        return results if isinstance(result, tuple) else results[0]
+        return result
+
+    @classmethod
+    def _apply_to_batch(cls, ctx: FunctionCtx, batch: Batch, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """What surrounds `vmap` differentiates the ops of the rule. A `grad` inside it still calls `backward`."""
+        if cls.generate_vmap_rule:
+            raise RuntimeError(f"{cls.__name__} has both generate_vmap_rule=True and a vmap staticmethod; keep one")
+        if cls.setup_context is Function.setup_context:
+            raise RuntimeError(f"To be used with vmap, {cls.__name__} must override the setup_context staticmethod")
+        result = by_vmap_rule(cls, batch, args, kwargs)
+        with no_grad(), only_up_to(None):
+            cls.setup_context(ctx, args, result)
+        if not ctx._is_taped():
+            return _off_the_tape(result)
+        outputs = result if isinstance(result, tuple) else (result,)
+        for each in filter(is_example, outputs):
+            each._edge = None
+        outputs = ctx._adopt(outputs, args)
+        ctx._dirty = ()
+        return outputs if isinstance(result, tuple) else outputs[0]
 
 
 def _off_the_tape(result: Any) -> Any:
     if isinstance(result, Tensor):
-        return result if result._edge is None else result.detach()
+        return result if result._edge is None else off_tape(result)
     return tuple(map(_off_the_tape, result)) if type(result) is tuple else result
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jtensor._core.autograd.grad_mode import enable_grad
-from jtensor._ops.creation.factories import ones_like, zeros_like
+from jtensor._core.autograd.grad_mode import enable_grad, set_grad_enabled
+from jtensor._core.dispatch.batching import Batch
+from jtensor._core.dispatch.dual_level import DualLevel
+from jtensor._ops.creation.factories import eye, ones_like, zeros_like
 from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
 from jtensor.autograd._passes import grad
@@ -124,6 +126,45 @@ def _blocks(output: Tensor, inputs: Many, create_graph: bool, strict: bool) -> M
     return tuple(stack(column).view(output.shape + each.shape) for column, each in zip(zip(*rows), inputs))
 
 
+def _basis(tensors: Many) -> list[Tensor]:
+    """Return one batch for each tensor. Together, each of their rows has a single element that is 1."""
+    sizes = [each.numel() for each in tensors]
+    columns = eye(sum(sizes), device=tensors[0].device).split(sizes, 1)
+    return [part.type_as(each).reshape(sum(sizes), *each.shape) for part, each in zip(columns, tensors)]
+
+
+def _by_rows(outputs: Many, inputs: Many, create_graph: bool, strict: bool, vectorize: bool) -> list[Many]:
+    """Return the Jacobian of each output by each input."""
+    if strict or not vectorize:  # only a single row can tell that an output is independent of an input
+        return [_blocks(each, inputs, create_graph, strict) for each in outputs]
+    with set_grad_enabled(create_graph):
+        rows = Batch(_basis(outputs), "error").run(lambda *row: _pulled_back(outputs, inputs, row, create_graph, False))
+    parts = zip(*(each.split([output.numel() for output in outputs]) for each in rows))
+    return [
+        tuple(part.reshape(output.shape + each.shape) for part, each in zip(blocks, inputs))
+        for blocks, output in zip(parts, outputs)
+    ]
+
+
+def _by_columns(func: Callable[..., Any], inputs: Any, create_graph: bool) -> Any:
+    """Return the whole Jacobian by forward mode."""
+    primals, result = _many(inputs, "inputs"), None
+
+    def column(*tangents: Tensor) -> list[Tensor]:
+        nonlocal result
+        with DualLevel() as level:
+            result = func(*map(level.make_dual, (each.clone() for each in primals), tangents))
+            outputs = _many(result, "outputs of the user-provided function")
+            return [zeros_like(each) if (slope := level.tangent_of(each)) is None else slope for each in outputs]
+
+    blocks = []
+    for columns in Batch(_basis(primals), "error").run(column):
+        parts = columns.movedim(0, -1).split([each.numel() for each in primals], -1)
+        found = tuple(part.reshape(columns.shape[1:] + each.shape) for part, each in zip(parts, primals))
+        blocks.append(_finished(inputs, found, create_graph))
+    return _shaped_like(result, blocks)
+
+
 def _check_strategy(strategy: str) -> None:
     if strategy not in ("reverse-mode", "forward-mode"):
         raise AssertionError(f"Expected strategy to be either 'forward-mode' or 'reverse-mode', not {strategy!r}")
@@ -138,11 +179,13 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """Return the derivative of each output by each input. `vectorize` and `strategy` do not change the result."""
+    """Return the derivative of each output by each input. With `vectorize`, one pass gives them all."""
     _check_strategy(strategy)
+    if vectorize and not strict and strategy == "forward-mode":
+        return _by_columns(func, inputs, create_graph)
     varied, result, outputs = _evaluated(func, inputs, create_graph)
-    blocks = [_finished(inputs, _blocks(each, varied, create_graph, strict), create_graph) for each in outputs]
-    return _shaped_like(result, blocks)
+    blocks = _by_rows(outputs, varied, create_graph, strict, vectorize)
+    return _shaped_like(result, [_finished(inputs, each, create_graph) for each in blocks])
 
 
 @enable_grad()
@@ -157,7 +200,5 @@ def hessian(
     """Return a scalar function's second derivatives."""
     _check_strategy(outer_jacobian_strategy)
     varied, result, _ = _evaluated(func, inputs, create_graph)
-    gradient = _vjp(result, varied, strict)
-    return _shaped_like(
-        inputs, [_finished(inputs, _blocks(each, varied, create_graph, strict), create_graph) for each in gradient]
-    )
+    blocks = _by_rows(_vjp(result, varied, strict), varied, create_graph, strict, vectorize)
+    return _shaped_like(inputs, [_finished(inputs, each, create_graph) for each in blocks])

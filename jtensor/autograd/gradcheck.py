@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jtensor._core.autograd.grad_mode import enable_grad
+from jtensor._core.dispatch.dual_level import DualLevel, zeros
 from jtensor._ops.creation.from_data import tensor
 from jtensor._ops.shape.as_strided import view_as_real
 from jtensor._tensor import Tensor
@@ -59,6 +60,19 @@ def _by_backward(output: Tensor, varied: Tensor) -> np.ndarray:
     return jacobian
 
 
+def _by_forward(func: Callable[..., Any], inputs: Sequence[Any], varied: Tensor) -> list[np.ndarray]:
+    columns = []
+    for index in np.ndindex(*_reals(varied).shape):
+        unit = zeros(varied._spec)
+        _reals(unit)[index] = 1
+        with DualLevel() as level:
+            dual = level.make_dual(varied.clone(), unit)
+            outputs = _inexact_outputs(func, [dual if each is varied else each for each in inputs])
+            tangents = [level.tangent_of(each) if level.has_tangent(each) else zeros(each._spec) for each in outputs]
+        columns.append([_row(each) for each in tangents if each is not None])
+    return [np.stack(each, 1) for each in zip(*columns)]
+
+
 @enable_grad()
 def gradcheck(
     func: Callable[..., Any],
@@ -70,6 +84,8 @@ def gradcheck(
     raise_exception: bool = True,
     nondet_tol: float = 0.0,
     fast_mode: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
 ) -> bool:
     """Compare every gradient of `func` with central differences. The whole Jacobian is checked, in `fast_mode` too."""
     inputs = _as_tuple(inputs)
@@ -83,16 +99,18 @@ def gradcheck(
     for position, each in enumerate(varied):
         numerical = _by_differences(func, inputs, each, eps)
         outputs = _inexact_outputs(func, inputs)
+        by_forward = _by_forward(func, inputs, each) if check_forward_ad else []
         some_differentiable = any(output.requires_grad for output in outputs)
         for index, (output, expected) in enumerate(zip(outputs, numerical)):
-            found = _by_backward(output, each)
-            if (output.requires_grad or not some_differentiable) and not np.allclose(found, expected, rtol, atol):
-                if not raise_exception:
-                    return False
-                raise GradcheckError(
-                    f"Jacobian mismatch for output {index} with respect to input {position},\n"
-                    f"numerical:{tensor(expected.T)}\nanalytical:{tensor(found.T)}"
-                )
+            analytical = [_by_backward(output, each)] if check_backward_ad else []
+            for found in analytical + by_forward[index : index + 1]:
+                if (output.requires_grad or not some_differentiable) and not np.allclose(found, expected, rtol, atol):
+                    if not raise_exception:
+                        return False
+                    raise GradcheckError(
+                        f"Jacobian mismatch for output {index} with respect to input {position},\n"
+                        f"numerical:{tensor(expected.T)}\nanalytical:{tensor(found.T)}"
+                    )
     return True
 
 

@@ -1,28 +1,15 @@
-"""`jvp`: the function is staged, and `jax.jvp` of it runs as one op."""
+"""`jvp`. The function runs on dual tensors, so it may read values and branch on them."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-
 from jtensor._core.api import pytree
-from jtensor._core.dispatch.jax_call import call_pure
-from jtensor._core.dispatch.staging import Recording, current_scope, stage_with_checks
-from jtensor._tensor import Tensor
+from jtensor._core.autograd.grad_mode import is_grad_enabled
+from jtensor._core.dispatch.dual_level import DualLevel, zeros
+from jtensor._types import dtypes
 from jtensor.func._reverse import as_users_see, split_aux, tensors_of
-
-
-def _pushed(recording: Recording, count: int, arrays: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
-    primals, tangents, captured = arrays[:count], arrays[count : 2 * count], arrays[2 * count :]
-    results, result_tangents = jax.jvp(lambda *varied: recording([*varied, *captured], scalars), primals, tangents)
-    return results + [
-        jnp.zeros_like(each) if tangent.dtype == jax.float0 else tangent
-        for each, tangent in zip(results, result_tangents)
-    ]
 
 
 def jvp(
@@ -36,23 +23,16 @@ def jvp(
         raise RuntimeError(
             "jvp(f, primals, tangents): Expected primals and tangents to have the same structure and shapes"
         )
-    returned: list[Any] = []
-
-    def flat(*varied: Tensor) -> list[Tensor]:
-        returned[:] = split_aux(func(*pytree.with_leaves(primals, varied)), has_aux)
-        if strict and not all(each.requires_grad for each in tensors_of(returned[0], "outputs")):
+    if other := next((each.dtype for each in inputs if each.dtype not in dtypes.INEXACT), None):
+        raise ValueError(f"Expected primal to be floating point or complex, but got: {other}")
+    with DualLevel() as level:
+        # A tangent mirrors its primal's whole storage, which for a slice may be far larger than the slice.
+        dense = (each if each._spec.dense else each.clone() for each in inputs)
+        result, aux = split_aux(func(*pytree.with_leaves(primals, map(level.make_dual, dense, directions))), has_aux)
+        outputs = tensors_of(result, "outputs")
+        if strict and not all(map(level.has_tangent, outputs)):
             raise RuntimeError("jvp(f, primals, tangents, strict=True): The output of f is independent of the inputs.")
-        if any(map(current_scope().passed_no_grad, tensors_of(returned[0], "outputs"))):
-            raise NotImplementedError(
-                "forward mode cannot pass through no_grad; leave it out to keep the tangent, or detach() what enters it"
-            )
-        return tensors_of(returned, "outputs")
-
-    (recording, captured, scalars, specs), checked = stage_with_checks(flat, [each._spec for each in inputs])
-    tensors = [*inputs, *(tangent.type_as(primal) for primal, tangent in zip(inputs, directions))]
-    tensors += as_users_see(captured)
-    function, key = functools.partial(_pushed, recording, len(inputs)), ("jvp", recording, len(inputs))
-    found = call_pure(function, key, "JvpBackward", tensors, scalars, recording.scalar_types())
-    values = checked(found[: len(specs)])
-    result, aux = pytree.with_leaves(returned, values)
-    return (result, pytree.with_leaves(result, found[len(found) - len(values) :]), aux)[: 2 + has_aux]
+        slopes = [zeros(each._spec) if (slope := level.tangent_of(each)) is None else slope for each in outputs]
+    if is_grad_enabled():
+        slopes = [as_users_see([each])[0] for each in slopes]
+    return (result, pytree.with_leaves(result, slopes), aux)[: 2 + has_aux]

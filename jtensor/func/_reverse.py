@@ -12,6 +12,7 @@ from jtensor._core.api import pytree
 from jtensor._core.autograd.grad_mode import inference_mode, is_grad_enabled
 from jtensor._core.autograd.graph import AccumulateGrad, GradFn
 from jtensor._core.autograd.recording import edge_of
+from jtensor._core.dispatch.dual_level import active_levels, off_tape, with_tangents
 from jtensor._ops.creation.factories import ones_like, zeros_like
 from jtensor._tensor import Tensor
 
@@ -54,7 +55,8 @@ _own_leaves: weakref.WeakSet[GradFn] = weakref.WeakSet()  # of calls to `vjp` wh
 def _reaches_outside(tensors: Sequence[Tensor]) -> bool:
     """Return whether the tape behind the tensors ends anywhere but in our own leaves."""
     seen: set[GradFn] = set()
-    stack = list(map(edge_of, tensors))
+    levels = active_levels()
+    stack = [edge_of(part) for each in tensors for part in with_tangents(each, levels)[0]]
     while stack:
         edge = stack.pop()
         if edge is not None and edge.grad_fn not in seen:
@@ -65,9 +67,13 @@ def _reaches_outside(tensors: Sequence[Tensor]) -> bool:
     return False
 
 
+def _is_on_tape(tensors: Sequence[Tensor]) -> bool:
+    return any(part.requires_grad for each in tensors for part in with_tangents(each, active_levels())[0])
+
+
 def as_users_see(captured: Sequence[Tensor]) -> Sequence[Tensor]:
     """Take off the tape what staged code captured, if it is there only because it was computed inside a `vjp`."""
-    return captured if _reaches_outside(captured) else [each.detach() for each in captured]
+    return captured if _reaches_outside(captured) else list(map(off_tape, captured))
 
 
 def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -75,7 +81,7 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
     outer = is_grad_enabled()
     with inference_mode(False):
         inputs = [
-            each.view_as(each) if outer and each.requires_grad else each.detach().requires_grad_()
+            each.view_as(each) if outer and each.requires_grad else off_tape(each).requires_grad_()
             for each in tensors_of(primals, "inputs")
         ]
         result, aux = split_aux(func(*pytree.with_leaves(primals, inputs)), has_aux)
@@ -90,7 +96,7 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
         if len(vectors) != len(outputs):
             raise RuntimeError("Expected the cotangents to have the same structure as the outputs")
         if create_graph is None:
-            create_graph = is_grad_enabled() and (nested or any(each.requires_grad for each in vectors))
+            create_graph = is_grad_enabled() and (nested or _is_on_tape(vectors))
         used = [pair for pair in zip(outputs, vectors) if pair[0].requires_grad]
         sources, seeds = zip(*used) if used else ((), ())
         found = autograd.grad(sources, inputs, seeds, retain_graph or create_graph, create_graph, allow_unused=True)
@@ -99,7 +105,9 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
         )
 
     if not nested:
-        result, aux = pytree.map_leaves(lambda each: each.detach() if isinstance(each, Tensor) else each, (result, aux))
+        result, aux = pytree.map_leaves(
+            lambda each: off_tape(each) if isinstance(each, Tensor) else each, (result, aux)
+        )
     return (result, pull_back, aux)[: 2 + has_aux]
 
 

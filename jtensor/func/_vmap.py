@@ -1,4 +1,4 @@
-"""`vmap`: the function is staged for one example, and `jax.vmap` of it runs as one op."""
+"""`vmap`: its arguments, its results and its chunks."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
-
 from jtensor._core.api import pytree
 from jtensor._core.dispatch.arguments import wrap_dim
-from jtensor._core.dispatch.jax_call import call_pure
-from jtensor._core.dispatch.staging import Recording, stage_with_checks
+from jtensor._core.dispatch.batching import Batch
 from jtensor._core.random.generator import TracedKeys
 from jtensor._core.storage.access import read
 from jtensor._ops.random.sampling import randint
@@ -38,10 +35,6 @@ def _batches(args: tuple[Any, ...], in_dims: Any) -> list[Tensor | None]:
     return batches
 
 
-def _mapped(recording: Recording, count: int, arrays: Sequence[Any], scalars: Sequence[Any]) -> Any:
-    return jax.vmap(lambda *batch: recording([*batch, *arrays[count:]], scalars))(*arrays[:count])
-
-
 def _run(func: Callable[..., Any], args: Any, batches: Sequence[Tensor | None], randomness: str) -> Any:
     """Return the results, with the mapped dimension in front."""
     inputs = [each for each in batches if each is not None]
@@ -63,12 +56,7 @@ def _run(func: Callable[..., Any], args: Any, batches: Sequence[Tensor | None], 
             raise ValueError("vmap: the function must only return Tensors")
         return outputs + [examples[index] for index in written]
 
-    specs = [each._spec.with_layout(each._spec.shape[1:], each._spec.strides[1:]) for each in inputs]
-    (recording, captured, scalars, _), checked = stage_with_checks(one, specs, None if randomness == "same" else stream)
-    function, key = functools.partial(_mapped, recording, len(inputs)), ("vmap", recording, len(inputs))
-    tensors = [each.clone() if index in written else each for index, each in enumerate(inputs)]
-    tensors += as_users_see(captured)
-    found = checked(call_pure(function, key, "VmapBackward", tensors, scalars, recording.scalar_types()))
+    found = Batch(inputs, randomness, as_users_see).run(one, None if randomness == "same" else stream)
     for index, value in zip(written, found[len(found) - len(written) :]):
         inputs[index].copy_(value)
     return pytree.with_leaves(result, found)

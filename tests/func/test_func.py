@@ -140,19 +140,6 @@ def test_a_warm_vmap_compiles_nothing_when_a_scalar_changes():
             assert jtensor.vmap(lambda row: row.sum() * 2.0)(x).tolist() == [6] * 4
 
 
-def test_forward_mode_refuses_to_lose_a_tangent_to_no_grad():
-    x, untaped = jtensor.ones(2), jtensor.no_grad()
-    for function in (jtensor.sin, jtensor.clone, lambda x: x[0] * 2, lambda x: x.max(0).values):
-        with pytest.raises(NotImplementedError, match="no_grad"):
-            jtensor.func.jvp(lambda x, function=function: untaped(function)(x) + x, (x,), (x,))
-
-    def harmless(torch):
-        mask, sine, x = torch.no_grad()(lambda x: x.sin() > 0), torch.no_grad()(torch.sin), torch.ones(2)
-        return torch.func.jvp(lambda x: (x * mask(x) + sine(x.detach()), sine(x)), (x,), (x,), has_aux=True)
-
-    agree(harmless)
-
-
 def test_a_jacobian_requires_grad_only_if_its_input_does():
     def program(torch):
         x, jacrev = torch.rand(3), torch.func.jacrev

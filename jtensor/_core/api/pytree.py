@@ -1,7 +1,8 @@
 """Taking nested containers apart and putting them together again. Unlike in JAX's pytrees, a dict keeps its order.
 
 The `tree_*` functions are those of `utils._pytree`: a container is an instance of exactly a registered class. `leaves`,
-`with_leaves` and `map_leaves` serve jtensor itself: a container is a tuple, a list, a named tuple or any kind of dict.
+`with_leaves` and `map_leaves` serve jtensor itself: a container is a tuple, a list, a named tuple, any kind of dict,
+or of a class that a program registered.
 """
 
 from __future__ import annotations
@@ -49,6 +50,7 @@ SUPPORTED_NODES: dict[Any, NodeDef] = {
         lambda items, context: context[0](zip(context[1], items)),
     ),
 }
+_registered: set[type] = set()  # those of the above that a program added
 
 
 def register_pytree_node(
@@ -65,6 +67,7 @@ def register_pytree_node(
     if cls in SUPPORTED_NODES:
         raise ValueError(f"{cls} is already registered as pytree node.")
     SUPPORTED_NODES[cls] = NodeDef(flatten_fn, unflatten_fn)
+    _registered.add(cls)
 
 
 def _kind_of(node: Any) -> Any:
@@ -73,7 +76,7 @@ def _kind_of(node: Any) -> Any:
 
 
 def _builtin_kind_of(node: Any) -> Any:
-    if type(node) in (tuple, list, dict, collections.defaultdict):
+    if type(node) in (tuple, list, dict, collections.defaultdict) or type(node) in _registered:
         return type(node)
     return Mapping if isinstance(node, dict) else _named_tuple_kind_of(node)
 
@@ -113,6 +116,8 @@ class TreeSpec:
 
     def _broadcast(self, prefix: PyTree) -> list[PyTree]:
         """Return what `prefix` has at or above each leaf: `(0, None)` gives `[0, 0, None]` for `([a, b], c)`."""
+        if self.type in _registered and type(prefix) is self.type:
+            prefix = list(SUPPORTED_NODES[self.type].flatten_fn(prefix)[0])
         if self.is_leaf() or not isinstance(prefix, (tuple, list, dict)):
             return [prefix] * self.num_leaves
         if len(prefix) != len(self.children_specs):

@@ -58,6 +58,8 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
             )
         elif tensor._grad is None:
             tensor._grad = wrap(read(grad), _grad_spec(tensor))
+            for level in local.state.levels:
+                level.copy_tangent(tensor._grad, grad)
         else:
             storage = tensor._grad._storage
             with write_lock:

@@ -31,6 +31,8 @@ def snapshot(tensor: Tensor) -> Tensor:
     """Return a tensor with this one's present value and edge, which later writes do not reach."""
     copy = wrap(read(tensor), tensor._spec.packed)
     copy._edge = edge_of(tensor)
+    for level in local.state.levels:
+        level.copy_tangent(copy, tensor)
     return copy
 
 
@@ -40,6 +42,8 @@ def laid_out(result: Tensor, strides: layout.Shape) -> Tensor:
         return result
     copy = wrap(read(result), result._spec.with_layout(result._spec.shape, strides))
     copy._edge = edge_of(result)
+    for level in local.state.levels:
+        level.copy_tangent(copy, result)
     return copy
 
 
@@ -66,7 +70,7 @@ class KernelGradFn(GradFn):
             cotangents = [grad for grad in grads if grad is not None]
         if bound.saves is RESULT and bound.jvp is None:
             saved = saved[:-1]
-        if create_graph:
+        if create_graph or state.forward is not None:
             edges = [Edge(self, 0)] if bound.jvp else [self._edges[position] for position in vjp.needs]
             operands = map(SavedTensor.tensor, saved, edges)
             outcome = invoke(step, [*cotangents, *operands], self._scalars, state)  # type: ignore[list-item]
@@ -162,6 +166,8 @@ def _link(
 
 def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Scalar], state: ThreadState) -> Any:
     """Return the kernel's result, or tuple of results, for these operands."""
+    if state.forward is not None:
+        return state.forward.invoke(bound, tensors, scalars, state)
     on_tape = reads_numpy_memory = False
     for tensor in tensors:
         if tensor._edge is not None or tensor._view_info is not None:

@@ -10,6 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jtensor._core.dispatch.write import refuse_tangents
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import local
 from jtensor._types import dtypes
@@ -36,6 +37,8 @@ def as_number(value: Any) -> Any:
     if isinstance(value, (np.number, np.bool_)) or (isinstance(value, Tensor) and not value._spec.shape):
         if isinstance(value, Tensor) and local.state.grad and value.requires_grad:
             raise TypeError("this argument must be a number, and would get no gradient; detach() the tensor")
+        if isinstance(value, Tensor):
+            refuse_tangents("an argument that must be a number", value)
         return as_number(value.item())
     if isinstance(value, float):
         return float(value)

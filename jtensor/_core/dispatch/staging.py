@@ -10,13 +10,14 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jtensor._core.autograd.recording import edge_of, rule_edge
+from jtensor._core.dispatch.write import refuse_tangents
 from jtensor._core.kernels.kernel import Array
 from jtensor._core.storage.access import read, store
 from jtensor._core.tensor_impl import Tensor, storage_epoch, wrap
@@ -25,6 +26,9 @@ from jtensor._engine.node import ArrayType, Node, Scalar, Step, Traced, constant
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
 from jtensor._types.spec import Spec, contiguous_spec
+
+if TYPE_CHECKING:
+    from jtensor._core.dispatch.batching import Batch
 
 
 class Instruction(NamedTuple):
@@ -94,6 +98,12 @@ def _read_in_own_scope(tensor: Tensor) -> Node:
         state.scope = inner
 
 
+def innermost_scope(tensors: Iterable[Tensor]) -> Scope | None:
+    """Return the innermost open scope on whose inputs any of the tensors depends."""
+    scopes = [each._storage.node.value.scope for each in tensors if is_traced(each)]
+    return max((each for each in scopes if each.is_open), key=lambda scope: scope._start, default=None)
+
+
 class Scope:
     """The notes on code that is being staged. The thread's state holds the innermost one."""
 
@@ -104,18 +114,17 @@ class Scope:
         self.captured: list[Tensor] = []
         self.checks: list[Tensor] = []  # for each check on values, whether it holds
         self.postponed: list[Check] = []  # the same checks, for a transformation that can raise once it has values
-        self._slots: dict[tuple[Node, Any], Node] = {}
+        self._slots: dict[tuple[Node, Any, Any], Node] = {}
         self._poison: dict[Node, list[Node]] = {}
-        self._untaped: set[Node] = set()  # floats that `no_grad` has cut off from the inputs
+        self.batch: Batch | None = None  # set if the code is staged for `vmap`
+        self.stops_a_tangent = False  # as `no_grad` does here, though in PyTorch it stops only gradients
+        self._levels = local.state.levels
         self.is_open = True
         self._start = storage_epoch.advance()
 
     def note(self, function: Any, inputs: Sequence[Node] = (), scalar_types: tuple[Any, ...] = ()) -> Node:
         self.instructions.append(Instruction(function, tuple([each.value.slot for each in inputs]), scalar_types))
-        node = constant_node(Traced(self, len(self.instructions) - 1))
-        if not self._untaped.isdisjoint(inputs):
-            self._untaped.add(node)
-        return node
+        return constant_node(Traced(self, len(self.instructions) - 1))
 
     def input(self, spec: Spec) -> Tensor:
         tensor = wrap(self.note(None), spec)
@@ -126,30 +135,33 @@ class Scope:
     def _owns(self, node: Node) -> bool:
         return type(node.value) is Traced and node.value.scope is self
 
-    def _capture(self, node: Node, spec: Spec, edge: Any = None) -> Node:
+    def _capture(self, node: Node, spec: Spec, edge: Any = None, dual: Tensor | None = None) -> Node:
         if type(node.value) is Traced and not node.value.scope.is_open:
             raise node.value.unreadable()
-        if (node, edge) not in self._slots:
-            self._slots[node, edge] = self.note(None)
+        key = node, edge, None if dual is None else dual._counter
+        if key not in self._slots:
+            self._slots[key] = self.note(None)
             self.captured.append(wrap(node, spec))
             self.captured[-1]._edge = edge
-        return self._slots[node, edge]
+            if dual is not None and self.batch is not None:
+                with self.batch.outside():  # forward mode may yet pass through the gradient of the whole batch
+                    for level in self._levels:
+                        if level.is_staged_in(self, dual):
+                            self.stops_a_tangent = True
+                        else:
+                            level.copy_tangent(self.captured[-1], dual)
+        return self._slots[key]
 
     def operand(self, tensor: Tensor) -> Node:
         """Return a node of this scope for a tensor's value, through which JAX differentiates if the tape would."""
         node, edge = _read_in_own_scope(tensor), edge_of(tensor) if local.state.grad else None
+        is_dual = bool(self._levels) and any(level.has_tangent(tensor) for level in self._levels)
         if not self._owns(node):
-            return self._capture(node, tensor._spec.packed, edge)
-        if edge is not None or tensor._spec.dtype not in dtypes.INEXACT:
+            return self._capture(node, tensor._spec.packed, edge, tensor if is_dual else None)
+        if edge is not None or tensor._spec.dtype not in dtypes.INEXACT or (is_dual and local.state.grad):
             return node
-        stopped = self.note(lax.stop_gradient, [node])
-        if tensor._edge is not None and not local.state.grad:
-            self._untaped.add(stopped)
-        return stopped
-
-    def passed_no_grad(self, tensor: Tensor) -> bool:
-        """Return whether a value depends on the inputs by way of `no_grad`, which in PyTorch stops no tangent."""
-        return tensor._storage.node in self._untaped
+        self.stops_a_tangent |= is_dual
+        return self.note(lax.stop_gradient, [node])
 
     def operands(self, tensors: Sequence[Tensor]) -> list[Node]:
         return list(map(self.operand if any(map(is_traced, tensors)) else read, tensors))
@@ -174,8 +186,6 @@ class Scope:
         validities = [valid for each in nodes for valid in self._poison.pop(each, ())]
         if isinstance(step.outputs, ArrayType) and dtypes.from_numpy(step.outputs.dtype) in dtypes.INEXACT:
             return self._marked(result, validities)
-        if isinstance(step.outputs, ArrayType):
-            self._untaped.discard(result)
         if validities:
             self._poison[result] = validities
         return result
@@ -206,6 +216,8 @@ class Scope:
             storage.node = self.note(_with_tangent_of, [storage.node, old])  # the tape did not see this write
 
     def output(self, tensor: Tensor) -> int:
+        if self.batch is None:
+            refuse_tangents("a tensor that a traced function reads from outside", tensor)
         node = self.operand(tensor)
         validities = itertools.chain(*self._poison.values()) if tensor._spec.dtype in dtypes.INEXACT else ()
         return self._marked(node, validities).value.slot

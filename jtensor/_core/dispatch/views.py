@@ -7,7 +7,7 @@ from typing import Any
 
 from jtensor._core.autograd.graph import DEAD_END, AccumulateGrad
 from jtensor._core.autograd.recording import edge_of, edge_through, reading_edge
-from jtensor._core.tensor_impl import Tensor, ViewInfo, alias, new_record
+from jtensor._core.tensor_impl import SharedCounter, Tensor, ViewInfo, alias, new_record
 from jtensor._core.thread_state import local
 from jtensor._types import dtypes, layout
 from jtensor._types.layout import Shape
@@ -77,5 +77,6 @@ def restrict(tensor: Tensor, restriction: str) -> None:
 
 
 def detached(tensor: Tensor, cls: type[Tensor] | None = None) -> Tensor:
-    """Return a tensor on the same storage and version counter, off the tape."""
-    return alias(tensor._storage, tensor._spec, tensor._offset, tensor._counter, cls)
+    """Return a tensor on the same storage and version counter, off the tape and with no tangent."""
+    counter = SharedCounter(tensor._counter) if local.state.levels else tensor._counter
+    return alias(tensor._storage, tensor._spec, tensor._offset, counter, cls)

@@ -53,6 +53,8 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
         target._counter.version += 1
         return
     state = local.state
+    if state.forward is not None:
+        return state.forward.write(target, value, name, basis)
     edge = edge_of(value) if state.grad and (value._edge is not None or value._view_info is not None) else None
     base = target if target._view_info is None else target._view_info.base
     tracked = state.grad and (edge is not None or base._edge is not None or target._edge is not None)
@@ -71,6 +73,15 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
         if name is None and edge is not None and isinstance(edge.grad_fn, KernelGradFn) and edge.output_nr == 0:
             edge.grad_fn._follow_result(target)
     state.scheduler.op_finished()
+
+
+def refuse_tangents(what: str, *tensors: Tensor | None) -> None:
+    """Raise where forward mode would otherwise lose a tangent."""
+    level = local.state.forward
+    while level is not None:
+        if any(each is not None and level.has_tangent(each) for each in tensors):
+            raise NotImplementedError(f"Trying to use forward AD with {what}, which does not support it")
+        level = level.outer
 
 
 def snapshot_if_shared(target: Tensor) -> Tensor | None:
@@ -200,6 +211,7 @@ def write_out(result: Any, out: Any) -> Any:
         raise RuntimeError(
             "functions with out=... arguments don't support automatic differentiation, but an argument requires grad."
         )
+    refuse_tangents("a function with out=...", result, out)
     result = snapshot(_cast_for(out, result))
     if out._spec.shape != result._spec.shape:
         if out._spec.numel:
@@ -229,6 +241,7 @@ def _grow(tensor: Tensor, spec: Spec, length: int) -> None:
         storage_spec = storage_spec_of(storage)
         if length * spec.dtype.itemsize <= storage_spec.numel * storage_spec.dtype.itemsize:
             return
+        refuse_tangents("resize_", tensor)
         old = flat_spec(storage_spec, storage_spec)
         if shared_view(storage, old, 0) is not None and storage.shared is not None and not storage.shared.resizable:
             raise RuntimeError("Trying to resize storage that is not resizable, since it is shared with a NumPy array")

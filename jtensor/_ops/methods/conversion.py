@@ -11,6 +11,7 @@ from jtensor._core.api.op import op
 from jtensor._core.autograd.recording import edge_of, rule_edge
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import Number, fit
+from jtensor._core.dispatch.dual_level import active_levels
 from jtensor._core.dispatch.write import check_overlap, write
 from jtensor._core.kernels.bound_kernel import check_allocation
 from jtensor._core.kernels.jax_utils import convert
@@ -46,8 +47,12 @@ def in_format(spec: Spec, memory_format: Format | None) -> Spec:
 
 
 def _linked(result: Tensor, source: Tensor, name: str, rule: Callable[[Tensor], Any]) -> Tensor:
-    if local.state.grad and (edge := edge_of(source)) is not None:
+    state = local.state
+    if state.grad and (edge := edge_of(source)) is not None:
         result._edge = rule_edge(name, [edge], result._spec, rule)
+    if state.forward is not None:
+        for level in active_levels():
+            level.copy_tangent(result, source, lambda tangent: _moved(tangent, result._spec.device))
     return result
 
 

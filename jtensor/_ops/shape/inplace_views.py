@@ -8,7 +8,7 @@ from typing import Any
 from jtensor._core.api.op import op
 from jtensor._core.autograd.recording import edge_of, move_edge
 from jtensor._core.dispatch.arguments import as_operand, as_size
-from jtensor._core.dispatch.write import check_writable, resize
+from jtensor._core.dispatch.write import check_writable, refuse_tangents, resize
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import local
 from jtensor._ops.methods.autograd import rebind
@@ -101,6 +101,7 @@ def set_(
         source = source.as_strided(size, strides, source._offset + storage_offset)
     elif storage_offset or stride is not None:
         raise TypeError("set_() needs a size to go with an offset or strides")
+    refuse_tangents("set_", input, source)
     if _is_followed(input):
         check_writable(input)
     edge = edge_of(source.clone()) if local.state.grad else input._edge
