@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 
-from jtensor._core.kernels.bound_kernel import BoundKernel, bind_trace
+from jtensor._core.kernels.bound_kernel import BoundKernel, from_binding
 from jtensor._core.kernels.kernel import NOTHING
-from jtensor._engine.tracing import trace
+from jtensor._engine.family import of_fixed_sizes
 from jtensor._types.cache import Interned
 
 _steps: Interned[BoundKernel] = Interned(2048)
@@ -34,9 +34,9 @@ def _build(bound: BoundKernel, varied: Sequence[int]) -> BoundKernel:
         return jax.jvp(outputs_of, tuple(arguments[position] for position in varied), tangents)[1]
 
     inputs = [*bound.inputs, *(bound.inputs[position] for position in varied)]
-    traced, _ = trace(function, inputs, bound.scalar_types)
+    family = of_fixed_sizes(function, bound.scalar_types)
     specs = [bound.specs[index] for index in differentiable]
-    step = bind_trace(function, traced, True, inputs, bound.scalar_types, specs, "JvpBackward0")
+    step = from_binding(family, (), inputs, family.bind((), inputs), specs, "JvpBackward0")
     step.saves = NOTHING  # later writes to primals and tangents must not fail a backward pass through the tangent
     step.cpu_inputs = (*bound.cpu_inputs, *(count + i for i, each in enumerate(varied) if each in bound.cpu_inputs))
     return step
