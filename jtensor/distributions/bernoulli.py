@@ -14,6 +14,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["Bernoulli"]
+
 
 class Bernoulli(ProbsOrLogits, ExponentialFamily):
     """One trial, which gives 1 with probability `probs` and otherwise 0."""

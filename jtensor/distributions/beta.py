@@ -12,6 +12,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["Beta"]
+
 
 class Beta(ExponentialFamily):
     """A distribution from 0 to 1, drawn towards 1 by `concentration1` and towards 0 by `concentration0`."""

@@ -11,6 +11,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["Binomial"]
+
 
 class Binomial(ProbsOrLogits):
     """The number of successes in `total_count` independent trials."""

@@ -10,6 +10,8 @@ from jtensor.distributions import constraints
 from jtensor.distributions._shared import ProbsOrLogits, given_form
 from jtensor.distributions.distribution import Shape
 
+__all__ = ["Categorical"]
+
 
 class Categorical(ProbsOrLogits):
     """An index into the last dimension of `probs` or `logits`, which need not be normalised."""

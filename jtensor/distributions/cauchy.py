@@ -9,6 +9,8 @@ from jtensor import Tensor
 from jtensor.distributions._shared import LocationScale
 from jtensor.distributions.distribution import Shape
 
+__all__ = ["Cauchy"]
+
 
 class Cauchy(LocationScale):
     """A bell-shaped distribution around `loc` whose tails are too heavy for it to have a mean."""

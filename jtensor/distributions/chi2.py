@@ -9,6 +9,8 @@ from jtensor.distributions import constraints
 from jtensor.distributions.distribution import Shape
 from jtensor.distributions.gamma import Gamma
 
+__all__ = ["Chi2"]
+
 
 class Chi2(Gamma):
     """The distribution of a sum of `df` squared standard normal draws."""

@@ -66,6 +66,7 @@ def _common_registry() -> ConstraintRegistry:
         constraints.independent,
         lambda c: transforms.IndependentTransform(registry(c.base_constraint), c.reinterpreted_batch_ndims),
     )
+    registry.register(constraints.corr_cholesky, lambda _: transforms.CorrCholeskyTransform())
     registry.register(constraints.cat, lambda c: transforms.CatTransform(map(registry, c.cseq), c.dim, c.lengths))
     registry.register(constraints.stack, lambda c: transforms.StackTransform(map(registry, c.cseq), c.dim))
     return registry

@@ -12,6 +12,8 @@ from jtensor.distributions.utils import (
     _one_hot,
 )
 
+__all__ = ["Dirichlet"]
+
 
 class Dirichlet(ExponentialFamily):
     """A distribution over probability vectors, whose mean is in proportion to `concentration`.

@@ -13,6 +13,8 @@ from jtensor.distributions.utils import (
     lazy_property,
 )
 
+__all__ = ["Distribution"]
+
 Shape = Sequence[int]
 
 

@@ -12,6 +12,8 @@ from jtensor.distributions.utils import (
     _sum_rightmost,
 )
 
+__all__ = ["ExponentialFamily"]
+
 
 class ExponentialFamily(Distribution):
     """A family whose entropy and divergence follow from its log-normalizer, unless it states them directly."""

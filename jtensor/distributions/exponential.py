@@ -11,6 +11,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["Exponential"]
+
 
 class Exponential(ExponentialFamily):
     """The waiting time for an event that happens at a constant `rate`."""

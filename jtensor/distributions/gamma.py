@@ -11,6 +11,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["Gamma"]
+
 
 class Gamma(ExponentialFamily):
     """A distribution of positive numbers with shape `concentration` and inverse scale `rate`."""

@@ -11,6 +11,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["Geometric"]
+
 
 class Geometric(ProbsOrLogits):
     """The number of failed trials before the first success."""

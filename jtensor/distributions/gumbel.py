@@ -12,6 +12,8 @@ from jtensor.distributions.utils import (
     euler_constant,
 )
 
+__all__ = ["Gumbel"]
+
 
 class Gumbel(LocationScale):
     """The limiting distribution of the largest of many light-tailed draws."""

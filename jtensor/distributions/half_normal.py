@@ -11,6 +11,8 @@ from jtensor.distributions.normal import Normal
 from jtensor.distributions.transformed_distribution import TransformedDistribution
 from jtensor.distributions.transforms import AbsTransform
 
+__all__ = ["HalfNormal"]
+
 
 class HalfNormal(TransformedDistribution):
     """The distribution of the magnitude of a normal draw with mean zero."""

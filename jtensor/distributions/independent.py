@@ -9,6 +9,8 @@ from jtensor.distributions.utils import (
     _sum_rightmost,
 )
 
+__all__ = ["Independent"]
+
 
 class Independent(Distribution):
     """The joint distribution of the last `reinterpreted_batch_ndims` batch dimensions of another."""

@@ -15,6 +15,7 @@ from jtensor.distributions.beta import Beta
 from jtensor.distributions.binomial import Binomial
 from jtensor.distributions.categorical import Categorical
 from jtensor.distributions.cauchy import Cauchy
+from jtensor.distributions.continuous_bernoulli import ContinuousBernoulli
 from jtensor.distributions.dirichlet import Dirichlet
 from jtensor.distributions.distribution import Distribution
 from jtensor.distributions.exp_family import ExponentialFamily
@@ -25,9 +26,11 @@ from jtensor.distributions.gumbel import Gumbel
 from jtensor.distributions.half_normal import HalfNormal
 from jtensor.distributions.independent import Independent
 from jtensor.distributions.laplace import Laplace
+from jtensor.distributions.lowrank_multivariate_normal import LowRankMultivariateNormal
 from jtensor.distributions.multivariate_normal import MultivariateNormal, _squared_distance
 from jtensor.distributions.normal import Normal
 from jtensor.distributions.one_hot_categorical import OneHotCategorical
+from jtensor.distributions.pareto import Pareto
 from jtensor.distributions.poisson import Poisson
 from jtensor.distributions.transformed_distribution import TransformedDistribution
 from jtensor.distributions.uniform import Uniform
@@ -47,8 +50,8 @@ _formulas: dict[tuple[type, type], _Formula] = {}
 def register_kl(type_p: type, type_q: type) -> Callable[[_Formula], _Formula]:
     """Return a decorator that makes a function the divergence for this pair of classes and their subclasses."""
     for kind in type_p, type_q:
-        if not (isinstance(kind, type) and issubclass(kind, Distribution)):
-            raise TypeError(f"Expected a subclass of Distribution, but got {kind}")
+        if not isinstance(kind, type):
+            raise TypeError(f"Expected a class, but got {kind}")
 
     def register(formula: _Formula) -> _Formula:
         _formulas[type_p, type_q] = formula
@@ -58,12 +61,17 @@ def register_kl(type_p: type, type_q: type) -> Callable[[_Formula], _Formula]:
     return register
 
 
+def _distance(kind: type, parent: type) -> float:
+    """An abstract class that `kind` is only registered with comes last, but for `object`."""
+    return kind.__mro__.index(parent) if parent in kind.__mro__ else len(kind.__mro__) - 1.5
+
+
 @functools.lru_cache(maxsize=256)
 def _find_formula(type_p: type, type_q: type) -> _Formula:
     matches = [
-        (type_p.__mro__.index(p), type_q.__mro__.index(q), formula)
+        (_distance(type_p, p), _distance(type_q, q), formula)
         for (p, q), formula in _formulas.items()
-        if p in type_p.__mro__ and q in type_q.__mro__
+        if issubclass(type_p, p) and issubclass(type_q, q)
     ]
     if not matches:
         raise _unknown_pair(type_p, type_q)
@@ -173,6 +181,27 @@ def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor
     return q._log_volume() - p._log_volume() + 0.5 * (trace + distance - p.event_shape[0])
 
 
+@register_kl(LowRankMultivariateNormal, MultivariateNormal)
+def _low_rank_to_full(p: LowRankMultivariateNormal, q: MultivariateNormal) -> Tensor:
+    _require_same_events(p, q, ValueError)
+    factor, precision = q._unbroadcasted_scale_tril, q.precision_matrix
+    trace = (precision * p.covariance_matrix).sum((-2, -1))
+    distance = _squared_distance(factor, p.loc - q.loc)
+    return q._log_volume() - p._log_volume() + 0.5 * (trace + distance - p.event_shape[0])
+
+
+@_register_each([LowRankMultivariateNormal, MultivariateNormal], LowRankMultivariateNormal)
+def _to_low_rank(p: LowRankMultivariateNormal | MultivariateNormal, q: LowRankMultivariateNormal) -> Tensor:
+    _require_same_events(p, q, ValueError)
+    if isinstance(p, MultivariateNormal):
+        trace = q._squared_lengths(p._unbroadcasted_scale_tril)
+    else:
+        precisions = 1 / q._unbroadcasted_cov_diag - q._correction.square().sum(-2)
+        trace = q._squared_lengths(p._unbroadcasted_cov_factor) + (precisions * p._unbroadcasted_cov_diag).sum(-1)
+    distance = q._squared_lengths((p.loc - q.loc).unsqueeze(-1))
+    return q._log_volume() - p._log_volume() + 0.5 * (trace + distance - p.event_shape[0])
+
+
 @register_kl(Laplace, Laplace)
 def _laplace(p: Laplace, q: Laplace) -> Tensor:
     ratio, gap = p.scale / q.scale, (p.loc - q.loc).abs()
@@ -221,7 +250,7 @@ def _leaves(p: Distribution, low: Any, high: Any) -> Any:
     return jtensor.as_tensor((bounds[0] < low) | (bounds[1] > high), device=p.mean.device)
 
 
-@_register_each([Beta, Exponential, Gamma, Gumbel, Laplace, Uniform], Normal)
+@_register_each([Beta, ContinuousBernoulli, Exponential, Gamma, Gumbel, Laplace, Pareto, Uniform], Normal)
 def _to_normal(p: Distribution, q: Normal) -> Tensor:
     mean_square = (p.variance + (p.mean - q.loc).square()) / q.variance
     return 0.5 * (mean_square - 1) + q.entropy() - p.entropy()
@@ -234,12 +263,14 @@ def _normal_laplace(p: Normal, q: Laplace) -> Tensor:
     return mean_gap / q.scale + (2 * q.scale).log() - p.entropy()
 
 
-@_register_each([Beta, Exponential, Gamma, Uniform], Exponential)
+@_register_each([Beta, ContinuousBernoulli, Exponential, Gamma, Pareto, Uniform], Exponential)
 def _to_exponential(p: Distribution, q: Exponential) -> Tensor:
     return (q.rate * p.mean - q.rate.log() - p.entropy()).masked_fill(_leaves(p, 0, math.inf), math.inf)
 
 
-def _mean_log(p: Beta | Exponential | Gamma | Uniform) -> Tensor:
+def _mean_log(p: Beta | Exponential | Gamma | Pareto | Uniform) -> Tensor:
+    if isinstance(p, Pareto):
+        return p.scale.log() + 1 / p.alpha
     if isinstance(p, Beta):
         return p._dirichlet._mean_log()[..., 0]
     if isinstance(p, Uniform):
@@ -247,8 +278,8 @@ def _mean_log(p: Beta | Exponential | Gamma | Uniform) -> Tensor:
     return (p.concentration.digamma() if isinstance(p, Gamma) else -euler_constant) - p.rate.log()
 
 
-@_register_each([Beta, Exponential, Gamma, Uniform], Gamma)
-def _to_gamma(p: Beta | Exponential | Gamma | Uniform, q: Gamma) -> Tensor:
+@_register_each([Beta, Exponential, Gamma, Pareto, Uniform], Gamma)
+def _to_gamma(p: Beta | Exponential | Gamma | Pareto | Uniform, q: Gamma) -> Tensor:
     shape = q.concentration
     surprise = shape.lgamma() - shape * q.rate.log() - (shape - 1) * _mean_log(p) + q.rate * p.mean
     return (surprise - p.entropy()).masked_fill(_leaves(p, 0, math.inf), math.inf)
@@ -277,13 +308,26 @@ def _uniform_beta(p: Uniform, q: Beta) -> Tensor:
     return (surprise - p.entropy()).masked_fill(_leaves(p, 0, 1), math.inf)
 
 
-@_register_each([Beta, Uniform], Uniform)
+@_register_each([Pareto, Uniform], Pareto)
+def _to_pareto(p: Pareto | Uniform, q: Pareto) -> Tensor:
+    surprise = (q.alpha + 1) * _mean_log(p) - q.alpha.log() - q.alpha * q.scale.log()
+    return (surprise - p.entropy()).masked_fill(_leaves(p, q.scale, math.inf), math.inf)
+
+
+@_register_each([Beta, ContinuousBernoulli, Uniform], ContinuousBernoulli)
+def _to_continuous_bernoulli(p: Distribution, q: ContinuousBernoulli) -> Tensor:
+    surprise = q._log_normalizer(q.logits) - q.logits * p.mean
+    return (surprise - p.entropy()).masked_fill(_leaves(p, 0, 1), math.inf)
+
+
+@_register_each([Beta, ContinuousBernoulli, Uniform], Uniform)
 def _to_uniform(p: Distribution, q: Uniform) -> Tensor:
     return (q.entropy() - p.entropy()).masked_fill(_leaves(p, q.low, q.high), math.inf)
 
 
-@_register_each([Gumbel, Laplace, Normal], Beta, Exponential, Gamma, Uniform)
-@_register_each([Exponential, Gamma], Beta, Uniform)
+@_register_each([Gumbel, Laplace, Normal], Beta, ContinuousBernoulli, Exponential, Gamma, Pareto, Uniform)
+@_register_each([Exponential, Gamma, Pareto], Beta, ContinuousBernoulli, Uniform)
+@_register_each([Beta, ContinuousBernoulli, Exponential, Gamma], Pareto)
 @_register_each([Poisson], Bernoulli, Binomial)
 def _beyond_support(p: Distribution, q: Distribution) -> Tensor:
     return p.mean.new_full(jtensor.broadcast_shapes(p.batch_shape, q.batch_shape), math.inf)

@@ -7,6 +7,8 @@ from jtensor import Tensor
 from jtensor.distributions._shared import LocationScale
 from jtensor.distributions.distribution import Shape
 
+__all__ = ["Laplace"]
+
 
 class Laplace(LocationScale):
     """A distribution whose density falls exponentially on both sides of `loc`."""

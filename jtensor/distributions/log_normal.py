@@ -8,6 +8,8 @@ from jtensor.distributions.normal import Normal
 from jtensor.distributions.transformed_distribution import TransformedDistribution
 from jtensor.distributions.transforms import ExpTransform
 
+__all__ = ["LogNormal"]
+
 
 class LogNormal(TransformedDistribution):
     """The distribution of the exponential of a normal draw."""

@@ -7,6 +7,8 @@ from jtensor.distributions import constraints
 from jtensor.distributions.categorical import Categorical
 from jtensor.distributions.distribution import Distribution, Shape
 
+__all__ = ["MixtureSameFamily"]
+
 
 class MixtureSameFamily(Distribution):
     """A draw from one distribution along the last batch dimension of the components, chosen by a Categorical."""

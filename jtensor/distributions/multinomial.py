@@ -12,6 +12,8 @@ from jtensor.distributions.binomial import Binomial
 from jtensor.distributions.categorical import Categorical
 from jtensor.distributions.distribution import Shape
 
+__all__ = ["Multinomial"]
+
 
 class Multinomial(CategoricalVector):
     """How often each index comes up in `total_count` draws from a Categorical."""

@@ -13,6 +13,8 @@ from jtensor.distributions.utils import (
     lazy_property,
 )
 
+__all__ = ["MultivariateNormal"]
+
 
 def _squared_distance(scale_tril: Tensor, offset: Tensor) -> Tensor:
     """Return the squared Mahalanobis length of each vector in `offset`."""
@@ -28,6 +30,29 @@ def _squared_distance(scale_tril: Tensor, offset: Tensor) -> Tensor:
 def _invert_lower(matrix: Tensor) -> Tensor:
     identity = jtensor.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
     return jtensor.linalg.solve_triangular(matrix, identity, upper=False)
+
+
+def _given_matrix(
+    covariance_matrix: Tensor | None, precision_matrix: Tensor | None, scale_tril: Tensor | None
+) -> tuple[str, Tensor]:
+    """Return the name and the value of whichever of the three was passed."""
+    forms = {"covariance_matrix": covariance_matrix, "precision_matrix": precision_matrix, "scale_tril": scale_tril}
+    given = [(form, matrix) for form, matrix in forms.items() if matrix is not None]
+    if len(given) != 1:
+        raise ValueError("Exactly one of covariance_matrix or precision_matrix or scale_tril may be specified.")
+    form, matrix = given[0]
+    if matrix.dim() < 2:
+        raise ValueError(f"{form} must be at least two-dimensional, with optional leading batch dimensions")
+    return form, matrix
+
+
+def _scale_tril_of(form: str, matrix: Tensor) -> Tensor:
+    if form == "covariance_matrix":
+        matrix = jtensor.linalg.cholesky(matrix)
+    elif form == "precision_matrix":
+        # Reversing both axes turns the factorisation L L^T into the M^T M whose inverse gives a lower factor.
+        matrix = _invert_lower(jtensor.linalg.cholesky(matrix.flip(-2, -1)).flip(-2, -1).mT)
+    return matrix
 
 
 class MultivariateNormal(Distribution):
@@ -52,23 +77,12 @@ class MultivariateNormal(Distribution):
     ) -> None:
         if loc.dim() < 1:
             raise ValueError("loc must be at least one-dimensional.")
-        forms = {"covariance_matrix": covariance_matrix, "precision_matrix": precision_matrix, "scale_tril": scale_tril}
-        given = [(form, matrix) for form, matrix in forms.items() if matrix is not None]
-        if len(given) != 1:
-            raise ValueError("Exactly one of covariance_matrix or precision_matrix or scale_tril may be specified.")
-        form, matrix = given[0]
-        if matrix.dim() < 2:
-            raise ValueError(f"{form} must be at least two-dimensional, with optional leading batch dimensions")
+        form, matrix = _given_matrix(covariance_matrix, precision_matrix, scale_tril)
         batch_shape = jtensor.broadcast_shapes(matrix.shape[:-2], loc.shape[:-1])
         self.loc = loc.expand((*batch_shape, -1))
         setattr(self, form, matrix.expand((*batch_shape, -1, -1)))
         super().__init__(batch_shape, loc.shape[-1:], validate_args)
-        if form == "covariance_matrix":
-            matrix = jtensor.linalg.cholesky(matrix)
-        elif form == "precision_matrix":
-            # Reversing both axes turns the factorisation L L^T into the M^T M whose inverse gives a lower factor.
-            matrix = _invert_lower(jtensor.linalg.cholesky(matrix.flip(-2, -1)).flip(-2, -1).mT)
-        self._unbroadcasted_scale_tril = matrix
+        self._unbroadcasted_scale_tril = _scale_tril_of(form, matrix)
 
     def _for_batch(self, matrix: Tensor) -> Tensor:
         return matrix.expand((*self._batch_shape, -1, -1))

@@ -12,6 +12,8 @@ from jtensor.distributions.utils import (
     _standard_normal,
 )
 
+__all__ = ["Normal"]
+
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 

@@ -12,6 +12,8 @@ from jtensor.distributions.utils import (
     _one_hot,
 )
 
+__all__ = ["OneHotCategorical", "OneHotCategoricalStraightThrough"]
+
 
 class OneHotCategorical(CategoricalVector):
     """A vector with a single 1, at an index drawn from a Categorical."""

@@ -11,6 +11,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["Poisson"]
+
 
 class Poisson(ExponentialFamily):
     """The number of independent events in an interval in which `rate` are expected."""

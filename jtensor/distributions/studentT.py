@@ -13,6 +13,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["StudentT"]
+
 
 class StudentT(Distribution):
     """A bell-shaped distribution whose tails grow lighter as the degrees of freedom `df` rise."""

@@ -15,6 +15,8 @@ from jtensor.distributions.utils import (
     _sum_rightmost,
 )
 
+__all__ = ["TransformedDistribution"]
+
 
 class TransformedDistribution(Distribution):
     """The distribution of a base distribution's draws after they pass through invertible transforms."""

@@ -20,6 +20,7 @@ from jtensor.distributions._transforms.elementwise import (
     TanhTransform,
 )
 from jtensor.distributions._transforms.structured import (
+    CorrCholeskyTransform,
     LowerCholeskyTransform,
     PositiveDefiniteTransform,
     ReshapeTransform,
@@ -32,6 +33,7 @@ __all__ = [
     "AffineTransform",
     "CatTransform",
     "ComposeTransform",
+    "CorrCholeskyTransform",
     "CumulativeDistributionTransform",
     "ExpTransform",
     "IndependentTransform",

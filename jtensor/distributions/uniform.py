@@ -12,6 +12,8 @@ from jtensor.distributions.utils import (
     broadcast_all,
 )
 
+__all__ = ["Uniform"]
+
 
 class Uniform(Distribution):
     """Equal density from `low` up to, but not including, `high`."""

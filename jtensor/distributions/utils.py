@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,15 @@ from typing import Any
 import jtensor
 from jtensor import Tensor
 
-__all__ = ["broadcast_all", "clamp_probs", "lazy_property", "logits_to_probs", "probs_to_logits"]
+__all__ = [
+    "broadcast_all",
+    "clamp_probs",
+    "lazy_property",
+    "logits_to_probs",
+    "probs_to_logits",
+    "tril_matrix_to_vec",
+    "vec_to_tril_matrix",
+]
 
 euler_constant = 0.5772156649015329
 
@@ -57,6 +66,28 @@ def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
     """Turn probabilities into finite log-odds or log-probabilities."""
     probs = clamp_probs(probs)
     return probs.log() - (-probs).log1p() if is_binary else probs.log()
+
+
+def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
+    """Return, row by row, the elements of square matrices on and below a diagonal."""
+    size = mat.shape[-1]
+    if not -size <= diag < size:
+        raise ValueError(f"diag ({diag}) provided is outside [{-size}, {size - 1}].")
+    rows, columns = jtensor.tril_indices(size, size, diag, device=mat.device)
+    return mat[..., rows, columns]
+
+
+def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
+    """Undo `tril_matrix_to_vec`, with zeros above the diagonal."""
+    # Below diagonal `diag` lies a triangle of side `size + diag`, less what sticks out above and right of the matrix.
+    side = (math.isqrt(1 + 8 * (vec.shape[-1] + max(diag, 0) * (diag + 1))) - 1) // 2
+    size = side - diag
+    rows, columns = jtensor.tril_indices(size, size, diag, device=vec.device)
+    if len(rows) != vec.shape[-1]:
+        raise ValueError(f"{vec.shape[-1]} elements do not fill the lower triangle of a square matrix")
+    matrix = vec.new_zeros((*vec.shape[:-1], size, size))
+    matrix[..., rows, columns] = vec
+    return matrix
 
 
 def _softplus(x: Tensor) -> Tensor:

@@ -48,6 +48,20 @@ FAMILIES = {
     "MultivariateNormal-tril": lambda d, t: d.MultivariateNormal(
         t(REAL), scale_tril=t([MATRIX, np.eye(3).tolist()]).tril()
     ),
+    "ContinuousBernoulli": lambda d, t: d.ContinuousBernoulli(t([0.2, 0.45, 0.9])),
+    "ContinuousBernoulli-logits": lambda d, t: d.ContinuousBernoulli(logits=t([-0.7, 0.2, 4.0])),
+    "FisherSnedecor": lambda d, t: d.FisherSnedecor(t(POSITIVE), t([1.5, 3.0, 6.0])),
+    "HalfCauchy": lambda d, t: d.HalfCauchy(t(POSITIVE)),
+    "InverseGamma": lambda d, t: d.InverseGamma(t(POSITIVE), t(ROWS[0])),
+    "Kumaraswamy": lambda d, t: d.Kumaraswamy(t([0.6, 0.8, 0.9]), t(POSITIVE)),
+    "LKJCholesky": lambda d, t: d.LKJCholesky(4, t(POSITIVE)),
+    "LogisticNormal": lambda d, t: d.LogisticNormal(t(REAL), t(ROWS)),
+    "LowRankMultivariateNormal": lambda d, t: d.LowRankMultivariateNormal(t(ROWS), t(ROWS).T, t(POSITIVE)),
+    "NegativeBinomial": lambda d, t: d.NegativeBinomial(t(POSITIVE), t(CHANCE)),
+    "Pareto": lambda d, t: d.Pareto(t(CHANCE), t(POSITIVE)),
+    "RelaxedBernoulli": lambda d, t: d.RelaxedBernoulli(t(0.7), t(CHANCE)),
+    "RelaxedOneHotCategorical": lambda d, t: d.RelaxedOneHotCategorical(t(0.7), logits=t(ROWS)),
+    "Weibull": lambda d, t: d.Weibull(t(ROWS[0]), t(POSITIVE)),
     "Independent": lambda d, t: d.Independent(d.Normal(t(REAL), t(ROWS)), 1),
     "TransformedDistribution": lambda d, t: d.TransformedDistribution(
         d.Normal(t(0.2), 0.5), [d.TanhTransform(1), d.AffineTransform(t(REAL), -2.0), d.ExpTransform()]
@@ -197,6 +211,10 @@ def test_divergence_to_every_family(name):
     ours, theirs = build(jtensor, name)[0], build(torch, name)[0]
     for other in FAMILIES:
         target = build(torch, other, stretch=1.05)[0]
+        if (type(theirs).__name__, other) == ("ContinuousBernoulli", "Uniform"):
+            continue  # the supports share an end, for which PyTorch gives infinity: see the test below
+        if name == "Pareto" and target.batch_shape == (2, 3):
+            continue  # PyTorch's formulas for it do not broadcast
         if type(target) is type(theirs) and target.event_shape != theirs.event_shape:
             continue
         expected = outcome(lambda target=target: torch.distributions.kl_divergence(theirs, target))
@@ -239,3 +257,106 @@ def test_mixture_with_shared_weights_samples_each_member_independently():
     components = d.Bernoulli(jtensor.tensor([[0.0, 1.0], [0.0, 1.0]]))
     draws = d.MixtureSameFamily(d.Categorical(jtensor.tensor([1.0, 3.0])), components).sample((2000,)).numpy()
     np.testing.assert_allclose([*draws.mean(0), draws.prod(1).mean()], [0.75, 0.75, 0.75**2], atol=0.04)
+
+
+def test_von_mises():
+    def program(lib):
+        lib.manual_seed(0)
+        distribution = lib.distributions.VonMises(lib.tensor(REAL), lib.tensor([1e-6, 1.5, 8.0]))
+        yield "draws", lambda: distribution.sample((4,))
+        yield "log_prob", lambda: distribution.log_prob(lib.tensor(CHANCE))
+        yield "variance", lambda: distribution.variance
+
+    assert_same(program)
+
+
+@pytest.mark.parametrize("logit", [-200.0, -0.29, 0.0, 1e-3, 0.31, 200.0])
+def test_continuous_bernoulli_against_quadrature(logit):
+    distribution = jtensor.distributions.ContinuousBernoulli(logits=jtensor.tensor(logit, dtype=jtensor.float64))
+    points, weights = np.polynomial.legendre.leggauss(200)
+    points = (points + 1) / 2
+    masses = distribution.log_prob(jtensor.tensor(points)).exp().numpy() * weights / 2
+    mean = masses @ points
+    expected = [masses.sum(), mean, masses @ (points - mean) ** 2]
+    np.testing.assert_allclose([1, distribution.mean.item(), distribution.variance.item()], expected, rtol=1e-8)
+
+
+def test_correlation_transform():
+    def program(lib):
+        transform = lib.distributions.biject_to(lib.distributions.constraints.corr_cholesky)
+        x = lib.tensor(ROWS, dtype=lib.float64).view(1, 6) - 1
+        yield "forward", lambda: transform(x)
+        yield "inverse", lambda: transform.inv(transform(x).clone())
+        yield "jacobian", lambda: transform.log_abs_det_jacobian(x, transform(x))
+        for diag in -1, 0:
+            yield "triangle", lambda diag=diag: lib.distributions.utils.vec_to_tril_matrix(x, diag)
+
+    assert_same(program)
+
+
+def test_every_name_is_exported():
+    assert set(torch.distributions.__all__) <= set(jtensor.distributions.__all__)
+    for name, module in vars(torch.distributions).items():
+        if inspect.ismodule(module) and hasattr(module, "__all__"):
+            assert set(module.__all__) <= set(getattr(jtensor.distributions, name).__all__), name
+
+
+def test_divergence_of_any_class():
+    class Point:
+        pass
+
+    jtensor.distributions.register_kl(Point, jtensor.distributions.Normal)(lambda p, q: -q.log_prob(q.loc))
+    found = jtensor.distributions.kl_divergence(Point(), jtensor.distributions.Normal(0.0, 1.0))
+    assert found.item() == pytest.approx(math.log(2 * math.pi) / 2)
+
+
+def test_divergence_of_supports_that_share_an_end():
+    d = jtensor.distributions
+    p = d.ContinuousBernoulli(0.2)
+    assert d.kl_divergence(p, d.Uniform(0, 2)).item() == pytest.approx(math.log(2) - p.entropy().item())
+    assert d.kl_divergence(p, d.Uniform(0.1, 2)).item() == math.inf
+
+
+def test_generalized_pareto():
+    """In float32, since PyTorch's raises for float64."""
+
+    def program(lib):
+        lib.manual_seed(0)
+        params = [lib.tensor(each, requires_grad=True) for each in (REAL, POSITIVE, [-0.4, 0.0, 0.75])]
+        distribution = lib.distributions.GeneralizedPareto(*params)
+        value = distribution.sample((2,))
+        yield "draws", lambda: value
+        for name in "mean", "mode", "variance":
+            yield name, lambda name=name: getattr(distribution, name)
+        for name in "log_prob", "cdf", "log_cdf", "log_survival_function":
+            yield name, lambda name=name: getattr(distribution, name)(value)
+        yield "entropy", distribution.entropy
+        yield "score", lambda: gradient(lib, distribution.log_prob(value), params)
+
+    assert_same(program)
+
+
+@pytest.mark.parametrize("form", ["covariance_matrix", "precision_matrix"])
+def test_wishart(form):
+    def program(lib):
+        lib.manual_seed(0)
+        params = [lib.tensor(each, dtype=lib.float64, requires_grad=True) for each in ([3.5, 6.0], MATRIX)]
+        distribution = lib.distributions.Wishart(params[0], **{form: params[1]})
+        value = distribution.rsample((2,), max_try_correction=0).detach()  # PyTorch would redraw sound matrices too
+        yield "draws", lambda: value
+        for name in "mean", "mode", "variance", *distribution.arg_constraints:
+            yield name, lambda name=name: getattr(distribution, name)
+        yield "log_prob", lambda: distribution.expand((2, 2)).log_prob(value)
+        yield "entropy", distribution.entropy
+        yield "score", lambda: gradient(lib, distribution.log_prob(value), params)
+
+    assert_same(program)
+
+
+def test_wishart_divergence_against_sampling():
+    """PyTorch's is negative here."""
+    jtensor.manual_seed(0)
+    p, q = (jtensor.distributions.Wishart(df, jtensor.tensor(MATRIX) * scale) for df, scale in ((6, 1), (7, 1.5)))
+    draws = p.sample((4000,))
+    estimate = (p.log_prob(draws) - q.log_prob(draws)).mean().item()
+    assert jtensor.distributions.kl_divergence(p, q).item() == pytest.approx(estimate, rel=0.05)

@@ -12,6 +12,8 @@ from jtensor.distributions._transforms.elementwise import _clipped_sigmoid
 from jtensor.distributions.distribution import Shape
 from jtensor.distributions.utils import (
     _softplus,
+    tril_matrix_to_vec,
+    vec_to_tril_matrix,
 )
 
 
@@ -131,3 +133,47 @@ class ReshapeTransform(Transform):
 
     def inverse_shape(self, shape: Shape) -> Shape:
         return _replace_tail(shape, self.out_shape, self.in_shape)
+
+
+def _log_sech(x: Tensor) -> Tensor:
+    return math.log(2) - x - _softplus(-2 * x)
+
+
+class CorrCholeskyTransform(_Parameterless):
+    """Maps `n * (n - 1) / 2` numbers, one to one, to the Cholesky factor of an `n` by `n` correlation matrix.
+
+    Along a row, the `tanh` of each number is the signed share that its element takes of the length that is left.
+    """
+
+    domain = constraints.real_vector
+    codomain = constraints.corr_cholesky
+    bijective = True
+
+    def _call(self, x: Tensor) -> Tensor:
+        eps = jtensor.finfo(x.dtype).eps
+        shares = vec_to_tril_matrix(x.tanh().clamp(-1 + eps, 1 - eps), -1)
+        left = (1 - shares.square()).sqrt().cumprod(-1)
+        identity = x.new_ones(shares.shape[-1]).diag()
+        return (shares + identity) * jtensor.cat([jtensor.ones_like(left[..., :1]), left[..., :-1]], -1)
+
+    def _squared_lengths_left(self, y: Tensor) -> Tensor:
+        return tril_matrix_to_vec(y.square().flip(-1).cumsum(-1).flip(-1), -1)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return (tril_matrix_to_vec(y, -1) / self._squared_lengths_left(y).sqrt()).atanh()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor, intermediates: object = None) -> Tensor:
+        return (self._squared_lengths_left(y).log() / 2 + 2 * _log_sech(x)).sum(-1)
+
+    def forward_shape(self, shape: Shape) -> Shape:
+        _require_rank(shape, 1)
+        size = (1 + math.isqrt(1 + 8 * shape[-1])) // 2
+        if size * (size - 1) != 2 * shape[-1]:
+            raise ValueError("Input is not a flattened lower-diagonal number")
+        return Size((*shape[:-1], size, size))
+
+    def inverse_shape(self, shape: Shape) -> Shape:
+        _require_rank(shape, 2)
+        if shape[-2] != shape[-1]:
+            raise ValueError("Input is not square")
+        return Size((*shape[:-2], shape[-1] * (shape[-1] - 1) // 2))
