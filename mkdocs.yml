@@ -17,5 +17,6 @@ nav:
   - tensors.md
   - views.md
   - autograd.md
+  - sparse.md
   - pytorch.md
   - jax.md

@@ -47,9 +47,11 @@ from jtensor._devices.modules import get_device_module as get_device_module
 from jtensor._engine.program import OutOfMemoryError as OutOfMemoryError
 from jtensor._generated.functions import *
 from jtensor._ops.creation.legacy import tensor_type as _tensor_type
+from jtensor._ops.methods.storage_classes import STORAGE_CLASSES as _STORAGE_CLASSES
 from jtensor._ops.methods.storages import TypedStorage as TypedStorage
 from jtensor._ops.methods.storages import UntypedStorage as UntypedStorage
 from jtensor._tensor import Tensor as Tensor
+from jtensor._tensor import sparse as _sparse  # noqa: F401  # it fills in `results.sparse_class`
 from jtensor._tensor.process_sharing import register_reductions as _register_reductions
 from jtensor._types.device import device as device
 from jtensor._types.dtypes import bfloat16 as bfloat16
@@ -74,7 +76,11 @@ from jtensor._types.formats import contiguous_format as contiguous_format
 from jtensor._types.formats import layout as layout
 from jtensor._types.formats import memory_format as memory_format
 from jtensor._types.formats import preserve_format as preserve_format
+from jtensor._types.formats import sparse_bsc as sparse_bsc
+from jtensor._types.formats import sparse_bsr as sparse_bsr
 from jtensor._types.formats import sparse_coo as sparse_coo
+from jtensor._types.formats import sparse_csc as sparse_csc
+from jtensor._types.formats import sparse_csr as sparse_csr
 from jtensor._types.formats import strided as strided
 from jtensor._types.limits import finfo as finfo
 from jtensor._types.limits import iinfo as iinfo
@@ -105,6 +111,7 @@ if _typing.TYPE_CHECKING:
     from jtensor import distributions as distributions
     from jtensor import fft as fft
     from jtensor import func as func
+    from jtensor import hub as hub
     from jtensor import interop as interop
     from jtensor import jit as jit
     from jtensor import library as library
@@ -120,6 +127,7 @@ if _typing.TYPE_CHECKING:
     from jtensor import runtime as runtime
     from jtensor import serialization as serialization
     from jtensor import signal as signal
+    from jtensor import sparse as sparse
     from jtensor import special as special
     from jtensor import storage as storage
     from jtensor import testing as testing
@@ -134,6 +142,19 @@ legacy_contiguous_format = contiguous_format
 bool = _bool
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 short, int, long = int16, int32, int64
+
+BFloat16Storage = _STORAGE_CLASSES[bfloat16]
+BoolStorage = _STORAGE_CLASSES[bool]
+ByteStorage = _STORAGE_CLASSES[uint8]
+CharStorage = _STORAGE_CLASSES[int8]
+ComplexDoubleStorage = _STORAGE_CLASSES[complex128]
+ComplexFloatStorage = _STORAGE_CLASSES[complex64]
+DoubleStorage = _STORAGE_CLASSES[float64]
+Storage = FloatStorage = _STORAGE_CLASSES[float32]
+HalfStorage = _STORAGE_CLASSES[float16]
+IntStorage = _STORAGE_CLASSES[int32]
+LongStorage = _STORAGE_CLASSES[int64]
+ShortStorage = _STORAGE_CLASSES[int16]
 
 if _typing.TYPE_CHECKING:  # what the other branch makes, in a form that checkers can read
 

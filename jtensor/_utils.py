@@ -7,16 +7,20 @@ from __future__ import annotations
 
 import copyreg
 import math
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from jtensor._core.tensor_impl import Tensor, VersionCounter, alias
+from jtensor._core.tensor_impl import Tensor, VersionCounter, alias, results
 from jtensor._engine import devices
 from jtensor._ops.creation.factories import empty_strided
 from jtensor._ops.methods.storages import StorageView, TypedStorage, UntypedStorage, storage_of_array, take_shape_of
 from jtensor._ops.shape.as_strided import checked_layout
-from jtensor._types import dtypes
+from jtensor._ops.sparse.construction import require_supported
+from jtensor._ops.sparse.entries import assemble
+from jtensor._ops.sparse.pattern import Pattern
+from jtensor._types import dtypes, formats
 from jtensor._types.spec import contiguous_spec
 
 
@@ -71,6 +75,22 @@ def _rebuild_meta_tensor_no_storage(dtype: dtypes.dtype, size: Any, stride: Any,
     return empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
+# While `load` runs, the sparse tensors whose indices it must check at the end: the older format reads data last.
+_sparse_to_check: ContextVar[list[Tensor] | None] = ContextVar("sparse_to_check", default=None)
+
+
+def _rebuild_sparse_tensor(layout: formats.layout, data: tuple[Any, ...]) -> Tensor:
+    require_supported(layout)
+    count = 1 if layout is formats.sparse_coo else 2
+    stored, (values, size, *flag) = tuple(data[:count]), data[count:]
+    indexed = len(stored[0]) if count == 1 else stored[0].dim() + 1
+    pattern = Pattern(layout, stored, tuple(size[:indexed]), bool(flag and flag[0]))
+    tensor = assemble(pattern, values.detach(), "")
+    if (pending := _sparse_to_check.get()) is not None:
+        pending.append(tensor)
+    return tensor
+
+
 def _require_layout(size: Any, stride: Any, offset: Any) -> None:
     listed = isinstance(size, (tuple, list)) and isinstance(stride, (tuple, list))
     if not listed or not all(type(each) is int and 0 <= each < 2**63 for each in (*size, *stride, offset)):
@@ -90,6 +110,8 @@ def _rebuild_parameter_with_state(data: Tensor, requires_grad: bool, backward_ho
 
 
 def _rebuild_from_type_v2(func: Any, new_type: type[Tensor], args: tuple[Any, ...], state: Any) -> Tensor:
+    if func is _rebuild_sparse_tensor and new_type is results.tensor_class:
+        return _with_state(func(*args), state)
     if func not in (_rebuild_tensor_v2, _rebuild_tensor_v3, _rebuild_meta_tensor_no_storage):
         raise RuntimeError(f"{func} does not rebuild a dense tensor")
     if not issubclass(new_type, Tensor):

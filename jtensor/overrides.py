@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
 from jtensor._core.api import torch_function
+from jtensor._core.tensor_impl import results
 from jtensor._tensor import Tensor, get_default_nowrap_functions
 
 __all__ = [
@@ -20,7 +21,8 @@ _Result = TypeVar("_Result")
 
 def has_torch_function(relevant_args: Iterable[Any], /) -> bool:
     """Return whether a mode or one of these arguments would take over a call."""
-    return torch_function.in_mode() or bool(torch_function.overriders(relevant_args))
+    asked = torch_function.overriders(relevant_args)
+    return torch_function.in_mode() or any(type(each) is not results.sparse_class for each in asked)
 
 
 def has_torch_function_variadic(*relevant_args: Any) -> bool:

@@ -83,7 +83,7 @@ def assert_close(
     """Assert that tensors, arrays or numbers, however nested, differ by at most `atol + rtol * abs(expected)`."""
     if (rtol is None) != (atol is None):
         raise ValueError("Both 'rtol' and 'atol' must be either specified or omitted.")
-    checked = {"shape": True, "device": check_device, "dtype": check_dtype}
+    checked = {"shape": True, "device": check_device, "dtype": check_dtype, "layout": check_layout}
     for *pair, path in _pairs(actual, expected):
         first, second = _as_tensors(pair[0], pair[1], allow_subclasses)
         attributes = [(name, getattr(first, name), getattr(second, name)) for name, wanted in checked.items() if wanted]
@@ -94,7 +94,7 @@ def assert_close(
         if complaint is None:
             defaults = map(max, *(_TOLERANCES.get(each.dtype.to_real(), (0, 0)) for each in (first, second)))
             relative, absolute = defaults if rtol is None or atol is None else (rtol, atol)
-            complaint = _mismatch(first, second, relative, absolute, equal_nan)
+            complaint = _mismatch(first.to_dense(), second.to_dense(), relative, absolute, equal_nan)
         if complaint is not None:
             complaint = msg(complaint) if callable(msg) else msg or complaint
             raise AssertionError(complaint + (f"\n\nThe failure occurred for item {path}" if path else ""))

@@ -96,8 +96,9 @@ else:
 
 
 class _Results:
-    __slots__ = ("tensor_class",)
+    __slots__ = ("sparse_class", "tensor_class")
     tensor_class: Any
+    sparse_class: Any
 
 
 class _StorageEpoch:

@@ -389,6 +389,13 @@ from jtensor._ops.shape.views import (
 from jtensor._ops.sorting.search import bucketize, isin, searchsorted
 from jtensor._ops.sorting.sort import argsort, msort, sort, topk
 from jtensor._ops.sorting.unique import unique, unique_consecutive
+from jtensor._ops.sparse.construction import (
+    sparse_compressed_tensor,
+    sparse_coo_tensor,
+    sparse_csc_tensor,
+    sparse_csr_tensor,
+)
+from jtensor._ops.sparse.products import dsmm, hsmm, hspmm, saddmm, smm, spmm, sspaddmm
 from jtensor._ops.special.bessel import i0
 from jtensor._ops.special.erf import erf, erfc, erfinv
 from jtensor._ops.special.gamma import digamma, igamma, igammac, lgamma, mvlgamma, polygamma
@@ -625,6 +632,7 @@ __all__ = [
     "dot",
     "dropout",
     "dropout_",
+    "dsmm",
     "dsplit",
     "dstack",
     "einsum",
@@ -702,7 +710,9 @@ __all__ = [
     "histc",
     "histogram",
     "histogramdd",
+    "hsmm",
     "hsplit",
+    "hspmm",
     "hstack",
     "hypot",
     "i0",
@@ -894,6 +904,7 @@ __all__ = [
     "rsqrt",
     "rsqrt_",
     "rsub",
+    "saddmm",
     "scalar_tensor",
     "scatter",
     "scatter_add",
@@ -922,18 +933,25 @@ __all__ = [
     "slice_copy",
     "slice_scatter",
     "slogdet",
+    "smm",
     "softmax",
     "sort",
+    "sparse_compressed_tensor",
+    "sparse_coo_tensor",
+    "sparse_csc_tensor",
+    "sparse_csr_tensor",
     "split",
     "split_copy",
     "split_with_sizes",
     "split_with_sizes_copy",
+    "spmm",
     "sqrt",
     "sqrt_",
     "square",
     "square_",
     "squeeze",
     "squeeze_copy",
+    "sspaddmm",
     "stack",
     "std",
     "std_mean",

@@ -31,6 +31,7 @@ from jtensor._ops.methods import autograd as _methods_autograd
 from jtensor._ops.methods import conversion as _methods_conversion
 from jtensor._ops.methods import dlpack as _methods_dlpack
 from jtensor._ops.methods import operators as _methods_operators
+from jtensor._ops.methods import storage_classes as _methods_storage_classes
 from jtensor._ops.methods import storages as _methods_storages
 from jtensor._ops.methods import to_python as _methods_to_python
 from jtensor._ops.nn import activations as _nn_activations
@@ -65,6 +66,9 @@ from jtensor._ops.shape import view_copy as _shape_view_copy
 from jtensor._ops.shape import views as _shape_views
 from jtensor._ops.sorting import sort as _sorting_sort
 from jtensor._ops.sorting import unique as _sorting_unique
+from jtensor._ops.sparse import attributes as _sparse_attributes
+from jtensor._ops.sparse import conversion as _sparse_conversion
+from jtensor._ops.sparse import products as _sparse_products
 from jtensor._ops.special import bessel as _special_bessel
 from jtensor._ops.special import erf as _special_erf
 from jtensor._ops.special import gamma as _special_gamma
@@ -277,6 +281,8 @@ class Methods(TensorBase):
     __sub__ = _methods_operators.__sub__
     __truediv__ = _methods_operators.__truediv__
     __xor__ = _methods_operators.__xor__
+
+    storage_type = _methods_storage_classes.storage_type
 
     is_shared = _methods_storages.is_shared
     share_memory_ = _methods_storages.share_memory_
@@ -679,6 +685,31 @@ class Methods(TensorBase):
 
     unique = _sorting_unique.unique
     unique_consecutive = _sorting_unique.unique_consecutive
+
+    _coalesced_ = _sparse_attributes._coalesced_
+    _indices = _sparse_attributes._indices
+    _nnz = _sparse_attributes._nnz
+    _values = _sparse_attributes._values
+    ccol_indices = _sparse_attributes.ccol_indices
+    col_indices = _sparse_attributes.col_indices
+    crow_indices = _sparse_attributes.crow_indices
+    dense_dim = _sparse_attributes.dense_dim
+    indices = _sparse_attributes.indices
+    is_coalesced = _sparse_attributes.is_coalesced
+    row_indices = _sparse_attributes.row_indices
+    sparse_dim = _sparse_attributes.sparse_dim
+    values = _sparse_attributes.values
+
+    coalesce = _sparse_conversion.coalesce
+    sparse_mask = _sparse_conversion.sparse_mask
+    to_dense = _sparse_conversion.to_dense
+    to_sparse = _sparse_conversion.to_sparse
+    to_sparse_coo = _sparse_conversion.to_sparse_coo
+    to_sparse_csc = _sparse_conversion.to_sparse_csc
+    to_sparse_csr = _sparse_conversion.to_sparse_csr
+
+    smm = _sparse_products.smm
+    sspaddmm = _sparse_products.sspaddmm
 
     i0 = _special_bessel.i0
     i0_ = inplace(_special_bessel.i0)

@@ -15,7 +15,7 @@ class _Constant:
 
 
 class layout(_Constant):
-    """How a tensor's elements are stored. jtensor's tensors are all `strided`."""
+    """How a tensor's elements are stored."""
 
     __module__ = "jtensor"
 
@@ -28,6 +28,10 @@ class memory_format(_Constant):
 
 strided = layout("strided")
 sparse_coo = layout("sparse_coo")
+sparse_csr = layout("sparse_csr")
+sparse_csc = layout("sparse_csc")
+sparse_bsr = layout("sparse_bsr")
+sparse_bsc = layout("sparse_bsc")
 contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last = memory_format("channels_last")

@@ -104,7 +104,7 @@ class GradScaler:
         finite: dict[Any, Tensor] = {}
         with jtensor.no_grad():
             for grad in grads:
-                flag = grad.isfinite().all()
+                flag = (grad._values() if grad.is_sparse else grad).isfinite().all()
                 finite[grad.device] = finite[grad.device] & flag if grad.device in finite else flag
                 grad.mul_(inverse)
         self._finite_flags[id(optimizer)] = list(finite.values())

@@ -21,6 +21,7 @@ from jtensor._core.tensor_impl import ViewInfo
 from jtensor._core.thread_state import local
 from jtensor._ops.creation.factories import filled
 from jtensor._ops.methods.autograd import sum_to_spec
+from jtensor._ops.sparse.entries import is_sparse
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 from jtensor._types.spec import Spec
@@ -164,7 +165,7 @@ class FunctionCtx(GradFn):
         # A result that is returned twice stays one tensor, whose gradient all goes to its last position.
         has_own_history = output._edge is not None and output._edge.grad_fn is not self and output._view_info is None
         if among(output, args) or has_own_history:
-            output = views.bare_view(output, output._spec, output._offset)
+            output = output.detach() if is_sparse(output) else views.bare_view(output, output._spec, output._offset)
         if output._view_info is not None:
             base = output._view_info.base
             shares_an_input = any(isinstance(each, Tensor) and each._storage is base._storage for each in args)
@@ -212,6 +213,8 @@ class FunctionCtx(GradFn):
 
 
 def _kept(tensor: Tensor, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> SavedTensor | Packed | _Input:
+    if is_sparse(tensor):  # a SavedTensor comes back as a dense one
+        return _Input(tensor.detach() if among(tensor, outputs) else tensor, tensor._counter.version)
     if is_packing():
         return Packed(tensor)
     is_input = among(tensor, args) and not among(tensor, outputs)

@@ -15,6 +15,7 @@ from jtensor._engine import devices as _devices
 from jtensor._engine import transfers as _transfers
 from jtensor._engine.program import OutOfMemoryError as OutOfMemoryError
 from jtensor._ops.creation.legacy import tensor_type as _tensor_type
+from jtensor._ops.methods.storage_classes import CUDA_STORAGE_CLASSES as _STORAGE_CLASSES
 from jtensor._types import dtypes as _dtypes
 from jtensor.cuda import amp as amp
 from jtensor.cuda.memory import empty_cache as empty_cache
@@ -43,6 +44,19 @@ CharTensor, ShortTensor = _tensor_type(_dtypes.int8, True), _tensor_type(_dtypes
 IntTensor, LongTensor = _tensor_type(_dtypes.int32, True), _tensor_type(_dtypes.int64, True)
 HalfTensor, BFloat16Tensor = _tensor_type(_dtypes.float16, True), _tensor_type(_dtypes.bfloat16, True)
 FloatTensor, DoubleTensor = _tensor_type(_dtypes.float32, True), _tensor_type(_dtypes.float64, True)
+
+BFloat16Storage = _STORAGE_CLASSES[_dtypes.bfloat16]
+BoolStorage = _STORAGE_CLASSES[_dtypes.bool_]
+ByteStorage = _STORAGE_CLASSES[_dtypes.uint8]
+CharStorage = _STORAGE_CLASSES[_dtypes.int8]
+ComplexDoubleStorage = _STORAGE_CLASSES[_dtypes.complex128]
+ComplexFloatStorage = _STORAGE_CLASSES[_dtypes.complex64]
+DoubleStorage = _STORAGE_CLASSES[_dtypes.float64]
+FloatStorage = _STORAGE_CLASSES[_dtypes.float32]
+HalfStorage = _STORAGE_CLASSES[_dtypes.float16]
+IntStorage = _STORAGE_CLASSES[_dtypes.int32]
+LongStorage = _STORAGE_CLASSES[_dtypes.int64]
+ShortStorage = _STORAGE_CLASSES[_dtypes.int16]
 
 
 def device_count() -> int:

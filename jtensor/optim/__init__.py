@@ -16,6 +16,7 @@ from jtensor.optim.radam import RAdam
 from jtensor.optim.rmsprop import RMSprop
 from jtensor.optim.rprop import Rprop
 from jtensor.optim.sgd import SGD
+from jtensor.optim.sparse_adam import SparseAdam
 
 __all__ = [
     "ASGD",
@@ -33,6 +34,7 @@ __all__ = [
     "RAdam",
     "RMSprop",
     "Rprop",
+    "SparseAdam",
     "lr_scheduler",
     "swa_utils",
 ]

@@ -17,6 +17,7 @@ from jtensor._core.dispatch.arguments import fit
 from jtensor._core.dispatch.update import Update
 from jtensor._core.storage.fill import ready_full_node
 from jtensor._core.tensor_impl import wrap
+from jtensor._tensor.sparse import SparseTensor
 from jtensor.optim._scalar_state import count_step, scalar_state
 from jtensor.optim.optimizer import Optimizer, ParamsT
 
@@ -118,7 +119,16 @@ class ElementwiseOptimizer(Optimizer):
             with jtensor.enable_grad():
                 loss = closure()
         for group in self.param_groups:
-            self._update_group([(param, grad) for param in group["params"] if (grad := param.grad) is not None], group)
+            pairs = []
+            for param in group["params"]:
+                if (grad := param.grad) is None:
+                    continue
+                if type(grad) is SparseTensor:
+                    with jtensor.no_grad():
+                        self._update_sparsely(param, grad, group)
+                else:
+                    pairs.append((param, grad))
+            self._update_group(pairs, group)
         return loss
 
     def _update_group(self, pairs: list[tuple[Tensor, Tensor]], group: Group) -> None:
@@ -127,6 +137,9 @@ class ElementwiseOptimizer(Optimizer):
 
     def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
         raise NotImplementedError
+
+    def _update_sparsely(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        raise RuntimeError(f"{type(self).__name__} does not support sparse gradients; use SparseAdam, Adagrad or SGD")
 
     def _begin_update(self, param: Tensor, *moments: str) -> tuple[State, float]:
         """Count a step of `param`, and return its state, with `moments` at zero if it is new, and the count."""

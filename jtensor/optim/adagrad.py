@@ -15,6 +15,7 @@ from jtensor.optim._elementwise import (
     penalty,
 )
 from jtensor.optim._scalar_state import scalar_state
+from jtensor.optim._sparse import apply_rule_at_entries
 from jtensor.optim.optimizer import ParamsT
 
 
@@ -65,10 +66,20 @@ class Adagrad(ElementwiseOptimizer):
         for param in self._all_params():
             self.state[param]["sum"].share_memory_()
 
-    def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _total_and_rate(self, param: Tensor, group: Group) -> tuple[Tensor, float]:
         state, step = self._begin_update(param)
         if "sum" not in state:
             state["sum"] = full_state(param, self.defaults["initial_accumulator_value"])
-        lr = float(group["lr"]) / (1 + (step - 1) * float(group["lr_decay"]))
+        return state["sum"], float(group["lr"]) / (1 + (step - 1) * float(group["lr_decay"]))
+
+    def _update_parameter(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        total, lr = self._total_and_rate(param, group)
         operands = (grad, penalty(group), lr, float(group["eps"]))
-        apply_rule(_adagrad_rule, (param, state["sum"]), operands, maximize=group["maximize"])
+        apply_rule(_adagrad_rule, (param, total), operands, maximize=group["maximize"])
+
+    def _update_sparsely(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        if group["weight_decay"]:
+            raise RuntimeError("weight_decay option is not compatible with sparse gradients")
+        total, lr = self._total_and_rate(param, group)
+        numbers = (None, lr, float(group["eps"]))
+        apply_rule_at_entries(_adagrad_rule, (param, total), grad, numbers, maximize=group["maximize"])

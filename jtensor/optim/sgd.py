@@ -88,3 +88,19 @@ class SGD(ElementwiseOptimizer):
             if state.get("momentum_buffer") is None:
                 state["momentum_buffer"], update = full_state(param), first
             apply_update(update, (param, state["momentum_buffer"]), grad)
+
+    def _update_sparsely(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        step, momentum = -grad if group["maximize"] else grad, float(group["momentum"])
+        if group["weight_decay"]:
+            if not param.is_sparse:
+                raise RuntimeError("weight_decay option is not compatible with sparse gradients")
+            step = step.add(param, alpha=float(group["weight_decay"]))
+        if momentum:
+            state = self.state[param]
+            if (velocity := state.get("momentum_buffer")) is None:
+                velocity = step.clone()
+            else:
+                velocity = (velocity * momentum).add(step, alpha=1 - float(group["dampening"]))
+            state["momentum_buffer"] = velocity.coalesce() if velocity.is_sparse else velocity
+            step = step.add(velocity, alpha=momentum) if group["nesterov"] else velocity
+        param.add_(step, alpha=-float(group["lr"]))

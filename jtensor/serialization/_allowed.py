@@ -10,7 +10,7 @@ from typing import Any
 import jtensor
 from jtensor import _utils
 from jtensor._types import dtypes
-from jtensor.serialization._names import STORAGE_CLASS_NAMES, Name, ours
+from jtensor.serialization._names import STORAGE_CLASS_NAMES, Name, _get_layout, ours
 
 _added: list[Any] = []
 
@@ -61,6 +61,7 @@ def _latin1(text: str, encoding: str) -> bytes:
 _REBUILDERS = (
     _utils._rebuild_tensor, _utils._rebuild_tensor_v2, _utils._rebuild_tensor_v3, _utils._rebuild_parameter,
     _utils._rebuild_parameter_with_state, _utils._rebuild_meta_tensor_no_storage, _utils._rebuild_from_type_v2,
+    _utils._rebuild_sparse_tensor, _get_layout,
 )  # fmt: skip
 
 # Their arguments are checked to be data, as `bytes(n)` or `set(tensor)` could take any amount of memory.

@@ -9,7 +9,9 @@ import warnings
 from collections.abc import Callable
 from typing import IO, Any
 
+from jtensor._ops.sparse import construction
 from jtensor._types.device import device
+from jtensor._utils import _sparse_to_check
 from jtensor.serialization import _archive, _stream
 from jtensor.serialization._errors import HEAD_BYTES, CheckpointError, EmptyCheckpointError, corrupt, foreign, truncated
 from jtensor.serialization._placing import placed
@@ -49,6 +51,21 @@ class _Reader:
 
 
 def _load_file(file: IO[bytes], reader: _Reader) -> Any:
+    sparse: list[Any] = []
+    token = _sparse_to_check.set(sparse)
+    try:
+        loaded = _read_file(file, reader)
+    finally:
+        _sparse_to_check.reset(token)
+    for tensor in sparse:
+        try:
+            construction.check(tensor)
+        except RuntimeError as error:
+            raise corrupt(f"a sparse tensor is malformed: {error}") from error
+    return loaded
+
+
+def _read_file(file: IO[bytes], reader: _Reader) -> Any:
     if isinstance(file, io.TextIOBase):
         raise TypeError("load() needs a file opened in binary mode, as by open(path, 'rb')")
     start = file.tell()

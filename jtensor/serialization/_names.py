@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-from jtensor._types import dtypes
+from jtensor._ops.methods.storage_classes import STORAGE_CLASSES
+from jtensor._types import formats
 
 Name = tuple[str, str]  # a module, and a qualified name in it
 
 
-@dataclass(frozen=True, slots=True)
-class StorageClass:
-    """Stands for `torch.FloatStorage` and its kin, which tell a storage's dtype."""
-
-    dtype: dtypes.dtype
-
-
-STORAGE_CLASSES = {each: StorageClass(each) for each in dtypes.ALL}
 STORAGE_CLASS_NAMES: dict[Name, Any] = {
     (module, f"{dtype._label}Storage"): each
     for dtype, each in STORAGE_CLASSES.items()
     for module in ("jtensor", "jtensor.cuda")
 }
+
+
+def _get_layout(name: str) -> formats.layout:
+    """Return the layout that a checkpoint names, such as "torch.sparse_coo"."""
+    return {str(each): each for each in vars(formats).values() if isinstance(each, formats.layout)}[name]
+
+
+_get_layout.__module__ = "jtensor.serialization"
 
 _MOVED = {
     ("torch._tensor", "_rebuild_from_type_v2"): ("jtensor._utils", "_rebuild_from_type_v2"),

@@ -13,9 +13,11 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from jtensor._core.tensor_impl import Storage
+from jtensor._ops.methods.storage_classes import STORAGE_CLASSES
 from jtensor._ops.methods.storages import StorageView, TypedStorage, UntypedStorage
+from jtensor._types import formats
 from jtensor.serialization import _archive, _stream
-from jtensor.serialization._names import STORAGE_CLASSES, Name, StorageClass, theirs
+from jtensor.serialization._names import Name, _get_layout, theirs
 
 DEFAULT_PROTOCOL = 2
 
@@ -24,8 +26,8 @@ class _UnderTorchNames:
     """Mixed into a pickler that is written in Python: the one in C writes only names that it can import."""
 
     def reducer_override(self: Any, obj: Any) -> Any:
-        if isinstance(obj, StorageClass):
-            return f"{obj.dtype._label}Storage"
+        if isinstance(obj, formats.layout):
+            return _get_layout, (str(obj),)
         if isinstance(obj, types.FunctionType) and _torch_name(obj, None):
             return obj.__qualname__
         inherited = getattr(super(), "reducer_override", None)
@@ -41,7 +43,7 @@ class _UnderTorchNames:
 
 
 def _torch_name(obj: Any, name: str | None) -> Name | None:
-    module = "jtensor" if isinstance(obj, StorageClass) else getattr(obj, "__module__", None) or ""
+    module = getattr(obj, "__module__", None) or ""
     if module.partition(".")[0] != "jtensor":
         return None
     name = name or obj.__qualname__

@@ -11,13 +11,14 @@ from collections.abc import Callable
 from typing import IO, Any
 
 import jtensor
+from jtensor._ops.methods.storage_classes import StorageClass
 from jtensor._ops.methods.storages import StorageView
 from jtensor._types import dtypes
 from jtensor.serialization import _allowed
 from jtensor.serialization._errors import CheckpointError, corrupt, truncated
-from jtensor.serialization._names import STORAGE_CLASS_NAMES, Name, StorageClass, ours
+from jtensor.serialization._names import STORAGE_CLASS_NAMES, Name, ours
 
-_UNSUPPORTED = {"sparse": "sparse", "qtensor": "quantized", "QInt": "quantized", "QUInt": "quantized"}
+_UNSUPPORTED = {"qtensor": "quantized", "QInt": "quantized", "QUInt": "quantized"}
 _UNSUPPORTED |= {"nested": "nested", "float8": "float8", "float4": "float4", "complex32": "complex32"}
 
 
@@ -62,6 +63,12 @@ def _refuse_unsupported(module: str, name: str) -> None:
             raise NotImplementedError(f"the checkpoint holds {kind} tensors ({name}), which jtensor does not have")
 
 
+def python3_name(module: str, name: str) -> Name:
+    """Protocol 2 writes the names of Python 2."""
+    module, name = _compat_pickle.NAME_MAPPING.get((module, name), (module, name))
+    return _compat_pickle.IMPORT_MAPPING.get(module, module), name
+
+
 def _refusal(cause: str) -> CheckpointError:
     return CheckpointError(
         f"Weights only load failed: {cause}. If you trust the file, allow what it needs with "
@@ -82,8 +89,7 @@ class WeightsOnly(_Unpickler):
         self._callable = self._trusted | {id(each) for each in _allowed.CALLABLE.values()}
 
     def find_class(self, module: str, name: str) -> Any:
-        spelled = _compat_pickle.NAME_MAPPING.get((module, name), (module, name))
-        key = _allowed.dotted(_compat_pickle.IMPORT_MAPPING.get(spelled[0], spelled[0]), spelled[1])
+        key = _allowed.dotted(*python3_name(module, name))
         for table in (self._added, _allowed.CALLABLE, _allowed.INERT):
             if key in table:
                 return table[key]
@@ -170,7 +176,6 @@ _STAND_INS: dict[Name, Any] = {
     **STORAGE_CLASS_NAMES,
     ("jtensor", "_VariableFunctionsClass"): jtensor,
     ("jtensor.nn.backends.thnn", "_get_thnn_function_backend"): lambda: None,
-    ("jtensor.serialization", "_get_layout"): lambda name: getattr(jtensor, name.removeprefix("torch.")),
     ("jtensor.storage", "_load_from_bytes"): _storage_from_bytes,
 }
 

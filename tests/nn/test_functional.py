@@ -170,11 +170,6 @@ def test_bad_arguments(torch):
     return [error_of(action) for action in actions]
 
 
-def test_sparse_gradients_are_refused():
-    with pytest.raises(NotImplementedError, match="sparse"):
-        jtensor.nn.Embedding(2, 2, sparse=True)(jtensor.tensor([0]))
-
-
 def test_signatures_match():
     def arguments(function):
         return [(each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()]

@@ -32,7 +32,7 @@ from torch.testing._internal.common_utils import SEED
 
 # Why entries are not scored, by a pattern for their full names.
 LEFT_OUT = {
-    r"sparse\.|to_sparse": "jtensor has no sparse tensors",
+    r"sparse\.|to_sparse": "They are scored with the sparse samples",
     r"masked\.": "jtensor lacks `torch.masked`, a prototype",
     r"jiterator": "They compile CUDA C++ from a string",
     r"chalf": "jtensor has no complex32",

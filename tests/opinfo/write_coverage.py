@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from expected_failures import EXPECTED_FAILURES
 from scoring import ENTRIES, LEFT_OUT, WITHOUT_SAMPLES, op_db, verdicts, why_left_out
+from sparse_scoring import LAYOUTS, SPARSE_ENTRIES, sparse_verdict
 
 import jtensor
 from jtensor._compat.names.lookup import Absent
@@ -73,6 +74,26 @@ def declared_absences():
     ]
 
 
+def sparse_section():
+    """Return the section on the sparse samples."""
+    lines = [
+        "## Sparse samples",
+        "",
+        "Each entry that takes a layout is run on its samples in it, for float32 and int64. The result's layout,",
+        "shape, dtype and elements must agree.",
+        "",
+        "| Layout | Entries that pass | Samples that pass | Entries that fail |",
+        "|---|--:|--:|---|",
+    ]
+    for layout in LAYOUTS:
+        found = {op.full_name: sparse_verdict(op, own) for op, own in SPARSE_ENTRIES if own is layout}
+        failing = [f"`{name}`" for name, (tried, wrong) in found.items() if wrong or not tried]
+        tried, wrong = sum(each[0] for each in found.values()), sum(len(each[1]) for each in found.values())
+        counts = f"{len(found) - len(failing)} of {len(found)} | {tried - wrong} of {tried}"
+        lines.append(f"| `{layout}` | {counts} | {', '.join(failing) or 'None'} |")
+    return [*lines, ""]
+
+
 def left_out():
     """Return the section on the entries that are not scored."""
     rows = {why: [op.full_name for op in op_db if why_left_out(op) == why] for why in LEFT_OUT.values()}
@@ -107,7 +128,7 @@ def main():
         "# Coverage",
         "",
         "`make coverage` writes this page. It runs every sample of OpInfo, the database that PyTorch 2.13 tests",
-        "its own operators with, on the CPU. Sparse, quantized, nested and named tensors are left out.",
+        "its own operators with, on the CPU. Block-sparse, quantized, nested and named tensors are left out.",
         "",
         "| What must agree with PyTorch | Entries that pass |",
         "|---|--:|",
@@ -122,6 +143,7 @@ def main():
             for key, why in failed.items()
         ),
         "",
+        *sparse_section(),
         *left_out(),
         *declared_absences(),
         "## Documented names that jtensor lacks",

@@ -151,6 +151,20 @@ def format_tensor(tensor: Tensor, prefix: str = "tensor", elements: str | None =
     return with_suffixes(f"{prefix}({elements or format_elements(tensor, indent)}", _suffixes(tensor), indent)
 
 
+def format_sparse(tensor: Tensor, parts: dict[str, Tensor]) -> str:
+    """`parts` are the index tensors and the values, by name."""
+    indent, lines = len("tensor("), []
+    for name, part in parts.items():
+        opening = f"{name}=tensor("
+        size = f", size={part._spec.shape}" if part.is_meta or not part.numel() else ""
+        lines.append(f"{opening}{format_elements(part, indent + len(opening))}{size})")
+    others = _suffixes(tensor)
+    device, dtype, history = ([each for each in others if word in each] for word in ("device=", "dtype=", "grad"))
+    count = [] if tensor.is_meta else [f"nnz={tensor._nnz()}"]
+    suffixes = [*device, f"size={tensor._spec.shape}", *count, *dtype, f"layout={tensor.layout}", *history]
+    return with_suffixes("tensor(" + f",\n{' ' * indent}".join(lines), suffixes, indent, tensor.is_sparse)
+
+
 def with_suffixes(text: str, suffixes: list[str], indent: int, on_new_line: bool = False) -> str:
     column = len(text) - text.rfind("\n") + 1
     for position, suffix in enumerate(suffixes):

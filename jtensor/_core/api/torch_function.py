@@ -71,7 +71,9 @@ def overriders(arguments: Iterable[Any]) -> list[Any]:
             if kind not in PLAIN_TYPES and overrides(kind) and kind not in map(type, found):
                 parents = (place for place, other in enumerate(found) if issubclass(kind, type(other)))
                 found.insert(next(parents, len(found)), each)
-    return found if found and switches.classes and switches.anything else []
+    if not found or (switches.classes and switches.anything):
+        return found
+    return [each for each in found if type(each) is results.sparse_class]  # a layout cannot be switched off
 
 
 def in_mode() -> bool:

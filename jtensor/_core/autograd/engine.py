@@ -12,7 +12,7 @@ from jtensor._core.autograd.recording import laid_out
 from jtensor._core.storage.access import read
 from jtensor._core.storage.fill import resumed
 from jtensor._core.storage.numpy_alias import write_lock
-from jtensor._core.tensor_impl import Tensor, wrap
+from jtensor._core.tensor_impl import Tensor, results, wrap
 from jtensor._core.thread_state import local
 from jtensor._engine import forking
 from jtensor._types import layout
@@ -49,10 +49,22 @@ def _grad_spec(tensor: Tensor) -> Spec:
     return spec.with_layout(spec.shape, layout.contiguous_strides(spec.shape))
 
 
+def _accumulate_sparse(tensor: Tensor, grad: Tensor) -> None:
+    """A sum of sparse gradients is sparse, and a dense one among them makes it dense."""
+    if tensor._grad is None:
+        tensor._grad = grad.clone()
+    elif local.state.grad or (type(tensor._grad) is results.sparse_class and type(grad) is not results.sparse_class):
+        tensor._grad = tensor._grad + grad
+    else:
+        tensor._grad.add_(grad)
+
+
 def accumulate(tensor: Tensor, grad: Tensor) -> None:
     """Add to a tensor's `.grad`. Grad mode is on only under `create_graph`."""
     with _accumulating:
-        if local.state.grad:
+        if results.sparse_class in (type(grad), type(tensor._grad)):
+            _accumulate_sparse(tensor, grad)
+        elif local.state.grad:
             tensor._grad = (
                 laid_out(grad.clone(), _grad_spec(tensor).strides) if tensor._grad is None else tensor._grad + grad
             )
@@ -143,7 +155,7 @@ def _run_grad_fn(grad_fn: GradFn, grads: Grads, create_graph: bool) -> Grads:
     found = grad_fn._propagate(grads, create_graph)
     if anomalies.detect:
         for index, grad in enumerate(found):
-            if grad is not None and (grad != grad).any():
+            if grad is not None and grad.isnan().any():
                 raise RuntimeError(f"Function '{grad_fn.name()}' returned nan values in its {index}th output.")
     return found
 

@@ -14,7 +14,7 @@ from jtensor._core.dispatch.arguments import Number, Sizes, as_ints, as_number, 
 from jtensor._core.kernels.bound_kernel import check_allocation
 from jtensor._core.storage.access import from_host
 from jtensor._core.storage.fill import full_node
-from jtensor._core.tensor_impl import Tensor, wrap
+from jtensor._core.tensor_impl import Tensor, results, wrap
 from jtensor._engine import devices
 from jtensor._engine.state import quiet
 from jtensor._ops.methods.conversion import Format, in_format
@@ -35,7 +35,7 @@ Layout = formats.layout | None
 def new_spec(shape: Shape, dtype: Any, device: Any, layout: Layout = None, like: Spec | None = None) -> Spec:
     """Return the spec that a factory's arguments ask for; `like` supplies the defaults."""
     if layout is not None and layout is not formats.strided:
-        raise NotImplementedError(f"jtensor has only strided tensors, not {layout}")
+        raise NotImplementedError(f"this function makes only strided tensors, not {layout}")
     spec = contiguous_spec(
         shape,
         dtypes.as_dtype(dtype, like.dtype if like else None),
@@ -67,6 +67,11 @@ def holding(values: np.ndarray, spec: Spec, requires_grad: bool = False) -> Tens
     return leaf(tensor, requires_grad)
 
 
+def _sparse_zeros(shape: Shape, dtype: Any, device: Any, layout: Layout, requires_grad: bool) -> Tensor:
+    like = filled(new_spec((0,), dtype, device), 0)
+    return leaf(results.sparse_class._zeros(shape, like, layout), requires_grad)
+
+
 def required_size(sizes: Sequence[Any], size: Any) -> Shape:
     if not sizes and size is None:
         raise TypeError("missing 1 required positional argument: 'size'")
@@ -85,6 +90,8 @@ def zeros(
     pin_memory: bool = False,
 ) -> Tensor:
     """Return a tensor of zeros."""
+    if layout is not None and layout is not formats.strided:
+        return _sparse_zeros(required_size(sizes, size), dtype, device, layout, requires_grad)
     return filled(new_spec(required_size(sizes, size), dtype, device, layout), 0, requires_grad)
 
 
@@ -100,6 +107,8 @@ def zeros_like(
     memory_format: Format | None = None,
 ) -> Tensor:
     """Return zeros with the shape, dtype and device of `input`."""
+    if layout is not None and layout is not formats.strided:
+        return _sparse_zeros(input.shape, dtype or input.dtype, device or input.device, layout, requires_grad)
     return filled(like_spec(input, dtype, device, layout, memory_format), 0, requires_grad)
 
 
@@ -176,6 +185,8 @@ def empty(
     memory_format: Format | None = None,
 ) -> Tensor:
     """Return a tensor whose values are yet to be set. They start as zeros."""
+    if layout is not None and layout is not formats.strided:
+        return _sparse_zeros(required_size(sizes, size), dtype, device, layout, requires_grad)
     return filled(
         in_format(new_spec(required_size(sizes, size), dtype, device, layout), memory_format), 0, requires_grad
     )

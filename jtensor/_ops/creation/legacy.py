@@ -9,6 +9,7 @@ from jtensor._core.tensor_impl import Tensor
 from jtensor._engine import devices
 from jtensor._ops.creation.factories import zeros
 from jtensor._ops.creation.from_data import as_tensor
+from jtensor._ops.methods.storages import TypedStorage
 from jtensor._types import dtypes, formats
 from jtensor._types.size import Size
 
@@ -16,11 +17,13 @@ __all__ = ["new"]
 
 
 def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any, any_dtype: bool = False) -> Tensor:
-    """Integers are a shape; one sequence or array is the data; one tensor is shared."""
+    """Integers are a shape; one sequence or array is the data; one tensor or storage is shared."""
     device = devices.resolve(device, devices.resolve("cpu"))
     if len(args) != 1 or isinstance(args[0], Size):
         return zeros(*args or (0,), dtype=dtype, device=device)
     (given,) = args
+    if isinstance(given, TypedStorage):
+        given = given._row()
     if isinstance(given, Tensor):
         if not any_dtype and (given._spec.dtype is not dtype or given._spec.device.type != device.type):
             raise TypeError(f"expected a {dtype._label} tensor on {device.type}, but got {given.type()}")

@@ -9,11 +9,13 @@ from jtensor._core.api.op import op, op_with_exact_out
 from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.arguments import wrap_dim
+from jtensor._core.dispatch.dual_level import off_tape
 from jtensor._core.dispatch.value_checks import index_error, require_range
 from jtensor._core.kernels.jax_utils import convert, with_jvps
 from jtensor._core.kernels.kernel import AS_GIVEN, Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.indexing.advanced import take_at
+from jtensor._ops.sparse.gradients import takes_sparse_gradient, with_sparse_gradient
 from jtensor._types import dtypes, layout
 from jtensor._types.layout import Shape
 
@@ -107,10 +109,12 @@ def check_elementwise_index(input: Tensor, axis: int, index: Tensor, name: str) 
 @op_with_exact_out
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None) -> Tensor:
     """Return, for each element of `index`, the input's element at the same place but for that position along `dim`."""
-    if sparse_grad:
-        raise NotImplementedError("jtensor has no sparse gradients")
     axis = wrap_dim(dim, len(input._spec.shape))
     check_elementwise_index(input, axis, index, "gather")
+    if sparse_grad and input.dim() and input.dim() == index.dim() and takes_sparse_gradient(input):
+        places = index.new_ones(index.shape).nonzero(as_tuple=True)
+        found = apply(_gather, off_tape(input), index, axis=axis)
+        return with_sparse_gradient(found, input, [*places[:axis], index, *places[axis + 1 :]], None, "GatherBackward0")
     return apply(_gather, input, index, axis=axis)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -188,6 +190,18 @@ class UntypedStorage(StorageView):
         self._storage, self.dtype = _new_storage(source, dtypes.uint8, device), dtypes.uint8
 
     @staticmethod
+    def from_buffer(
+        buffer: Any, byte_order: str | None = None, count: int = -1, offset: int = 0, *, dtype: dtypes.dtype
+    ) -> UntypedStorage:
+        """Copy elements out of a buffer, whose `byte_order` is "little", "big" or "native"."""
+        if dtype.itemsize > 1 and byte_order not in ("little", "big", "native"):
+            raise RuntimeError(f"byte_order must be 'little', 'big' or 'native', not {byte_order!r}")
+        elements = np.frombuffer(buffer, dtype._numpy, count, offset).copy()
+        if byte_order in ("little", "big") and byte_order != sys.byteorder:
+            elements.view(f"u{dtype.to_real().itemsize}").byteswap(inplace=True)
+        return UntypedStorage._on(storage_of_array(elements, CPU), dtypes.uint8)
+
+    @staticmethod
     def from_file(filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
         """Map the start of a file. With `shared`, writes reach the file, which is made or lengthened as needed."""
         if not nbytes:
@@ -214,16 +228,47 @@ class _PrivateMapping(UntypedStorage):
         return UntypedStorage._on(storage_of_array(self._bytes()[index].copy(), self.device), dtypes.uint8)
 
 
+def _caster(dtype: dtypes.dtype) -> Callable[[TypedStorage], TypedStorage]:
+    def cast(self: TypedStorage) -> TypedStorage:
+        return storage_method(self._row().to(dtype, copy=True))
+
+    cast.__doc__ = f"Return a copy as {dtype._name}."
+    return cast
+
+
 class TypedStorage(StorageView):
     """A storage read as elements of one dtype. Made from a length, a list of elements or an untyped storage."""
 
     __module__ = "jtensor.storage"
 
     def __init__(
-        self, source: Any = 0, /, *, device: Any = None, dtype: Any = None, wrap_storage: UntypedStorage | None = None
+        self,
+        source: Any = 0,
+        /,
+        *,
+        device: Any = None,
+        dtype: Any = None,
+        wrap_storage: UntypedStorage | None = None,
+        _internal: builtins.bool = False,
     ) -> None:
         self.dtype = dtypes.as_dtype(dtype)
         self._storage = _new_storage(source, self.dtype, device) if wrap_storage is None else wrap_storage._storage
+
+    @property
+    def _untyped_storage(self) -> UntypedStorage:
+        return self.untyped()
+
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """Return the name of the storage's class, such as "torch.FloatStorage"; or, given such a class, cast to it."""
+        if dtype is None:
+            return self._row().type().replace("Tensor", "Storage")
+        name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
+        return storage_method(self._row().type(name.replace("Storage", "Tensor")))
+
+    bool, byte, char, short = _caster(dtypes.bool_), _caster(dtypes.uint8), _caster(dtypes.int8), _caster(dtypes.int16)
+    int, long, half = _caster(dtypes.int32), _caster(dtypes.int64), _caster(dtypes.float16)
+    bfloat16, float, double = _caster(dtypes.bfloat16), _caster(dtypes.float32), _caster(dtypes.float64)
+    complex_float, complex_double = _caster(dtypes.complex64), _caster(dtypes.complex128)
 
 
 def untyped_storage(input: Tensor) -> UntypedStorage:

@@ -8,13 +8,14 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.dual_level import off_tape
 from jtensor._core.dispatch.value_checks import require_range
 from jtensor._core.dispatch.write import write
 from jtensor._core.kernels.jax_utils import convert
 from jtensor._core.kernels.kernel import AS_GIVEN, Array, kernel
 from jtensor._core.tensor_impl import Tensor
-from jtensor._core.thread_state import local
 from jtensor._ops.nn.jax_utils import take, widened, with_gradient_scaled
+from jtensor._ops.sparse.gradients import takes_sparse_gradient, with_sparse_gradient
 from jtensor._types import dtypes
 
 
@@ -47,7 +48,7 @@ def _renormed(table: Array, index: Array, limit: Array, *, order: float) -> Arra
 
 
 def prepare_table(
-    table: Tensor, index: Tensor, max_norm: float | None, norm_type: float, sparse: bool, error: type[Exception]
+    table: Tensor, index: Tensor, max_norm: float | None, norm_type: float, error: type[Exception]
 ) -> None:
     """Check the indices, and shrink to `max_norm`, in place, the rows that they name."""
     if index._spec.dtype is not dtypes.int64 and index._spec.dtype is not dtypes.int32:
@@ -56,8 +57,6 @@ def prepare_table(
         )
     if len(table._spec.shape) != 2:
         raise RuntimeError("'weight' must be 2-D")
-    if sparse and local.state.grad and table.requires_grad:
-        raise NotImplementedError("sparse=True asks for a sparse gradient, and jtensor has no sparse tensors")
     rows = table._spec.shape[0]
     require_range(index, 0, rows, lambda value: error(f"index out of range in self: {value} in a table of {rows} rows"))
     if max_norm is not None:
@@ -72,6 +71,13 @@ def padding_row(table: Tensor, padding_idx: int | None, error: type[Exception]) 
     return int(padding_idx) % len(table)
 
 
+def rows_with_sparse_gradient(table: Tensor, index: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
+    if by_frequency:
+        raise RuntimeError("scale_grad_by_freq is not supported with sparse gradients")
+    rows = apply(_embedding, off_tape(table), index, padding=None, by_frequency=False)
+    return with_sparse_gradient(rows, table, [index], padding, "EmbeddingBackward0")
+
+
 @op
 def embedding(
     input: Tensor,
@@ -84,7 +90,9 @@ def embedding(
 ) -> Tensor:
     """Return the row of `weight` for each index."""
     padding = padding_row(weight, padding_idx, AssertionError)
-    prepare_table(weight, input, max_norm, norm_type, sparse, IndexError)
+    prepare_table(weight, input, max_norm, norm_type, IndexError)
+    if sparse and takes_sparse_gradient(weight):
+        return rows_with_sparse_gradient(weight, input, padding, scale_grad_by_freq)
     return apply(_embedding, weight, input, padding=padding, by_frequency=scale_grad_by_freq)
 
 

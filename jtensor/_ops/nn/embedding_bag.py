@@ -15,8 +15,11 @@ from jtensor._core.kernels.jax_utils import convert, divide, only_where
 from jtensor._core.kernels.kernel import Array, kernel
 from jtensor._core.tensor_impl import Tensor
 from jtensor._engine.symbolic.symint import as_value
-from jtensor._ops.nn.embedding import looked_up, padding_row, prepare_table
+from jtensor._ops.creation.factories import arange
+from jtensor._ops.nn.embedding import looked_up, padding_row, prepare_table, rows_with_sparse_gradient
 from jtensor._ops.nn.jax_utils import widened
+from jtensor._ops.shape.cat_stack import cat
+from jtensor._ops.sparse.gradients import takes_sparse_gradient
 from jtensor._types import dtypes
 
 MODES = ("sum", "mean", "max")
@@ -105,6 +108,14 @@ def embedding_bag(
     if per_sample_weights is not None and mode != "sum":
         raise NotImplementedError(f"per_sample_weights is only supported for mode='sum' (got mode='{mode}')")
     padding = padding_row(weight, padding_idx, RuntimeError)
-    prepare_table(weight, input, max_norm, norm_type, sparse, RuntimeError)
+    prepare_table(weight, input, max_norm, norm_type, RuntimeError)
+    if sparse and takes_sparse_gradient(weight):
+        # The rows that are used become a table of their own, with the padding row after them.
+        rows = rows_with_sparse_gradient(weight, input.flatten(), padding, scale_grad_by_freq)
+        weight, places = cat([rows, rows.new_zeros(1, rows.shape[1])]), arange(len(rows), device=input.device)
+        input = (
+            places.view(input.shape) if padding is None else places.view(input.shape).where(input != padding, len(rows))
+        )
+        padding = None if padding is None else len(rows)
     options = {"mode": mode, "closed": include_last_offset, "padding": padding, "by_frequency": scale_grad_by_freq}
     return apply(_embedding_bag, weight, input, offsets, per_sample_weights, **options)

@@ -1,6 +1,6 @@
 """Tools that act on modules, their parameters and their gradients."""
 
-from jtensor.nn.utils import parametrizations, parametrize, rnn
+from jtensor.nn.utils import parametrizations, parametrize, prune, rnn, stateless
 from jtensor.nn.utils.clip_grad import (
     clip_grad_norm,
     clip_grad_norm_,
@@ -27,11 +27,13 @@ __all__ = [
     "parameters_to_vector",
     "parametrizations",
     "parametrize",
+    "prune",
     "remove_spectral_norm",
     "remove_weight_norm",
     "rnn",
     "skip_init",
     "spectral_norm",
+    "stateless",
     "vector_to_parameters",
     "weight_norm",
 ]

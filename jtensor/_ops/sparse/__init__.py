@@ -1,0 +1,1 @@
+"""Sparse tensors. Their structure is worked out on the host; their values are dense tensors, on any device."""

@@ -1,0 +1,144 @@
+"""Copying, casting, moving and overwriting sparse tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from jtensor._core.autograd.recording import move_edge
+from jtensor._core.dispatch.views import detached
+from jtensor._core.dispatch.write import check_writable
+from jtensor._core.tensor_impl import Tensor
+from jtensor._core.thread_state import local
+from jtensor._ops.creation.factories import zeros
+from jtensor._ops.random import sampling
+from jtensor._ops.sparse.construction import without_entries
+from jtensor._ops.sparse.entries import (
+    assemble,
+    build,
+    entries_of,
+    is_sparse,
+    is_tracked,
+    pattern_of,
+    unchanged,
+    values_of,
+    with_full_gradient,
+)
+from jtensor._types import formats, promotion
+
+
+def detach(input: Tensor) -> Tensor:
+    if local.state.levels:  # the values hold the tangent
+        return assemble(pattern_of(input), entries_of(input).values.detach(), "")
+    return detached(input, type(input))
+
+
+def clone(input: Tensor, *, memory_format: formats.memory_format | None = None) -> Tensor:
+    if memory_format not in (None, formats.preserve_format):
+        raise RuntimeError(f"unsupported memory format option {memory_format} for a sparse tensor")
+    name = "CloneBackward0"
+    return with_full_gradient(lambda x: build(pattern_of(x), values_of(x), name), name, (input, unchanged))
+
+
+def converted(method: str, input: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Cast or move as a method of dense tensors does, such as `to` or `float`."""
+
+    def convert(dense: Tensor) -> Any:
+        def plain(each: Any) -> Any:
+            return entries_of(each).values if is_sparse(each) else each
+
+        return getattr(dense, method)(*map(plain, args), **{name: plain(each) for name, each in kwargs.items()})
+
+    if not is_sparse(input):
+        return convert(input)
+    empty = zeros(0, dtype=input.dtype, device=input.device)
+    like = convert(empty)
+    if isinstance(like, str):
+        return ".sparse.".join(like.rsplit(".", 1))
+    if like is empty:
+        return input
+    if like.is_meta:
+        return without_entries(input.shape, like, input.layout, input.dense_dim())
+    name = "ToCopyBackward0"
+    return with_full_gradient(
+        lambda x: build(pattern_of(x).copy(like.device), convert(values_of(x)), name), name, (input, unchanged)
+    )
+
+
+def zeros_like(input: Tensor, *, layout: Any = None, requires_grad: bool = False, **options: Any) -> Tensor:
+    like, layout = new_zeros(input, 0, layout=formats.strided, **options), layout or input.layout
+    if layout is formats.strided:
+        result = like.new_zeros(input.shape)
+    else:
+        result = without_entries(input.shape, like, layout, input.dense_dim())
+    return result.requires_grad_(requires_grad)
+
+
+def randn_like(input: Tensor, **options: Any) -> Tensor:
+    """Draw new values for the stored positions."""
+    if options.get("layout") not in (None, input.layout):
+        raise NotImplementedError("randn_like() of a sparse tensor is only implemented within its layout")
+    requires_grad, options["layout"] = options.pop("requires_grad", False), None
+    values = sampling.randn_like(values_of(input).detach(), **options)
+    return build(pattern_of(input).copy(values.device), values).requires_grad_(requires_grad)
+
+
+def new_zeros(input: Tensor, *size: Any, layout: Any = None, memory_format: Any = None, **options: Any) -> Tensor:
+    options["dtype"], options["device"] = options.get("dtype") or input.dtype, options.get("device") or input.device
+    return zeros(*size, layout=layout or input.layout, **options)
+
+
+def set_data(input: Tensor, data: Tensor) -> None:
+    if input.layout is not data.layout:
+        raise RuntimeError("Attempted to call `variable.set_data(tensor)`, but they have incompatible tensor type.")
+    input._storage, input._spec = data._storage, data._spec
+
+
+def overwrite(target: Tensor, source: Tensor) -> Tensor:
+    """Give a sparse tensor the entries, shape and history of a fresh one of its layout, dtype and device."""
+    tracked = is_tracked(target) or is_tracked(source)
+    if tracked:
+        check_writable(target)
+    old, new = entries_of(target), entries_of(source)
+    if target.shape != source.shape:
+        target._storage, target._spec = new, source._spec
+    else:
+        old.pattern = new.pattern
+        if not new.pattern.is_coo and old.values.shape == new.values.shape and old.values._spec.dense:
+            old.values.copy_(new.values)  # as in PyTorch, those who hold compressed `values()` see this
+        else:
+            old.values = new.values
+    target._counter.version += 1
+    if tracked:
+        move_edge(target, source._edge)
+    return target
+
+
+def in_place(op: Callable[..., Tensor], resizes: bool = False) -> Callable[..., Tensor]:
+    """Return the in-place form of an op."""
+
+    def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        sparse = is_sparse(input)
+        operand = input.clone()
+        result = op(operand, *(operand if each is input else each for each in args), **kwargs)
+        if result.shape != input.shape and not resizes:
+            raise RuntimeError(f"output with shape {list(input.shape)} doesn't match the shape {list(result.shape)}")
+        if not promotion.can_cast(result.dtype, input.dtype):
+            raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {input.dtype}")
+        if not sparse:
+            return input.copy_(result.to_dense())
+        if result.layout is not input.layout:
+            raise RuntimeError(f"a {result.layout} result cannot be written to a {input.layout} tensor")
+        return overwrite(input, result.to(input.dtype))
+
+    return method
+
+
+def copy_(input: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
+    if not isinstance(src, Tensor) or input.layout is not src.layout:
+        raise RuntimeError("copy_() between dense and sparse Tensors, or two sparse layouts, is not implemented")
+    return overwrite(input, src.to(input.device, input.dtype, copy=True))
+
+
+def zero_(input: Tensor) -> Tensor:
+    return overwrite(input, zeros_like(input))
