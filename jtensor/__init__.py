@@ -59,6 +59,11 @@ from jtensor._types.dtypes import bool_ as _bool
 from jtensor._types.dtypes import complex64 as complex64
 from jtensor._types.dtypes import complex128 as complex128
 from jtensor._types.dtypes import dtype as dtype
+from jtensor._types.dtypes import float8_e4m3fn as float8_e4m3fn
+from jtensor._types.dtypes import float8_e4m3fnuz as float8_e4m3fnuz
+from jtensor._types.dtypes import float8_e5m2 as float8_e5m2
+from jtensor._types.dtypes import float8_e5m2fnuz as float8_e5m2fnuz
+from jtensor._types.dtypes import float8_e8m0fnu as float8_e8m0fnu
 from jtensor._types.dtypes import float16 as float16
 from jtensor._types.dtypes import float32 as float32
 from jtensor._types.dtypes import float64 as float64

@@ -220,6 +220,7 @@ from jtensor._ops.pointwise.exponentials import (
     sqrt,
     xlogy,
 )
+from jtensor._ops.pointwise.fake_quantization import fake_quantize_per_channel_affine, fake_quantize_per_tensor_affine
 from jtensor._ops.pointwise.gcd_lcm import gcd, lcm
 from jtensor._ops.pointwise.predicates import (
     allclose,
@@ -656,6 +657,8 @@ __all__ = [
     "expm1",
     "expm1_",
     "eye",
+    "fake_quantize_per_channel_affine",
+    "fake_quantize_per_tensor_affine",
     "feature_alpha_dropout",
     "feature_alpha_dropout_",
     "feature_dropout",

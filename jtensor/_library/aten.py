@@ -73,6 +73,15 @@ def _sparse_mm_reduce(*args: Any) -> NoReturn:
     raise NotImplementedError("jtensor lacks aten._sparse_mm_reduce_impl; use sparse.mm")
 
 
+def _convolution_backward(
+    grad_output: Tensor, input: Tensor, weight: Tensor, bias_sizes: Any, *options: Any
+) -> tuple[Tensor | None, ...]:
+    *geometry, wanted = options
+    _, pull_back = jtensor.func.vjp(lambda x, w: jtensor.convolution(x, w, None, *geometry), input, weight)
+    grads = *pull_back(grad_output), grad_output.sum([0, *range(2, grad_output.ndim)])
+    return tuple(grad if wants else None for grad, wants in zip(grads, wanted))
+
+
 _OWN: dict[str, dict[str, Callable[..., Any]]] = {
     "_log_softmax": {"default": _log_softmax},
     "_pin_memory": {"default": Tensor.pin_memory},
@@ -83,6 +92,7 @@ _OWN: dict[str, dict[str, Callable[..., Any]]] = {
     "_unsafe_view": {"default": Tensor.view},
     "alias": {"default": lambda input: input.view_as(input)},
     "convolution": {"default": lambda *args, **kwargs: jtensor.convolution(*args, **kwargs)},
+    "convolution_backward": {"default": _convolution_backward},
     "embedding": {"default": lambda *args, **kwargs: jtensor.embedding(*args, **kwargs)},
     "index": {"Tensor": _index},
     "slice": {"Tensor": _slice},

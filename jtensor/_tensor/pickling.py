@@ -11,7 +11,7 @@ from jtensor._core.tensor_impl import Tensor, VersionCounter, alias, results
 from jtensor._ops.methods.storages import copy_of_storage
 from jtensor._types import dtypes
 
-_WITHOUT_STORAGE_CLASS = (dtypes.uint16, dtypes.uint32, dtypes.uint64)
+_WITHOUT_STORAGE_CLASS = (dtypes.uint16, dtypes.uint32, dtypes.uint64, *dtypes.FLOAT8S)
 
 
 def python_state(tensor: Tensor) -> Any:

@@ -26,7 +26,7 @@ class dtype(metaclass=NamedAsInPyTorch):
         self.itemsize: int = self._numpy.itemsize
         self.is_floating_point = kind == REAL
         self.is_complex = kind == COMPLEX
-        self.is_signed = kind != BOOLEAN and not name.startswith("u")
+        self.is_signed = kind != BOOLEAN and not name.startswith("u") and not name.endswith("u")
 
     def __repr__(self) -> str:
         return f"torch.{self._name}"
@@ -40,7 +40,7 @@ class dtype(metaclass=NamedAsInPyTorch):
 
     def to_complex(self) -> dtype:
         """Return the complex type whose parts have this type."""
-        if self._kind < REAL or self is float16:
+        if self._kind < REAL or self is float16 or self in FLOAT8S:
             raise RuntimeError(f"{self} has no complex counterpart")
         return complex128 if self in (float64, complex128) else complex64
 
@@ -60,13 +60,19 @@ float32 = dtype("float32", "Float", REAL)
 float64 = dtype("float64", "Double", REAL)
 complex64 = dtype("complex64", "ComplexFloat", COMPLEX)
 complex128 = dtype("complex128", "ComplexDouble", COMPLEX)
+float8_e4m3fn = dtype("float8_e4m3fn", "Float8_e4m3fn", REAL)
+float8_e4m3fnuz = dtype("float8_e4m3fnuz", "Float8_e4m3fnuz", REAL)
+float8_e5m2 = dtype("float8_e5m2", "Float8_e5m2", REAL)
+float8_e5m2fnuz = dtype("float8_e5m2fnuz", "Float8_e5m2fnuz", REAL)
+float8_e8m0fnu = dtype("float8_e8m0fnu", "Float8_e8m0fnu", REAL)
 
 BOOLS = frozenset({bool_})
 INTEGERS = frozenset({uint8, uint16, uint32, uint64, int8, int16, int32, int64})
 HALVES = frozenset({float16, bfloat16})
+FLOAT8S = frozenset({float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz, float8_e8m0fnu})
 FLOATS = HALVES | {float32, float64}
 COMPLEXES = frozenset({complex64, complex128})
-INEXACT = FLOATS | COMPLEXES
+INEXACT = FLOAT8S | FLOATS | COMPLEXES
 REALS = INTEGERS | FLOATS
 NUMBERS = INTEGERS | INEXACT
 ORDERED = BOOLS | REALS
@@ -105,11 +111,11 @@ def get_default() -> dtype:
 
 def set_default(value: dtype) -> None:
     global _default
-    if type(value) is not dtype or not value.is_floating_point:
+    if type(value) is not dtype or value not in FLOATS:
         raise TypeError(f"only floating-point types are supported as the default type, not {value!r}")
     _default = value
 
 
 def widened(value: dtype) -> dtype:
     """Return the type that arithmetic on `value` is carried out in."""
-    return float32 if value in HALVES else value
+    return float32 if value in HALVES or value in FLOAT8S else value

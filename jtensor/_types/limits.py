@@ -26,7 +26,9 @@ class finfo(_Limits):
         self.bits, self.dtype = 8 * dtype.itemsize, dtype.to_real()._name
         self.eps, self.min, self.max = float(facts.eps), float(facts.min), float(facts.max)
         self.tiny = self.smallest_normal = float(facts.tiny)
-        self.resolution = 10.0**-facts.precision
+        self.resolution = 1.0 if dtype in dtypes.FLOAT8S else 10.0**-facts.precision
+        if dtype is dtypes.float8_e5m2fnuz:
+            self.eps /= 2  # as PyTorch reports it
 
     def __repr__(self) -> str:
         fields = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")

@@ -17,6 +17,8 @@ def promote_types(type1: dtype, type2: dtype) -> dtype:
     """Return the smallest dtype that is at least as large, and of as high a kind, as both."""
     if type1 is type2:
         return type1
+    if type1 in dtypes.FLOAT8S or type2 in dtypes.FLOAT8S:
+        raise RuntimeError(f"Promotion for Float8 Types is not supported, attempted to promote {type1} and {type2}")
     low, high = sorted((type1, type2), key=lambda each: (each._kind, each.itemsize))
     if high._kind == COMPLEX:
         return dtypes.complex128 if low is dtypes.float64 else high

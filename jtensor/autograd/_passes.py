@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 from jtensor._core.api.torch_function import overridable
-from jtensor._core.autograd.engine import run_backward
+from jtensor._core.autograd.engine import run_backward, spans_devices
 from jtensor._core.autograd.grad_mode import set_grad_enabled
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch.batching import Batch
 from jtensor._ops.methods.autograd import as_tuple, backward_from, roots_and_seeds
+from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
@@ -26,6 +27,11 @@ def backward(
 ) -> None:
     """Add the tensors' gradients to the `.grad` of the leaves behind them, or of `inputs` only."""
     backward_from(tensors, grad_tensors, retain_graph, create_graph, inputs)
+
+
+def can_batch(outputs: Sequence[Tensor]) -> bool:
+    """A batch's backward pass is one program, which runs on one device."""
+    return not spans_devices([edge for edge in map(edge_of, outputs) if edge is not None])
 
 
 def _batched(grads_for: Callable[..., Any], seeds: Sequence[Tensor], create_graph: bool) -> tuple[Tensor | None, ...]:
@@ -87,6 +93,10 @@ def grad(
         return dict(zip(inputs, grad(outputs, tuple(inputs.values()), grad_outputs, *options)))
     inputs = as_tuple(inputs)
     if is_grads_batched:
+        if not can_batch(as_tuple(outputs)):
+            options = True, create_graph, only_inputs, allow_unused, False, materialize_grads
+            rows = [grad(outputs, inputs, row, *options) for row in zip(*as_tuple(grad_outputs))]
+            return tuple(None if column[0] is None else stack(column) for column in zip(*rows))
         options = retain_graph, create_graph, only_inputs, allow_unused, False, materialize_grads
         return _batched(lambda *row: grad(outputs, inputs, row, *options), as_tuple(grad_outputs), create_graph)
     if not inputs:

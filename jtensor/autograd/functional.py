@@ -11,7 +11,7 @@ from jtensor._core.dispatch.dual_level import DualLevel
 from jtensor._ops.creation.factories import eye, ones_like, zeros_like
 from jtensor._ops.shape.cat_stack import stack
 from jtensor._tensor import Tensor
-from jtensor.autograd._passes import grad
+from jtensor.autograd._passes import can_batch, grad
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
@@ -135,7 +135,8 @@ def _basis(tensors: Many) -> list[Tensor]:
 
 def _by_rows(outputs: Many, inputs: Many, create_graph: bool, strict: bool, vectorize: bool) -> list[Many]:
     """Return the Jacobian of each output by each input."""
-    if strict or not vectorize:  # only a single row can tell that an output is independent of an input
+    # Only a single row can tell `strict` that an output is independent of an input.
+    if strict or not vectorize or not can_batch(outputs):
         return [_blocks(each, inputs, create_graph, strict) for each in outputs]
     with set_grad_enabled(create_graph):
         rows = Batch(_basis(outputs), "error").run(lambda *row: _pulled_back(outputs, inputs, row, create_graph, False))

@@ -19,7 +19,7 @@ from jtensor.serialization._errors import CheckpointError, corrupt, truncated
 from jtensor.serialization._names import STORAGE_CLASS_NAMES, Name, ours
 
 _UNSUPPORTED = {"qtensor": "quantized", "QInt": "quantized", "QUInt": "quantized"}
-_UNSUPPORTED |= {"nested": "nested", "float8": "float8", "float4": "float4", "complex32": "complex32"}
+_UNSUPPORTED |= {"nested": "nested", "float4": "float4", "complex32": "complex32"}
 
 
 class Bounded:

@@ -29,11 +29,12 @@ FUNCTIONS = {
     "views": lambda torch, x: x.t()[1:].expand(2, 2, 2).reshape(-1).exp().unbind()[3] * x.flip(0).t().contiguous(),
     "writes": writes,
     "detach": lambda torch, x: x * x.detach() * x,
+    "unsafe": lambda torch, x: x.unsafe_chunk(2)[1].sin(),
     "data": lambda torch, x: x * x.data,
     "values": lambda torch, x: x[x > 0.4].pow(3) if x.sum().item() > 0 else x,
     "layers": lambda torch, x: torch.nn.functional.layer_norm(x @ x.T @ x, (3,)).softmax(1).max(1).values,
     "complex": lambda torch, x: (torch.complex(x, x.cos()) ** 2).imag,
-    "moves": lambda torch, x: x.cpu().double().float().to(x.device).clone(),
+    "casts": lambda torch, x: x.half().float().clone(),
     "vmap_by_index": lambda torch, x: torch.vmap(lambda i: x.index_select(0, i).sin().exp())(torch.tensor([[1], [0]])),
     "no_grad": without_grad,
     "vmap": lambda torch, x: torch.vmap(lambda row: (row * x[0]).tanh())(x),
@@ -60,6 +61,15 @@ def test_second_derivatives_in_every_order(torch, name):
     found = func.hessian(total)(x), func.jacfwd(func.jacfwd(total))(x), func.jacrev(func.jacfwd(total))(x)
     by_tangent = func.grad(lambda t: func.jvp(func.grad(total), (x,), (t,))[1].sum())(x)
     return found, by_tangent, found[0].requires_grad
+
+
+@matches_pytorch
+def test_moves_between_devices(torch):
+    def through_cpu(x):
+        return x.cpu().sin().to(x.device)
+
+    x = torch.rand(3)
+    return torch.func.jvp(through_cpu, (x,), (x,)), torch.autograd.functional.jacobian(through_cpu, x, vectorize=True)
 
 
 @matches_pytorch

@@ -97,6 +97,7 @@ def test_aten_operators(torch):
         aten.slice.Tensor(x, -1, 1, 3), aten._softmax(x, 1, False), aten.index.Tensor(x, [None, torch.tensor([1])]),
         aten._to_copy(x, dtype=torch.float64), aten.mul_.Scalar(x.clone(), 3), aten.gelu(x), hasattr(aten, "nothing"),
         aten.embedding(x, torch.tensor([2])), aten.convolution(x[None], x[None], None, [1], [0], [1], False, [0], 1),
+        aten.convolution_backward(x[None, :1, :1], x[None], x[None], [1], [1], [0], [1], False, [0], 1, [True] * 3),
     ]  # fmt: skip
 
 

@@ -204,6 +204,6 @@ def test_safe_globals():
 
 @pytest.mark.parametrize("weights_only", [True, False])
 def test_kinds_of_tensor_that_we_lack_are_named(weights_only):
-    for kind, tensor in {"float8": torch.ones(2).to(torch.float8_e5m2)}.items():
+    for kind, tensor in {"complex32": torch.ones(2).to(torch.complex32)}.items():
         with pytest.raises(NotImplementedError, match=kind):
             loaded(jtensor, saved(torch, tensor), weights_only=weights_only)

@@ -22,9 +22,21 @@ _accumulating = threading.RLock()
 forking.hold_across_fork(_accumulating)
 
 
+class Pass:
+    """One backward pass that is under way."""
+
+    def __init__(self) -> None:
+        self.callbacks: list[Callable[[], None]] = []  # for when it ends
+        self.visited: Container[GradFn] = ()
+
+    def reaches(self, grad_fn: GradFn | None) -> bool:
+        """Return whether this pass computes the gradients of that op's results."""
+        return grad_fn in self.visited
+
+
 class _Passes(threading.local):
     def __init__(self) -> None:
-        self.callbacks: list[list[Callable[[], None]]] = []  # one list for each pass under way, innermost last
+        self.stack: list[Pass] = []  # innermost last
 
 
 _passes = _Passes()
@@ -33,12 +45,16 @@ anomalies = types.SimpleNamespace(enabled=False, detect=False)
 
 def in_backward() -> bool:
     """Return whether this thread is inside a backward pass."""
-    return bool(_passes.callbacks)
+    return bool(_passes.stack)
+
+
+def current_pass() -> Pass:
+    return _passes.stack[-1]
 
 
 def call_after_backward(callback: Callable[[], None]) -> None:
     """From inside a hook, have `callback` called when the outermost backward pass ends."""
-    _passes.callbacks[0].append(callback)
+    _passes.stack[0].callbacks.append(callback)
 
 
 def _grad_spec(tensor: Tensor) -> Spec:
@@ -105,6 +121,11 @@ def _in_order(roots: Sequence[Edge], ends: Container[GradFn]) -> list[GradFn]:
 def has_hooks_behind(roots: Sequence[Edge]) -> bool:
     """Return whether a backward pass from `roots` would call a hook before it reaches the leaves."""
     return any(grad_fn._hooks is not None and type(grad_fn) is not AccumulateGrad for grad_fn in _in_order(roots, ()))
+
+
+def spans_devices(roots: Sequence[Edge]) -> bool:
+    """Return whether a backward pass from `roots` would move a gradient to another device."""
+    return len({spec.device for grad_fn in _in_order(roots, ()) for spec in grad_fn._specs}) > 1
 
 
 def _leading_to(targets: set[GradFn], order: Sequence[GradFn]) -> set[GradFn]:
@@ -185,15 +206,15 @@ def run_backward(
     """
     state = local.state
     outer_grad, state.grad = state.grad, create_graph
-    _passes.callbacks.append([])
+    _passes.stack.append(Pass())
     try:
         reached = _walk(roots, seeds, retain_graph, create_graph, targets, into_leaves, stop)
-        for callback in _passes.callbacks[-1]:
+        for callback in _passes.stack[-1].callbacks:
             callback()
     finally:
         state.grad = outer_grad
-        _passes.callbacks.pop()
-    if not create_graph and not _passes.callbacks:
+        _passes.stack.pop().callbacks.clear()
+    if not create_graph and not _passes.stack:
         state.scheduler.backward_finished()
     return [reached[grad_fn][index] if grad_fn in reached else None for grad_fn, index in targets or ()]
 
@@ -214,6 +235,7 @@ def _walk(
     needed = None if targets is None else _leading_to(wanted, order) - ends
     if needed is not None and into_leaves:
         needed.update(grad_fn for grad_fn in wanted if type(grad_fn) is AccumulateGrad)
+    current_pass().visited = order if needed is None else needed | wanted.intersection(order)
     waiting: dict[GradFn, list[Tensor | None]] = {}
     reached = {}
     _deposit(waiting, roots, seeds)

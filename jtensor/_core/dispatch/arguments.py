@@ -21,7 +21,10 @@ Number = bool | int | float | complex
 Sizes = int | Sequence[int]
 Dims = Sizes | None
 
-_LIMITS = {each: (float(jnp.finfo(each._numpy).min), float(jnp.finfo(each._numpy).max)) for each in dtypes.FLOATS}
+_LIMITS = {
+    each: (-float(jnp.finfo(each._numpy).max), float(jnp.finfo(each._numpy).max))
+    for each in dtypes.FLOATS | dtypes.FLOAT8S
+}
 _LIMITS |= {each: (np.iinfo(each._numpy).min, np.iinfo(each._numpy).max) for each in dtypes.INTEGERS}
 
 
@@ -58,6 +61,8 @@ def fit(value: Any, target: dtype) -> Any:
         fits = (low or -high * isinstance(real, int)) <= real <= high  # negative integers wrap to unsigned types
     if not fits or number.imag:
         raise RuntimeError(f"value {number} cannot be converted to type {target._name} without overflow")
+    if target is dtypes.float8_e8m0fnu:  # it has no sign and no zero, and NumPy would make both NaN
+        return max(abs(float(real)), 2.0**-127)
     return float(real) if target.is_floating_point else int(real) % (high + 1) if low == 0 else int(real)
 
 

@@ -142,12 +142,17 @@ class DualLevel:
         if tangent is not None or self.has_tangent(target):
             self._write_tangent(target, zeros(target._spec) if tangent is None else tangent)
 
+    def share_tangent(self, tensor: Tensor, other: Tensor) -> None:
+        """Let a tensor carry the tangent of another on the same storage, though their counters differ."""
+        if other._counter in self._mirrors:
+            self._mirrors[tensor._counter] = self._mirrors[other._counter]
+
     def forget(self, tensor: Tensor) -> None:
         """Drop the tangent of a tensor that was made for this purpose, keeping those of the other levels."""
-        counter, tensor._counter = tensor._counter, SharedCounter(tensor._counter)
+        before, tensor._counter = off_tape(tensor), SharedCounter(tensor._counter)
         for level in local.state.levels:
-            if level is not self and counter in level._mirrors:
-                level._mirrors[tensor._counter] = level._mirrors[counter]
+            if level is not self:
+                level.share_tangent(tensor, before)
 
     def primal_of(self, tensor: Tensor) -> Tensor:
         """Return a view without this level's tangent."""

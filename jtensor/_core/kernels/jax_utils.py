@@ -11,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jtensor._core.kernels.float8 import to_float8
 from jtensor._core.kernels.kernel import Array, Function
 from jtensor._engine.symbolic.symint import SymInt, as_value
+from jtensor._types import dtypes
 
 
 def constant(like: Any, value: Any) -> Any:
@@ -22,10 +24,17 @@ def constant(like: Any, value: Any) -> Any:
     return np.array(value, like.dtype)
 
 
+_FLOAT8S = frozenset(each._numpy for each in dtypes.FLOAT8S)
+
+
 def convert(x: Array, target: Any) -> Array:
     """Cast an array to a NumPy dtype as PyTorch does."""
     if x.dtype == target:
         return x
+    if x.dtype in _FLOAT8S:
+        return convert(lax.convert_element_type(x, jnp.float32), target)
+    if np.dtype(target) in _FLOAT8S:
+        return to_float8(convert(x, jnp.float32), np.dtype(target))
     if target == jnp.bool_:
         return x != jnp.zeros((), x.dtype)
     if jnp.iscomplexobj(x) and not jnp.issubdtype(target, jnp.complexfloating):

@@ -66,7 +66,7 @@ class _Recipe:
 
     def __init__(self, kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any]) -> None:
         common = _common_dtype(kernel, operands)
-        compute = dtypes.widened(common) if kernel.widen else common
+        compute = dtypes.widened(common) if kernel.widen or common in dtypes.FLOAT8S else common
         self.options = options
         self.scalar_types: list[np.dtype[Any]] = []
         slots: list[_Slot | None] = []

@@ -56,7 +56,7 @@ def is_half(dtype: np.dtype[Any]) -> bool:
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype in _HALVES
+    return dtype.kind == "f" or dtype in _HALVES or dtype.name.startswith("float8")
 
 
 def in_single_precision(function: Function, dtype: np.dtype[Any], result: np.dtype[Any]) -> Function:

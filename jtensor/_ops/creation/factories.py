@@ -55,6 +55,8 @@ def leaf(tensor: Tensor, requires_grad: bool) -> Tensor:
 
 
 def filled(spec: Spec, value: Any, requires_grad: bool = False) -> Tensor:
+    if spec.dtype is dtypes.float8_e8m0fnu:
+        value = fit(value, spec.dtype)
     return leaf(wrap(full_node(spec, value), spec), requires_grad)
 
 

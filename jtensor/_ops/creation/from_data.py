@@ -107,6 +107,8 @@ def _copy_of(data: Any, dtype: Any, device: Any) -> Tensor:
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     if isinstance(data, Tensor):
         return data.detach().to(defaults.device if device is None else device, wanted, copy=True)
+    if wanted in dtypes.FLOAT8S:
+        return _copy_of(data, dtypes.float32, device).to(wanted)
     if isinstance(data, np.ndarray) or (hasattr(data, "__array__") and not isinstance(data, np.generic)):
         array = np.asarray(data)
         own = dtypes.from_numpy(array.dtype)

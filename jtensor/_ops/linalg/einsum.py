@@ -45,7 +45,7 @@ def _ellipsis(count: int) -> Labels:
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], Labels]:
+def parse_equation(equation: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], Labels]:
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms, inputs, widest = left.split(","), [], 0
     if len(terms) != len(ranks):
@@ -146,19 +146,21 @@ _MULTIPLIED = Kernel(
 )
 
 
+def equation_and_operands(args: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
+    if isinstance(args[0], Tensor):
+        return ",".join(map(_term_of, args[1::2])) + (f"->{_term_of(args[-1])}" if len(args) % 2 else ""), args[:-1:2]
+    return args[0], args[1] if len(args) == 2 and isinstance(args[1], (list, tuple)) else args[1:]
+
+
 @op
 def einsum(*args: Any) -> Tensor:
     """Multiply and sum as an equation such as "ij,jk->ik" says, or as lists of subscripts after the operands do."""
     if len(args) < 2:
         raise ValueError("einsum(): must specify the equation string and at least one operand")
-    if isinstance(args[0], Tensor):
-        equation = ",".join(map(_term_of, args[1::2])) + (f"->{_term_of(args[-1])}" if len(args) % 2 else "")
-        given: Sequence[Tensor] = args[:-1:2]
-    else:
-        equation, given = args[0], args[1] if len(args) == 2 and isinstance(args[1], (list, tuple)) else args[1:]
+    equation, given = equation_and_operands(args)
     if not as_tensors(given):
         raise RuntimeError("einsum(): must provide at least one operand")
-    inputs, output = _parse(equation, tuple([len(each._spec.shape) for each in given]))
+    inputs, output = parse_equation(equation, tuple([len(each._spec.shape) for each in given]))
     operands, inputs = zip(*map(_without_repeats, given, inputs))
     summed = [label for labels in inputs for label in labels if label not in output]
     if len(operands) > 1:

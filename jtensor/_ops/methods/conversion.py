@@ -89,7 +89,10 @@ def _as_dtype(input: Tensor, dtype: dtypes.dtype) -> Tensor:
         return input
     if input._spec.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool_:
         warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=3)
-    return apply(_cast, input, dtype=dtype)
+    result, source = apply(_cast, input, dtype=dtype), input._spec.dtype
+    if source in dtypes.FLOAT8S and result._edge is not None:  # JAX's own cast of the gradient would not saturate
+        result._edge = rule_edge("ToCopyBackward0", [edge_of(input)], result._spec, lambda grad: [grad.to(source)])
+    return result
 
 
 def _moved(input: Tensor, target: Device) -> Tensor:

@@ -110,8 +110,8 @@ def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
         )
     if local.state.grad and edge_of(input) is not None:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
-    if input._spec.dtype is dtypes.bfloat16:
-        raise TypeError("Got unsupported ScalarType BFloat16")
+    if input._spec.dtype is dtypes.bfloat16 or input._spec.dtype in dtypes.FLOAT8S:
+        raise TypeError(f"Got unsupported ScalarType {input._spec.dtype._label}")
     return array_on(input)
 
 

@@ -12,7 +12,9 @@ from jtensor._core.autograd.graph import Edge, RuleGradFn, grad_fn_class
 from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch import views
 from jtensor._core.dispatch.arguments import as_ints, wrap_dim
+from jtensor._core.dispatch.dual_level import off_tape
 from jtensor._core.tensor_impl import Tensor, VersionCounter
+from jtensor._core.thread_state import local
 from jtensor._engine import devices
 from jtensor._ops.shape.cat_stack import cat, stack
 from jtensor._ops.shape.views import Placed
@@ -268,7 +270,10 @@ def dsplit(input: Tensor, sections: Any = None, *, indices: Any = None) -> tuple
 
 def _unguarded(pieces: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     for piece in pieces:
+        guarded = off_tape(piece)
         piece._view_info, piece._counter = None, VersionCounter.starting_at(0)
+        for level in local.state.levels:
+            level.share_tangent(piece, guarded)
     return pieces
 
 

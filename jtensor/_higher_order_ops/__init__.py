@@ -1,0 +1,5 @@
+"""Ops that take a function, under PyTorch's path for them."""
+
+from jtensor._higher_order_ops.associative_scan import associative_scan
+
+__all__ = ["associative_scan"]
