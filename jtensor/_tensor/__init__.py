@@ -66,6 +66,10 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
     def _make_subclass(cls: type[Any], data: Tensor, require_grad: builtins.bool = False) -> Any:
         return autograd.requires_grad_(detached(data, cls), require_grad)
 
+    @staticmethod
+    def _make_wrapper_subclass(cls: type[Any], *args: Any, **kwargs: Any) -> NoReturn:
+        _refuse_dispatch_of(cls)
+
     def as_subclass(self, cls: type[_Subclass]) -> _Subclass:
         """Return a tensor of another class with the same memory and history."""
         return _of_class(view(self, "AliasBackward0", lambda shape, strides: (shape, strides, 0)), cls)
@@ -199,6 +203,10 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
         return self._counter.version
 
     @property
+    def _cdata(self) -> builtins.int:
+        return id(self)  # libraries compare it to tell tensors apart
+
+    @property
     def _base(self) -> Tensor | None:
         return None if self._view_info is None else self._view_info.base
 
@@ -207,8 +215,12 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
 
 
 def _refuse_dispatch(tensor: Tensor) -> NoReturn:
+    _refuse_dispatch_of(type(tensor))
+
+
+def _refuse_dispatch_of(cls: type) -> NoReturn:
     raise NotImplementedError(
-        f"{type(tensor).__name__} overrides __torch_dispatch__, which jtensor cannot call, since it has no ATen "
+        f"{cls.__name__} overrides __torch_dispatch__, which jtensor cannot call, since it has no ATen "
         "operators; override __torch_function__ instead"
     )
 

@@ -8,7 +8,7 @@ import pytest
 from oracle import error_of, matches_pytorch
 
 import jtensor
-from jtensor._compat.names import lookup
+from jtensor._compat.names import lookup, progress
 from jtensor._compat.names.table import ABSENT, SPELLINGS
 
 SPELT = [path for paths in SPELLINGS.values() for path in paths.split()]
@@ -100,6 +100,9 @@ def test_private_ops(lib):
     return (
         lib._softmax_backward_data(lib.rand(2, 3), x.softmax(1), 1, x.dtype),
         lib._shape_as_tensor(x),
+        lib._convert_indices_from_coo_to_csr(lib.tensor([0, 0, 2]), 4, out_int32=True),
+        lib._convert_indices_from_csr_to_coo(lib.tensor([0, 2, 2, 3]), lib.tensor([1, 4, 0]), transpose=True),
+        lib.get_deterministic_debug_mode(),
         lib._sample_dirichlet(x + 1),
         lib.nn.init._no_grad_uniform_(lib.ones(2, requires_grad=True), -1, 1),
         lib._segment_reduce(x, "max", offsets=lib.tensor([0, 2])),
@@ -121,7 +124,7 @@ def test_parts_of_pytrees(lib):
     trees = lib.utils._pytree
     pairs, keys = trees._dict_flatten_with_keys({"b": 1, "a": 2})
     rebuilt = trees._dict_unflatten(*trees._dict_flatten({"b": 1, "a": 2}))
-    kinds = [trees._get_node_type(each) in trees.SUPPORTED_NODES for each in ([], 1)]
+    kinds = [trees._get_node_type(each) in trees.SUPPORTED_NODES for each in ([], 1, lib.Size([2]))]
     return [key.get(rebuilt) for key, _ in pairs], keys, rebuilt, kinds, trees.tree_unflatten([5], trees.LeafSpec())
 
 
@@ -135,6 +138,33 @@ def test_whether_a_transformation_is_active(lib):
         )
     )(lib.ones(2))
     return seen
+
+
+@matches_pytorch
+def test_collating_into_a_shared_storage(lib):
+    parts = [lib.rand(2, 3), lib.rand(1, 3)]
+    storage = parts[0].untyped_storage()._new_shared(9 * 4)
+    lib.cat(parts, out=parts[0].new(storage).resize_(3, 3))
+    return lib.FloatTensor(storage), storage.is_shared()
+
+
+@matches_pytorch
+def test_whether_a_profile_is_running(lib):
+    with lib.autograd.profiler.profile():
+        inside = lib.autograd._profiler_enabled()
+    return inside, lib.autograd._profiler_enabled()
+
+
+def test_a_wrapper_subclass_is_refused():
+    with pytest.raises(NotImplementedError, match="__torch_dispatch__"):
+        jtensor.Tensor._make_wrapper_subclass(jtensor.nn.Parameter, (2,))
+
+
+def test_progress_without_tqdm(capsys):
+    with progress._Counter(total=4, unit="B") as bar:
+        bar.update(1)
+        bar.update(3)
+    assert capsys.readouterr().err == "\r25%\r100%\n"
 
 
 def test_cudnn_flags_last_for_the_block():

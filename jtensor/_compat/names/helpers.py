@@ -7,6 +7,7 @@ from typing import Any
 
 import jtensor
 from jtensor._tensor import Tensor
+from jtensor.autograd import profiler
 
 Message = Callable[[], str] | None
 
@@ -62,6 +63,10 @@ def get_default_device() -> str:
     return jtensor.get_default_device().type
 
 
+def profiler_enabled() -> bool:
+    return bool(profiler._active)
+
+
 def element_size(dtype: jtensor.dtype) -> int:
     return dtype.itemsize
 
@@ -83,3 +88,23 @@ def sample_dirichlet(input: Tensor, generator: jtensor.Generator | None = None) 
 def no_grad_uniform_(tensor: Tensor, a: float, b: float, generator: jtensor.Generator | None = None) -> Tensor:
     with jtensor.no_grad():
         return tensor.uniform_(a, b, generator=generator)
+
+
+def coo_to_csr(input: Tensor, size: int, *, out_int32: bool = False) -> Tensor:
+    """Return where each row starts among sorted row indices."""
+    return jtensor.searchsorted(input, jtensor.arange(size + 1, device=input.device), out_int32=out_int32)
+
+
+def csr_to_coo(
+    crow_indices: Tensor, col_indices: Tensor, *, out_int32: bool = False, transpose: bool = False
+) -> Tensor:
+    if crow_indices.dim() != 1:
+        raise NotImplementedError("jtensor lacks batches of CSR matrices")
+    pair = jtensor.repeat_interleave(crow_indices.diff()), col_indices
+    return jtensor.stack(pair[::-1] if transpose else pair).to(jtensor.int32 if out_int32 else jtensor.int64)
+
+
+def get_deterministic_debug_mode() -> int:
+    if not jtensor.are_deterministic_algorithms_enabled():
+        return 0
+    return 1 if jtensor.is_deterministic_algorithms_warn_only_enabled() else 2

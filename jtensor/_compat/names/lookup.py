@@ -83,7 +83,9 @@ def attribute(module: str, name: str) -> Any:
     if path in _TARGETS:
         return _implementation(path)
     if path in _MODULES:
-        return importlib.import_module(f"jtensor.{path}")
+        submodule = importlib.import_module(f"jtensor.{path}")
+        serve_imported_modules()
+        return submodule
     if name == "__path__" and home in _MODULES:  # makes a plain module a package, for the table's modules inside it
         return []
     feature = _FEATURES.get(path) or _absent_package(path)

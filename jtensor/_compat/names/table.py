@@ -24,6 +24,7 @@ ABSENT = {
     "the internals of PyTorch's compiler": """
         _custom_ops.* _decomp.* _dynamo.* _functorch.* _guards.* _inductor.* _subclasses.*""",
     "ATen dispatch modes": "utils._python_dispatch.TorchDispatchMode",
+    "swapping tensors in place": "utils.swap_tensors",
     "compiled extensions": "utils.cpp_extension.*",
     "streams and events of any device but cuda and mps": "Event Stream",
     "CUDA graphs": "cuda.CUDAGraph cuda.graph cuda.graph_pool_handle cuda.make_graphed_callables",
@@ -62,7 +63,7 @@ SPELLINGS = {
     ".tracers:unchanged": """
         fx.wrap fx._symbolic_trace.wrap fx.node.has_side_effect jit._overload jit._overload_method
         jit._script_if_tracing jit.interface _jit_internal._copy_to_script_wrapper _dynamo.assume_constant_result
-        _dynamo.disallow_in_graph _dynamo.forbid_in_graph""",
+        _dynamo.disallow_in_graph _dynamo.forbid_in_graph distributed.rpc.api._require_initialized""",
     ".tracers:unchanging_decorator": "onnx.symbolic_helper.parse_args onnx.symbolic_helper.quantized_args",
     ".tracers:ignored": """
         _C._log_api_usage_once _C._get_tracing_state _dynamo.graph_break
@@ -100,11 +101,15 @@ SPELLINGS = {
     ".helpers:check_with": "_check_with",
     ".helpers:check_all": "_check_tensor_all",
     ".helpers:check_all_with": "_check_tensor_all_with",
+    ".helpers:coo_to_csr": "_convert_indices_from_coo_to_csr",
+    ".helpers:csr_to_coo": "_convert_indices_from_csr_to_coo",
     ".helpers:element_size": "_utils._element_size",
     ".helpers:get_accelerator": "_C._get_accelerator",
+    ".helpers:get_deterministic_debug_mode": "get_deterministic_debug_mode",
     ".helpers:get_default_device": "_C._get_default_device",
     ".helpers:no_grad_uniform_": "nn.init._no_grad_uniform_",
     ".helpers:parse_to": "_C._nn._parse_to",
+    ".helpers:profiler_enabled": "autograd._profiler_enabled",
     ".helpers:sample_dirichlet": "_sample_dirichlet",
     ".helpers:shape_as_tensor": "_shape_as_tensor",
     ".helpers:softmax_backward_data": "_softmax_backward_data",
@@ -113,6 +118,7 @@ SPELLINGS = {
     ".printing:printoptions": "_tensor_str.printoptions",
     ".printing:str_intern": "_tensor_str._str_intern",
     ".printing:tensor_str": "_tensor_str._tensor_str",
+    ".progress:tqdm": "hub.tqdm utils.model_zoo.tqdm",
     ".trees:LeafSpec": "utils._pytree.LeafSpec",
     ".trees:MappingKey": "utils._pytree.MappingKey",
     ".trees:SequenceKey": "utils._pytree.SequenceKey",
@@ -133,6 +139,7 @@ SPELLINGS = {
     "jtensor.distributed:ReduceOp": "distributed.distributed_c10d.ReduceOp",
     "jtensor.distributed:default_pg_timeout": "distributed.constants.default_pg_timeout",
     "jtensor.distributed._group:world": "distributed.distributed_c10d._get_default_group",
+    "jtensor.distributions._transforms.base:_InverseTransform": "distributions.transforms._InverseTransform",
     "jtensor.nn.modules._state_dicts:_EXTRA_STATE_KEY": "nn.modules.module._EXTRA_STATE_KEY_SUFFIX",
     "jtensor.utils.data._collate:default_collate": "utils.data._utils.collate.default_collate",
     "jtensor.utils.data._collate:default_convert": "utils.data._utils.collate.default_convert",

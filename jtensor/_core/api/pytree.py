@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from jtensor._core.api.return_types import NamedResults
+from jtensor._types.size import Size
 
 PyTree: TypeAlias = Any
 Context: TypeAlias = Any
@@ -36,6 +37,7 @@ def _mapping(kind: type) -> NodeDef:
 SUPPORTED_NODES: dict[Any, NodeDef] = {
     tuple: _sequence(tuple),
     list: _sequence(list),
+    Size: _sequence(tuple),  # which PyTorch too rebuilds as a plain tuple
     dict: _mapping(dict),
     collections.OrderedDict: _mapping(collections.OrderedDict),
     collections.defaultdict: NodeDef(

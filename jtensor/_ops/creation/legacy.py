@@ -9,7 +9,7 @@ from jtensor._core.tensor_impl import Tensor
 from jtensor._engine import devices
 from jtensor._ops.creation.factories import zeros
 from jtensor._ops.creation.from_data import as_tensor
-from jtensor._ops.methods.storages import TypedStorage
+from jtensor._ops.methods.storages import TypedStorage, UntypedStorage
 from jtensor._types import dtypes, formats
 from jtensor._types.size import Size
 
@@ -28,6 +28,8 @@ def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any, any_dtype
         if not any_dtype and (given._spec.dtype is not dtype or given._spec.device.type != device.type):
             raise TypeError(f"expected a {dtype._label} tensor on {device.type}, but got {given.type()}")
         return given[...]
+    if isinstance(given, UntypedStorage):
+        return zeros(0, dtype=dtype, device=device).set_(given)
     if hasattr(given, "__len__"):
         return as_tensor(given, dtype, device)
     if not hasattr(given, "__index__"):

@@ -117,6 +117,10 @@ class StorageView:
             move_to_segment(self._storage, requested=True)
         return self
 
+    def _new_shared(self, size: int, *, device: Any = None) -> Self:
+        """Return a shared storage of `size` elements, which libraries' collate functions fill in a worker."""
+        return self._on(_new_storage(size, self.dtype, device), self.dtype).share_memory_()
+
     def is_shared(self) -> bool:
         """Return whether the storage is in shared memory. As in PyTorch, any on a CUDA device counts."""
         return self.is_cuda or segment_of(self._storage) is not None
