@@ -46,6 +46,7 @@ from jtensor._core.random.generator import set_rng_state as set_rng_state
 from jtensor._devices.modules import get_device_module as get_device_module
 from jtensor._engine.program import OutOfMemoryError as OutOfMemoryError
 from jtensor._generated.functions import *
+from jtensor._library.tags import Tag as Tag
 from jtensor._ops.creation.legacy import tensor_type as _tensor_type
 from jtensor._ops.methods.storage_classes import STORAGE_CLASSES as _STORAGE_CLASSES
 from jtensor._ops.methods.storages import TypedStorage as TypedStorage

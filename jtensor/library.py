@@ -9,15 +9,24 @@ from typing import Any, NoReturn, overload
 
 from jtensor._core.api import pytree
 from jtensor._core.dispatch.autocast import autocast
-from jtensor._library import operators
-from jtensor._library.operators import EXPLICIT, IMPLICIT, Function, OpOverload, dispatch_key, split_name
+from jtensor._library import checks, operators
+from jtensor._library.operators import (
+    EXPLICIT,
+    IMPLICIT,
+    Function,
+    OpOverload,
+    OpOverloadPacket,
+    dispatch_key,
+    split_name,
+)
 from jtensor._library.schema import Schema, infer_schema
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
 
 __all__ = [
     "CustomOpDef", "Library", "custom_op", "define", "fallthrough_kernel", "get_ctx", "impl", "impl_abstract",
-    "infer_schema", "register_autocast", "register_autograd", "register_fake", "register_kernel", "register_vmap",
+    "infer_schema", "opcheck", "register_autocast", "register_autograd", "register_fake", "register_kernel",
+    "register_vmap",
 ]  # fmt: skip
 
 DeviceTypes = str | Sequence[str] | None
@@ -301,3 +310,31 @@ def register_autocast(
             return operator(*pytree.map_leaves(cast, args), **pytree.map_leaves(cast, kwargs))
 
     register_kernel(operator, f"Autocast{dispatch_key(device_type)}", kernel, lib=lib)
+
+
+def opcheck(
+    op: Operator | OpOverloadPacket,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any] | None = None,
+    *,
+    test_utils: str | Sequence[str] = (
+        "test_schema", "test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic",
+    ),
+    raise_exception: bool = True,
+    atol: float | None = None,
+    rtol: float | None = None,
+) -> dict[str, Any]:  # fmt: skip
+    """Check an operator's schema, fake and backward on these arguments. Return "SUCCESS" or the error, by test."""
+    operator = _operator(op.default if isinstance(op, OpOverloadPacket) else op)
+    names = [test_utils] if isinstance(test_utils, str) else test_utils
+    if unknown := set(names) - checks.TESTS.keys():
+        raise ValueError(f"opcheck(op, ...): test_utils must be among {list(checks.TESTS)}, but got {unknown}")
+    outcomes: dict[str, Any] = dict.fromkeys(names, "SUCCESS")
+    for name in names:
+        try:
+            checks.TESTS[name](operator, (tuple(args), kwargs or {}), {"atol": atol, "rtol": rtol})
+        except Exception as error:
+            if raise_exception:
+                raise checks.OpCheckError(f"opcheck({operator}, ...): {name} failed: {error}") from error
+            outcomes[name] = error
+    return outcomes

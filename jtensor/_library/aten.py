@@ -82,6 +82,15 @@ def _convolution_backward(
     return tuple(grad if wants else None for grad, wants in zip(grads, wanted))
 
 
+def _native_layer_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    variance, mean = jtensor.var_mean(
+        input.detach(), list(range(-len(normalized_shape), 0)), correction=0, keepdim=True
+    )
+    return jtensor.nn.functional.layer_norm(input, normalized_shape, weight, bias, eps), mean, (variance + eps).rsqrt()
+
+
 _OWN: dict[str, dict[str, Callable[..., Any]]] = {
     "_log_softmax": {"default": _log_softmax},
     "_pin_memory": {"default": Tensor.pin_memory},
@@ -95,6 +104,7 @@ _OWN: dict[str, dict[str, Callable[..., Any]]] = {
     "convolution_backward": {"default": _convolution_backward},
     "embedding": {"default": lambda *args, **kwargs: jtensor.embedding(*args, **kwargs)},
     "index": {"Tensor": _index},
+    "native_layer_norm": {"default": _native_layer_norm},
     "slice": {"Tensor": _slice},
 }
 

@@ -188,10 +188,7 @@ def trusting(pickle_module: Any) -> Any:
             key = ours(module, name)
             if key in _STAND_INS:
                 return _STAND_INS[key]
-            try:
-                return super().find_class(*key)
-            except AttributeError:
-                _refuse_unsupported(*key)
-                raise
+            _refuse_unsupported(*key)  # some of these names exist, so that libraries can import them
+            return super().find_class(*key)
 
     return Trusting

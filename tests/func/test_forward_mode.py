@@ -114,7 +114,7 @@ def test_dual_tensors(torch):
                 forward.enter_dual_level,
             )
         ]
-        shown = repr(forward.make_dual(torch.ones(1), torch.zeros(1)).detach()), dual.requires_grad
+        shown = repr(forward.make_dual(torch.ones(1), torch.zeros(1)) * 2), dual.requires_grad
     tangent.sum().backward()
     return x, t, primal, tangent, none, weight_grad, layer.weight.grad, errors, shown, forward.unpack_dual(out).tangent
 

@@ -81,6 +81,41 @@ def test_library_with_overloads_and_kernels(torch):
 
 
 @matches_pytorch
+def test_kernel_for_autograd(torch):
+    class Doubled(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            with torch._C._AutoDispatchBelowAutograd():
+                return torch.ops.tests_keys.doubled(x)
+
+        backward = staticmethod(lambda ctx, grad: grad * 7)
+
+    with torch.library._scoped_library("tests_keys", "DEF") as library:
+        library.define("doubled(Tensor x) -> Tensor", tags=[torch.Tag.pointwise])
+        library.impl("doubled", lambda x: x * 2, "CPU")
+        library.impl("doubled", Doubled.apply, "Autograd")
+        x, doubled = torch.ones(1, requires_grad=True), torch.ops.tests_keys.doubled.default
+        return doubled(x), torch.autograd.grad(doubled(x), x), torch.Tag.pointwise in doubled.tags
+
+
+@pytest.mark.parametrize(
+    ("kernel", "fake", "failing"),
+    [
+        (lambda x: x + 1, jtensor.empty_like, []),
+        (lambda x: x + 1, lambda x: x.new_empty(3), ["test_faketensor"]),
+        (lambda x: x.add_(1) + 1, jtensor.empty_like, ["test_schema"]),
+        (jtensor.rand_like, jtensor.empty_like, ["test_aot_dispatch_dynamic"]),
+    ],
+)
+def test_opcheck_finds_what_was_declared_wrongly(kernel, fake, failing):
+    op = jtensor.library.custom_op("tests::checked", kernel, mutates_args=(), schema="(Tensor x) -> Tensor")
+    op.register_fake(fake)
+    op.register_autograd(lambda ctx, grad: grad)
+    outcomes = jtensor.library.opcheck(op, (jtensor.ones(2, requires_grad=True),), raise_exception=False)
+    assert [name for name, outcome in outcomes.items() if outcome != "SUCCESS"] == failing
+
+
+@matches_pytorch
 def test_autocast_rule(torch):
     double = torch.library.custom_op("tests::double", lambda x: x * 2, mutates_args=(), schema="(Tensor x) -> Tensor")
     double.register_autocast("cpu", torch.float16)
@@ -98,6 +133,7 @@ def test_aten_operators(torch):
         aten._to_copy(x, dtype=torch.float64), aten.mul_.Scalar(x.clone(), 3), aten.gelu(x), hasattr(aten, "nothing"),
         aten.embedding(x, torch.tensor([2])), aten.convolution(x[None], x[None], None, [1], [0], [1], False, [0], 1),
         aten.convolution_backward(x[None, :1, :1], x[None], x[None], [1], [1], [0], [1], False, [0], 1, [True] * 3),
+        aten.native_layer_norm(x, [4], x[0], None, 1e-5),
     ]  # fmt: skip
 
 

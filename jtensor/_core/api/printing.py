@@ -14,6 +14,7 @@ from jtensor._core.autograd.recording import edge_of
 from jtensor._core.dispatch.staging import is_traced
 from jtensor._core.storage.access import host_array
 from jtensor._core.tensor_impl import Tensor
+from jtensor._core.thread_state import local
 from jtensor._engine import devices
 from jtensor._engine.state import quiet
 from jtensor._types import dtypes
@@ -135,6 +136,8 @@ def _suffixes(tensor: Tensor) -> list[str]:
             if isinstance(edge.grad_fn, AccumulateGrad)
             else f"grad_fn=<{type(edge.grad_fn).__name__}>"
         )
+    if (level := local.state.forward) is not None and (tangent := level.tangent_of(tensor)) is not None:
+        suffixes.append(f"tangent={tangent}")
     return suffixes
 
 
