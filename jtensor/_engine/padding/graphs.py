@@ -6,6 +6,7 @@ import collections
 import dataclasses
 import itertools
 import logging
+import math
 import operator
 from collections.abc import Sequence
 
@@ -32,6 +33,8 @@ SMALLEST_CAPACITY = 32  # for light work
 HEAVY_ON_CPU = 2e6  # element operations, from which there are two capacities for each doubling
 HEAVY_ELSEWHERE = 5e7
 VERY_HEAVY = 4  # times as many, from which there are four
+NEARLY = 1.26  # times the capacity: such a program serves a range that has none, which saves compiling
+RUNS_NEARLY_FITTING = 200
 
 log = logging.getLogger("jtensor.compile")
 _family_of = operator.attrgetter("family")
@@ -81,6 +84,14 @@ class _Variant:
                 del self._buckets[min(self._buckets, key=lambda key: self._buckets[key].runs)]
             self._buckets[capacities] = _Bucket()
         return capacities, self._buckets[capacities]
+
+    def nearly_fitting(self, capacities: Sizes) -> PaddedProgram | None:
+        """Return a program whose arrays are only a little larger, if there is one."""
+        for other, bucket in self._buckets.items():
+            fits = all(map(operator.le, capacities, other)) and math.prod(other) <= NEARLY * math.prod(capacities)
+            if fits and bucket.program is not None:
+                return bucket.program
+        return None
 
 
 class GraphFamily:
@@ -148,7 +159,8 @@ class GraphFamily:
             return None
         capacities, bucket = variant.bucket(symbols, steps)
         bucket.runs += 1
-        if bucket.program is not None and bucket.program.run(nodes, symbols):
+        found = bucket.program or (variant.nearly_fitting(capacities) if bucket.runs < RUNS_NEARLY_FITTING else None)
+        if found is not None and found.run(nodes, symbols):
             counters.graphs_reused += 1
             return True
         if bucket.runs < RUNS_IN_RANGE and mode != "compile" and steps[0].device is CPU:
