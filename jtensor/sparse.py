@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from jtensor._ops.sparse import construction, products, reductions
 from jtensor._tensor import Tensor
-from jtensor._types import dtypes
+from jtensor._types import dtypes, formats
 
 __all__ = [
     "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor", "LongTensor", "addmm", "check_sparse_tensor_invariants",
-    "log_softmax", "mm", "sampled_addmm", "softmax", "sum",
+    "log_softmax", "mm", "sampled_addmm", "softmax", "spdiags", "sum",
 ]  # fmt: skip
 
 
@@ -47,8 +47,13 @@ def log_softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> T
     return reductions.softmax(input, dim, dtype, log=True)
 
 
+def spdiags(diagonals: Tensor, offsets: Tensor, shape: Sequence[int], layout: formats.layout | None = None) -> Tensor:
+    """Return a matrix with each row of `diagonals` on the diagonal of its offset. Each value keeps its column."""
+    return construction.diagonals(diagonals, offsets, shape, layout or formats.sparse_coo)
+
+
 class check_sparse_tensor_invariants:
-    """Has constructors check that each compressed row is sorted and distinct. Sizes and bounds are always checked."""
+    """Has constructors check the order of indices too. Sizes and bounds are always checked."""
 
     def __init__(self, enable: bool = True) -> None:
         self.state = enable
@@ -88,10 +93,7 @@ class _TensorType(type):
     dtype: dtypes.dtype
 
     def __call__(cls, *args: Any, device: Any = None) -> Tensor:
-        if args and isinstance(args[0], Tensor):
-            return construction.sparse_coo_tensor(*args, device=device)
-        size = args[0] if args and not isinstance(args[0], int) else args or (0,)
-        return construction.sparse_coo_tensor(size=size, dtype=cls.dtype, device=device)
+        return construction.legacy(cls.dtype, *args, device=device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, Tensor) and instance.is_sparse and instance.is_cpu and instance.dtype is cls.dtype

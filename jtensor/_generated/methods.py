@@ -68,6 +68,7 @@ from jtensor._ops.sorting import sort as _sorting_sort
 from jtensor._ops.sorting import unique as _sorting_unique
 from jtensor._ops.sparse import attributes as _sparse_attributes
 from jtensor._ops.sparse import conversion as _sparse_conversion
+from jtensor._ops.sparse import copies as _sparse_copies
 from jtensor._ops.sparse import products as _sparse_products
 from jtensor._ops.special import bessel as _special_bessel
 from jtensor._ops.special import erf as _special_erf
@@ -707,6 +708,9 @@ class Methods(TensorBase):
     to_sparse_coo = _sparse_conversion.to_sparse_coo
     to_sparse_csc = _sparse_conversion.to_sparse_csc
     to_sparse_csr = _sparse_conversion.to_sparse_csr
+
+    sparse_resize_ = _sparse_copies.sparse_resize_
+    sparse_resize_and_clear_ = _sparse_copies.sparse_resize_and_clear_
 
     smm = _sparse_products.smm
     sspaddmm = _sparse_products.sspaddmm

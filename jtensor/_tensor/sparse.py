@@ -13,11 +13,12 @@ from functools import partial
 from typing import Any
 
 from jtensor import _utils
+from jtensor._core.api import pytree
 from jtensor._core.api.printing import format_sparse
 from jtensor._core.api.torch_function import unchecked
 from jtensor._core.tensor_impl import results
 from jtensor._ops.sparse import construction, copies, pointwise, products, reductions, shapes
-from jtensor._ops.sparse.entries import entries_of, pattern_of
+from jtensor._ops.sparse.entries import entries_of, is_sparse, pattern_of
 from jtensor._tensor import Tensor
 from jtensor._types import formats
 
@@ -67,7 +68,6 @@ _OPS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("__array__", "numpy"), _no_numpy),
     **dict.fromkeys(("cat", "concat", "concatenate"), shapes.cat),
     **dict.fromkeys(("detach", "data"), copies.detach),
-    **dict.fromkeys(("empty_like", "zeros_like"), copies.zeros_like),
     **dict.fromkeys(("linalg_matmul", "matmul"), products.matmul),
     **dict.fromkeys(("new_empty", "new_zeros"), copies.new_zeros),
     **dict.fromkeys(("resolve_conj", "resolve_neg"), lambda input: input),
@@ -87,6 +87,7 @@ _OPS: dict[str, Callable[..., Any]] = {
     "clone": copies.clone,
     "conj": lambda input: pointwise.conj(input) if input.is_complex() else input,
     "copy_": copies.copy_,
+    "empty_like": copies.empty_like,
     "hstack": shapes.hstack,
     "index_select": shapes.index_select,
     "is_contiguous": lambda input, memory_format=None: False,
@@ -95,10 +96,12 @@ _OPS: dict[str, Callable[..., Any]] = {
     "mm": products.mm,
     "mv": products.mv,
     "narrow_copy": shapes.narrow_copy,
+    "new": lambda input, *args: construction.legacy(input.dtype, *args, device=input.device),
     "norm": reductions.norm,
     "positive": pointwise.positive,
     "permute": shapes.permute,
     "randn_like": copies.randn_like,
+    "resize_as_": copies.resize_as_,
     "select": shapes.select,
     "stack": shapes.stack,
     "sub_": pointwise.sub_,
@@ -110,6 +113,7 @@ _OPS: dict[str, Callable[..., Any]] = {
     "unsqueeze": shapes.unsqueeze,
     "vstack": shapes.vstack,
     "zero_": copies.zero_,
+    "zeros_like": copies.zeros_like,
 }
 
 
@@ -139,12 +143,13 @@ class SparseTensor(Tensor):
             return _access(func.__self__, args)
         if name in _LAYOUT_BLIND or inspect.unwrap(func).__module__.startswith("jtensor._ops.sparse"):
             return inspect.unwrap(unchecked(func))(*args, **kwargs)
-        if name not in _OPS or kwargs.pop("out", None) is not None:
-            raise NotImplementedError(
-                f"{name}({'out=...' * (name in _OPS)}) is not implemented for sparse tensors; convert with to_dense()"
-            )
-        renamed = {"axis": "dim", "keepdims": "keepdim"}
-        return _OPS[name](*args, **{renamed.get(key, key): value for key, value in kwargs.items()})
+        if name not in _OPS:
+            raise NotImplementedError(f"{name}() is not implemented for sparse tensors; convert with to_dense()")
+        out, renamed = kwargs.pop("out", None), {"axis": "dim", "keepdims": "keepdim"}
+        if out is not None and not any(map(is_sparse, pytree.leaves([args, kwargs]))):
+            raise RuntimeError(f"{name}(): the result of dense operands cannot be written to a sparse tensor")
+        result = _OPS[name](*args, **{renamed.get(key, key): value for key, value in kwargs.items()})
+        return result if out is None else copies.write_out(result, out)
 
     def _parts(self) -> tuple[Tensor, ...]:
         return *pattern_of(self).stored, entries_of(self).values

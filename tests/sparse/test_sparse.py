@@ -52,10 +52,14 @@ lib.sparse_csc_tensor([0, 1, 2], [2, 0], [1, 2], (4, 2)); (d > 2).to_sparse(); l
 (c.values().mul_(2), c)[1]; (lib.sparse_coo_tensor([[0, 1]], d).mul_(2), d)[1]; (u.clone().mul_(2), u)[1]
 (u.t().mul_(2), u)[1]; str(u); repr(h.double()); str(r); str(r.t()); str(b); f'{c}'; str(lib.nn.Parameter(u))
 str(u.requires_grad_() * 2); str(lib.zeros_like(u))
+u.new(u._indices(), u._values(), u.shape); lib.add(d, u, out=d.clone()); lib.mul(u, 2, out=c); lib.empty_like(r)._nnz()
+u.sparse_resize_((4, 4), 2, 0); u.sparse_resize_and_clear_((4, 4), 1, 1); u.new().resize_as_(h)
 """
-CPU_EXPRESSIONS = (
-    "u.type(); S.FloatTensor(u._indices(), u._values(), u.shape); S.mm(r, d.T, 'amin'); u.to('meta').is_meta"
-)
+CPU_EXPRESSIONS = """
+u.type(); S.FloatTensor(u._indices(), u._values(), u.shape); S.mm(r, d.T, 'amin'); u.to('meta').is_meta
+isinstance(u, lib.FloatTensor); S.spdiags(d, lib.tensor([-1, 1]), (3, 4)); lib.autocast('cpu')(lib.mm)(u, d.T)
+lib.autocast('cpu')(F.linear)(u, d.bfloat16(), d[0, :2])
+"""
 REFUSED = """
 u+1; u/d; u.cos(); u.mean(); u.softmax(1); u.values(); u.indices(); r.coalesce(); d.values(); u.numpy(); u==u
 lib.ones_like(u); u.copy_(d); d.copy_(u); u[2]; u@d; u@d.T.double(); u+c.t(); lib.cat([u, d]); u**0; h.t(); u.view(6)
@@ -169,6 +173,12 @@ def test_a_missing_op_is_named():
 def test_indices_are_always_checked():
     with pytest.raises(RuntimeError, match="size is 2 but found index 5"):
         jtensor.sparse_coo_tensor([[5]], [1.0], (2,))
+
+
+def test_a_false_claim_to_be_coalesced_does_no_harm():
+    names = operands(jtensor)
+    expected = names["c"].to_dense() * names["u"].to_dense()
+    assert (names["c"] * names["u"]._coalesced_(True)).to_dense().equal(expected)
 
 
 def test_memory_goes_by_the_entries():

@@ -53,7 +53,8 @@ class TensorType(type):
 
     def __instancecheck__(cls, instance: Any) -> bool:
         wanted = cls.dtype, "cuda" if cls.is_cuda else "cpu"
-        return isinstance(instance, Tensor) and (instance._spec.dtype, instance._spec.device.type) == wanted
+        is_dense = isinstance(instance, Tensor) and instance.layout is formats.strided
+        return is_dense and (instance._spec.dtype, instance._spec.device.type) == wanted
 
 
 def tensor_type(dtype: dtypes.dtype, is_cuda: bool = False) -> TensorType:

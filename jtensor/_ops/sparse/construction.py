@@ -11,8 +11,8 @@ import numpy as np
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.creation.factories import zeros
 from jtensor._ops.creation.from_data import as_tensor
-from jtensor._ops.sparse.entries import assemble, entries_of, in_layout, pattern_of
-from jtensor._ops.sparse.pattern import Pattern, coo_pattern, on_host
+from jtensor._ops.sparse.entries import assemble, entries_of, in_layout, pattern_of, rows_of
+from jtensor._ops.sparse.pattern import Pattern, coo_pattern, on_host, runs
 from jtensor._types import dtypes, formats
 
 __all__ = ["sparse_compressed_tensor", "sparse_coo_tensor", "sparse_csc_tensor", "sparse_csr_tensor"]
@@ -20,6 +20,10 @@ __all__ = ["sparse_compressed_tensor", "sparse_coo_tensor", "sparse_csc_tensor",
 
 class Invariants:
     checked = False  # whether constructors by default also check the order of indices
+
+
+def _checks_order(check_invariants: bool | None) -> bool:
+    return Invariants.checked if check_invariants is None else check_invariants
 
 
 def require_supported(layout: formats.layout) -> None:
@@ -97,7 +101,7 @@ def sparse_coo_tensor(
         )
     coalesced = len(values) < 2 if is_coalesced is None else is_coalesced
     pattern = Pattern(formats.sparse_coo, (indices,), sizes[:sparse_dim], coalesced)
-    if is_coalesced and (np.diff(pattern.keys) <= 0).any():
+    if is_coalesced and _checks_order(check_invariants) and (np.diff(pattern.keys) <= 0).any():
         raise RuntimeError("cannot set is_coalesced to true if indices correspond to uncoalesced COO tensor")
     return _finished(pattern, values, requires_grad, "SparseCooTensorWithDimsAndTensorsBackward0")
 
@@ -145,7 +149,7 @@ def sparse_compressed_tensor(
         raise RuntimeError(f"the indices and values describe a tensor of size {list(sizes)}, not {size}")
     pattern = Pattern(layout, (starts, plain), sizes[: rank + 1], False)
     result = _finished(pattern, values, requires_grad, "SparseCompressedTensorBackward0")
-    if Invariants.checked if check_invariants is None else check_invariants:
+    if _checks_order(check_invariants):
         lines = pattern.positions[rank - (step > 0)], *pattern.positions[: rank - 1]
         if ((np.diff(on_host(plain).ravel()) <= 0) & ~np.diff(lines).any(0)).any():
             raise RuntimeError("the plain indices of each row or column must be sorted and distinct")
@@ -170,6 +174,24 @@ def _in_own_layout(own: formats.layout, *args: Any, layout: formats.layout | Non
     if layout not in (None, own):
         raise RuntimeError(f"layout must be {own} but got {layout}")
     return sparse_compressed_tensor(*args, layout=own, **options)
+
+
+def legacy(dtype: dtypes.dtype, *args: Any, device: Any = None) -> Tensor:
+    """The constructors of early PyTorch, which take indices, values and a size, or only sizes."""
+    if args and isinstance(args[0], Tensor):
+        return sparse_coo_tensor(*args, device=device)
+    size = args[0] if args and not isinstance(args[0], int) else args or (0,)
+    return sparse_coo_tensor(size=size, dtype=dtype, device=device)
+
+
+def diagonals(values: Tensor, offsets: Tensor, shape: Sequence[int], layout: formats.layout) -> Tensor:
+    values, shifts = values.unsqueeze(0) if values.dim() == 1 else values, on_host(offsets).reshape(-1)
+    if values.dim() != 2 or len(shape) != 2 or len(values) != len(shifts) or len(set(shifts)) < len(shifts):
+        raise RuntimeError("spdiags() needs a row of values for each offset, distinct offsets, and a matrix's shape")
+    starts, ends = np.maximum(shifts, 0), np.minimum(shifts + shape[0], min(shape[1], values.shape[1]))
+    owners, columns = runs(starts, np.maximum(ends - starts, 0))
+    pattern = coo_pattern(np.stack([columns - shifts[owners], columns]), _sizes(shape), values.device)
+    return in_layout(pattern, rows_of(values.flatten(), owners * values.shape[1] + columns), layout, "SpdiagsBackward0")
 
 
 def check(input: Tensor) -> None:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jtensor._core.autograd.recording import move_edge
+from jtensor._core.dispatch import write
 from jtensor._core.dispatch.views import detached
-from jtensor._core.dispatch.write import check_writable
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import local
 from jtensor._ops.creation.factories import zeros
 from jtensor._ops.random import sampling
+from jtensor._ops.sparse.attributes import required_pattern
 from jtensor._ops.sparse.construction import without_entries
 from jtensor._ops.sparse.entries import (
     assemble,
@@ -24,7 +26,10 @@ from jtensor._ops.sparse.entries import (
     values_of,
     with_full_gradient,
 )
+from jtensor._ops.sparse.pattern import Pattern
 from jtensor._types import formats, promotion
+
+__all__ = ["sparse_resize_", "sparse_resize_and_clear_"]
 
 
 def detach(input: Tensor) -> Tensor:
@@ -74,6 +79,15 @@ def zeros_like(input: Tensor, *, layout: Any = None, requires_grad: bool = False
     return result.requires_grad_(requires_grad)
 
 
+def empty_like(input: Tensor, **options: Any) -> Tensor:
+    """As in PyTorch, a compressed tensor keeps its stored positions."""
+    empty, pattern = zeros_like(input, **options), pattern_of(input)
+    if pattern.is_coo or empty.layout is not input.layout or empty.is_meta:
+        return empty
+    values = zeros(values_of(input).shape, dtype=empty.dtype, device=empty.device)
+    return build(pattern.copy(empty.device), values).requires_grad_(empty.requires_grad)
+
+
 def randn_like(input: Tensor, **options: Any) -> Tensor:
     """Draw new values for the stored positions."""
     if options.get("layout") not in (None, input.layout):
@@ -98,7 +112,7 @@ def overwrite(target: Tensor, source: Tensor) -> Tensor:
     """Give a sparse tensor the entries, shape and history of a fresh one of its layout, dtype and device."""
     tracked = is_tracked(target) or is_tracked(source)
     if tracked:
-        check_writable(target)
+        write.check_writable(target)
     old, new = entries_of(target), entries_of(source)
     if target.shape != source.shape:
         target._storage, target._spec = new, source._spec
@@ -138,6 +152,44 @@ def copy_(input: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
     if not isinstance(src, Tensor) or input.layout is not src.layout:
         raise RuntimeError("copy_() between dense and sparse Tensors, or two sparse layouts, is not implemented")
     return overwrite(input, src.to(input.device, input.dtype, copy=True))
+
+
+def write_out(result: Tensor, out: Tensor) -> Tensor:
+    if not is_sparse(out):
+        return write.write_out(result.to_dense(), out)
+    if is_tracked(result) or is_tracked(out):
+        raise RuntimeError("functions with out=... arguments don't support automatic differentiation")
+    return in_place(lambda _: result.clone(), resizes=True)(out)
+
+
+def sparse_resize_and_clear_(input: Tensor, size: Sequence[int], sparse_dim: int, dense_dim: int) -> Tensor:
+    """Give a COO tensor another shape, and no entries."""
+    required_pattern(input, "sparse_resize_and_clear_", formats.sparse_coo)
+    if len(size) != sparse_dim + dense_dim:
+        raise RuntimeError(f"size must have sparse_dim ({sparse_dim}) + dense_dim ({dense_dim}) dimensions")
+    return overwrite(input, without_entries(size, input, dense_dim=dense_dim))
+
+
+def sparse_resize_(input: Tensor, size: Sequence[int], sparse_dim: int, dense_dim: int) -> Tensor:
+    """Enlarge a COO tensor's sparse dimensions, keeping its entries. One without entries can take any shape."""
+    pattern = required_pattern(input, "sparse_resize_", formats.sparse_coo)
+    if not pattern.count:
+        return sparse_resize_and_clear_(input, size, sparse_dim, dense_dim)
+    same_dims = (sparse_dim, dense_dim, len(size)) == (input.sparse_dim(), input.dense_dim(), input.dim())
+    if (
+        not same_dims
+        or tuple(size[sparse_dim:]) != input.shape[sparse_dim:]
+        or any(map(operator.lt, size, input.shape))
+    ):
+        raise RuntimeError("a sparse tensor that has entries can only be resized by enlarging its sparse dimensions")
+    if is_tracked(input):
+        raise RuntimeError("cannot resize variables that require grad")
+    larger = Pattern(pattern.layout, pattern.stored, tuple(size[:sparse_dim]), pattern.coalesced)
+    return overwrite(input, build(larger, values_of(input)))
+
+
+def resize_as_(input: Tensor, other: Tensor) -> Tensor:
+    return sparse_resize_(input, other.shape, other.sparse_dim(), other.dense_dim())
 
 
 def zero_(input: Tensor) -> Tensor:

@@ -92,7 +92,8 @@ class Pattern:
 
     @property
     def groups(self) -> Groups:
-        return Groups(self, None, None) if self.is_coo and self.coalesced else self._kept("groups", self._groups)
+        """The `coalesced` flag is not relied on, since users can set it."""
+        return self._kept("groups", self._groups)
 
     def copy(self, device: Device | None = None) -> Pattern:
         """Return an equal pattern whose index tensors share no memory with these."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jtensor._core.autograd.recording import edge_of, rule_edge
+from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.dispatch.dual_level import off_tape
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import local
@@ -135,6 +136,7 @@ def _check_factors(input: Tensor, other: Tensor) -> None:
 
 def masked_product(input: Tensor, other: Tensor) -> Tensor:
     """Multiply, with a gradient for only the stored entries of a sparse operand."""
+    input, other = autocast_by("lower", input, other)
     _check_factors(input, other)
     if is_sparse(input):
         return (_sparse_by_sparse if is_sparse(other) else _sparse_by_dense)(input, other)
@@ -148,6 +150,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         return matmul(input.unsqueeze(0), other).squeeze(-2)
     if is_sparse(input) and is_sparse(other):
         return masked_product(input, other)
+    input, other = autocast_by("lower", input, other)
     left, right = (each if is_sparse(each) else each.clone() for each in (input, other))
     shapes = input.shape, other.shape
     return with_full_gradient(
@@ -183,6 +186,7 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 
 def plus_scaled(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
     """Return `beta * input + alpha * product`. With a `beta` of zero, a NaN in the input does not count."""
+    input = autocast_by("lower", input)[0]
     product = product if alpha == 1 else product * alpha
     if beta == 0:
         return product if is_sparse(input) else product.to_dense()
@@ -231,7 +235,8 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, beta: Any, alpha: A
     input = input.broadcast_to((*mat1.shape[:-1], mat2.shape[-1]))
     pattern = pattern_of(input)
     values = _sampled(*_block_diagonal(pattern), mat1.flatten(0, -2), mat2.mT.flatten(0, -2))
-    return build(pattern, plus_scaled(values_of(input), values, beta, alpha), "SparseSampledAddmmBackward0")
+    values = alpha * values + beta * values_of(input) if beta else alpha * values
+    return build(pattern, values, "SparseSampledAddmmBackward0")
 
 
 def hspmm(mat1: Tensor, mat2: Tensor) -> Tensor:
