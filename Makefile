@@ -6,13 +6,13 @@ NEW_PYTHON ?= $(shell for minor in $$(seq 19 -1 12); do \
 SOURCES := pyproject.toml $(shell find jtensor -name __pycache__ -prune -o -print)
 BIN := .venv/bin
 
-.PHONY: demo test test-devices test-jax-versions lint bench coverage docs
+.PHONY: demo test test-devices test-jax-versions test-libraries lint bench coverage docs
 
 demo: .venv/.package
 	$(BIN)/python examples/tour.py
 
 # Two workers fill two cores, where threads that spin while they wait would only slow them.
-test test-devices test-jax-versions: export OMP_NUM_THREADS = 1
+test test-devices test-jax-versions test-libraries: export OMP_NUM_THREADS = 1
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 2 --dist worksteal
@@ -23,6 +23,11 @@ test-devices: .venv/.test
 
 test-jax-versions: .venv/.test .venv/oldest-jax/.installed .venv/newest-jax/.installed
 	$(BIN)/pytest -q -n 2 tests/test_jax_versions.py $(foreach each,oldest newest,--python=.venv/$(each)-jax/bin/python)
+
+# The libraries are installed without bytecode, since most of their files are never imported.
+test-libraries: .venv/libraries/.installed .venv/stand-in/.installed
+	PYTHONDONTWRITEBYTECODE= .venv/libraries/bin/pytest -q -n 2 --dist worksteal --confcutdir=tests/libraries \
+		tests/libraries --stand-in=.venv/stand-in/bin/python
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -72,4 +77,20 @@ docs: .venv/.docs
 	$(or $(NEW_PYTHON),$(error install Python 3.12 or later, or set NEW_PYTHON)) -m venv --clear $(@D)
 	rm -rf build
 	$(@D)/bin/pip install -q --no-compile .
+	touch $@
+
+# torchvision's wheel asks for another build of PyTorch, and timm asks for torchvision.
+.venv/libraries/.installed: pyproject.toml tests/libraries/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile torch==2.13.0
+	$(@D)/bin/pip install -q --no-compile -e . -r tests/libraries/requirements.txt
+	$(@D)/bin/pip install -q --no-compile --no-deps torchvision==0.28.0 timm==1.0.32
+	touch $@
+
+# This one holds no PyTorch, though peft requires it.
+.venv/stand-in/.installed: pyproject.toml tests/libraries/requirements.txt jtensor/_compat/stand_in.py
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install -q --no-compile -e .
+	$(@D)/bin/python -m jtensor --install-as-torch
+	$(@D)/bin/pip install -q --no-compile peft -c tests/libraries/requirements.txt
 	touch $@

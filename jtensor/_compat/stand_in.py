@@ -14,6 +14,8 @@ from jtensor.torch_version import __version__
 
 _SUMMARY = "jtensor, standing in for PyTorch"
 _METADATA = f"Metadata-Version: 2.1\nName: torch\nVersion: {__version__}\nSummary: {_SUMMARY}\n"
+# Libraries use these without asking for them, since PyTorch brings them.
+_REQUIREMENTS = "filelock fsspec jinja2 networkx sympy typing-extensions"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: jtensor\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 _PACKAGE = f'''"""{_SUMMARY}. `pip uninstall torch` undoes this."""
 
@@ -39,7 +41,8 @@ class Metadata(importlib.metadata.Distribution):
 
 def _write_wheel(folder: Path) -> Path:
     info = f"torch-{__version__}.dist-info"
-    files = {"torch/__init__.py": _PACKAGE, f"{info}/METADATA": _METADATA, f"{info}/WHEEL": _WHEEL}
+    metadata = _METADATA + "".join(f"Requires-Dist: {name}\n" for name in _REQUIREMENTS.split())
+    files = {"torch/__init__.py": _PACKAGE, f"{info}/METADATA": metadata, f"{info}/WHEEL": _WHEEL}
     files[f"{info}/top_level.txt"] = "torch\n"
     files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in (*files, f"{info}/RECORD"))
     path = folder / f"torch-{__version__}-py3-none-any.whl"
@@ -56,6 +59,4 @@ def install_as_torch() -> int | str:
             return f"PyTorch {found.version} is installed here. Use another environment, or `pip uninstall torch` first"
     with tempfile.TemporaryDirectory() as folder:
         wheel = _write_wheel(Path(folder))
-        return subprocess.run(
-            [sys.executable, "-m", "pip", "install", "--no-index", "--force-reinstall", wheel]
-        ).returncode
+        return subprocess.run([sys.executable, "-m", "pip", "install", wheel]).returncode

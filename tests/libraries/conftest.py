@@ -1,0 +1,9 @@
+"""These tests have `torch` as jtensor, so they run apart from the rest: `make test-libraries`."""
+
+import jtensor
+
+jtensor.alias_as_torch()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--stand-in", help="an interpreter with peft, no PyTorch, and jtensor installed as torch")

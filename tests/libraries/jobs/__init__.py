@@ -1,0 +1,1 @@
+"""Programs that say `import torch`, one for each library. None of them downloads anything."""
