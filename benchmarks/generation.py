@@ -6,6 +6,7 @@ Prints a Markdown table of tokens per second. The first run includes compiling, 
 import argparse
 import importlib
 import json
+import os
 import runpy
 import statistics
 import subprocess
@@ -69,7 +70,9 @@ def main():
     results = {}
     for side in SIDES:
         command = [sys.executable, __file__, *sys.argv[1:], "--side", side]
-        results[side] = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+        cold = os.environ | {"JTENSOR_CACHE_DIR": ""}
+        done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=cold)
+        results[side] = json.loads(done.stdout.splitlines()[-1])
     print("| Tokens per second | First run | Warm | Same tokens as transformers |\n|---|---|---|---|")
     for side, result in results.items():
         same = result["tokens"] == results["transformers on PyTorch"]["tokens"]

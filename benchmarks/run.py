@@ -7,6 +7,7 @@ import argparse
 import importlib
 import json
 import math
+import os
 import resource
 import subprocess
 import sys
@@ -59,7 +60,9 @@ def in_new_process(side, name, options):
         "--device",
         options.device,
     ]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+    cold = os.environ | {"JTENSOR_CACHE_DIR": ""}
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=cold)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def compare(name, options):

@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import os
 import sys
 
 import pytest
@@ -7,8 +8,14 @@ from oracle import MODES, in_mode
 
 import jtensor
 from jtensor._core.random import generator
+from jtensor._engine.graph import GraphCache
+from jtensor._engine.padding import graphs
 from jtensor._ops.random import draws, sampling
 from jtensor._types.device import CPU
+
+
+def pytest_configure():
+    os.environ["JTENSOR_CACHE_DIR"] = ""  # for child processes too
 
 
 def pytest_addoption(parser):
@@ -46,6 +53,12 @@ def mode(request):
     """Run the test once in each of jtensor's modes. On an accelerator, `eager` runs the same programs as `auto`."""
     with in_mode(request.param):
         yield request.param
+
+
+@pytest.fixture(autouse=True)
+def own_shape_history(monkeypatch):
+    """The shapes that earlier tests gave a graph would otherwise decide whether it is padded here."""
+    monkeypatch.setattr(graphs, "_families", GraphCache())
 
 
 @pytest.fixture(autouse=True)

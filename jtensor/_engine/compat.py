@@ -11,12 +11,15 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import jax
+import numpy as np
 from jax import Array
 from jax._src import api, compiler, xla_bridge
+from jax._src import cache_key as _cache_key
 from jax._src.core import jaxprs_in_params
 from jax._src.interpreters import partial_eval, pxla
 from jax._src.lax import special
 from jax._src.lib import xla_client
+from jax.experimental import serialize_executable
 from jax.extend.core import Literal, jaxpr_as_fun
 
 if TYPE_CHECKING:
@@ -123,12 +126,14 @@ def random_poisson(key: Array, rate: Array, *, dtype: jax.typing.DTypeLike, **_:
     return _samplers._poisson_impl_local(key, rate, dtype=dtype)
 
 
-def cpu_options(large_products: bool) -> dict[str, str]:
+def cpu_options(jaxpr: Jaxpr, large_products: bool) -> dict[str, str]:
     """Return the options for the CPU's compiler. Their names vary, so each is set only for versions that have it."""
     # `xla_cpu_prefer_vector_width=512` is tempting, and makes `atan` return garbage.
     version, options = jax.__version_info__[:2], {}
     if (0, 10) <= version <= (0, 12):
         options["xla_disable_hlo_passes"] = "cse_barrier_expander"  # which removes barriers before fusion
+        if _has_barrier_in_loop(jaxpr):  # making one kernel of a small loop is faster, but fails on a barrier
+            options["xla_disable_hlo_passes"] += ",small-while-loop-hoisting"
     if version == (0, 10):
         # YNNPACK's convolutions take twice as long as Eigen's, and its large matrix products a tenth longer.
         fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_products else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
@@ -147,8 +152,22 @@ def _has_barrier_in_loop(jaxpr: Jaxpr, in_loop: bool = False) -> bool:
     return False
 
 
-def compiled(traced: jax.stages.Traced, options: dict[str, str] | None) -> jax.stages.Compiled:
-    """Compile a program. The CPU makes one kernel of a small loop, which is faster but fails if it holds a barrier."""
-    if options and "xla_disable_hlo_passes" in options and _has_barrier_in_loop(traced.jaxpr.jaxpr):
-        options = options | {"xla_disable_hlo_passes": options["xla_disable_hlo_passes"] + ",small-while-loop-hoisting"}
-    return traced.lower().compile(None if options is None else {**options})
+def cache_key(lowered: jax.stages.Lowered, device: jax.Device) -> str:
+    """Return JAX's hash of a program's text, jaxlib's version, XLA's flags and the kind of device."""
+    options = compiler.get_compile_options(num_replicas=1, num_partitions=1)
+    module: Any = lowered.compiler_ir()
+    return _cache_key.get(module, np.array([device]), options, device.client)
+
+
+def serialized(program: jax.stages.Compiled) -> bytes:
+    """Raise for a program that depends on something that its text, and so its key, leaves out."""
+    own: Any = program
+    if getattr(own._params, "const_args", None) or own._executable._unloaded_executable.host_callbacks:
+        raise ValueError("the program refers to arrays or functions of this process")
+    return serialize_executable.serialize(program)[0]
+
+
+def deserialized(data: bytes, lowered: jax.stages.Lowered, device: jax.Device) -> jax.stages.Compiled:
+    load: Any = serialize_executable.deserialize_and_load
+    where = {"execution_devices": [device]} if "execution_devices" in load.__code__.co_varnames else {}
+    return load(data, jax.tree.structure(lowered.args_info), lowered.out_tree, device.client, **where)

@@ -53,6 +53,10 @@ def is_emulated(device_type: str) -> bool:
     return device_type in _emulated
 
 
+def runs_on_cpu(device: Device) -> bool:
+    return device is CPU or device.type in _emulated
+
+
 @functools.cache
 def spare_gpu_memory() -> None:
     """JAX takes 75% of a GPU when it starts, and tracing can start it. Ask it not to, unless the user has chosen."""

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import functools
 import itertools
-import logging
 import math
-import time
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
-from jtensor._engine import compat, cost, devices, forking, ownership
+from jtensor._engine import compat, devices, forking, ownership
+from jtensor._engine.compilation import compile_function
 from jtensor._engine.graph import Plan
 from jtensor._engine.node import HOST_TYPES, Buffer, GetOutput, Node, Step, value_of
 from jtensor._engine.scalars import Packing
-from jtensor._engine.state import counters, quiet
+from jtensor._engine.state import quiet
 from jtensor._engine.tracing import jaxpr_of
 from jtensor._engine.xla_passes import Pass
 from jtensor._engine.xla_passes.cpu import ForCpu
@@ -35,16 +33,10 @@ WORTH_ALIGNING = 2**15  # bytes
 
 Output = jax.Array | tuple[jax.Array, ...]
 
-log = logging.getLogger("jtensor.compile")
-
 
 def _passes(device: Device) -> Pass:
-    remedies = CpuRemedies() if _runs_on_cpu(device) else Remedies()
+    remedies = CpuRemedies() if devices.runs_on_cpu(device) else Remedies()
     return ForCpu(remedies) if device is CPU else WithoutFloat64(remedies) if device.type == "mps" else remedies
-
-
-def _runs_on_cpu(device: Device) -> bool:
-    return device is CPU or devices.is_emulated(device.type)
 
 
 # Fills in each output's results, given the passes, each leaf's arrays by slot, and the scalars in order.
@@ -89,35 +81,6 @@ def _align(node: Node) -> None:
         moved = aligned_empty(value.shape, value.dtype)
         moved[...] = value
         ownership.replace_buffer(node, moved)
-
-
-def compile_function(
-    function: Callable[..., list[Output]],
-    arguments: list[Buffer],
-    device: Device,
-    donated: int,
-    what: str,
-    steps: Sequence[Step],
-) -> jax.stages.Compiled:
-    """Compile `function` for `device`; its first `donated` arguments give up their buffers."""
-    sharding = devices.sharding(device)
-    types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
-    start = time.perf_counter()
-    jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
-    with compat.enable_x64(), warnings.catch_warnings():
-        # Plugins that cannot take donations, Metal's among them, would warn at every compilation.
-        warnings.filterwarnings("ignore", "Some donated buffers were not usable")
-        large_products = cost.mostly_large_products([each.cost for each in steps])
-        executable = compat.compiled(
-            jitted.trace(*types), compat.cpu_options(large_products) if _runs_on_cpu(device) else None
-        )
-    seconds = time.perf_counter() - start
-    counters.compilations += 1
-    counters.compile_seconds += seconds
-    if log.isEnabledFor(logging.INFO):
-        shapes = ", ".join(f"{each.dtype}{list(each.shape)}" for each in jax.tree.leaves(types))
-        log.info("compiled %s for %s in %.0f ms; arguments: %s", what, device, seconds * 1e3, shapes)
-    return executable
 
 
 def _execute(executable: jax.stages.Compiled, arguments: list[Buffer], device: Device) -> list[Output]:

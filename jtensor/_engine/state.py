@@ -37,6 +37,7 @@ class Counters:
     graphs_padded: int = 0
     graphs_not_padded: int = 0
     ops_at_call: int = 0
+    programs_from_disk: int = 0
     traces: int = 0
 
 

@@ -23,6 +23,7 @@ RECENT_SHAPES = 256
 MOST_EXAMPLES = 8
 MOST_PATTERNS = 12  # for one plan
 RUNS_IN_RANGE = 2  # at which a range of sizes gets its program on the CPU, once the plan has paid for the first
+RUNS_BETWEEN_ESTIMATES = 8  # of whether a plan pays, once the first runs have not; each passes over its steps
 MOST_PROGRAMS = 64  # for one pattern
 # A shape gets a program of its own when it makes up one run in this many. It must also have come this often for each
 # shape seen, since the layers of a model repeat a shape that the next token no longer has.
@@ -201,6 +202,8 @@ def _report(error: Exception) -> None:
 def _pays(runs: int, plan: Plan, steps: Sequence[Step], mode: str) -> bool:
     if mode == "compile" or steps[0].device is not CPU:
         return True  # op by op, an accelerator would compile at every new shape
+    if runs > 2 * RUNS_BETWEEN_ESTIMATES and runs % RUNS_BETWEEN_ESTIMATES:
+        return False
     return runs >= runs_to_pay([steps[slot] for slot in plan.order], plan.buffers)
 
 
