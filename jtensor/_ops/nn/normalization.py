@@ -48,8 +48,8 @@ def _(axes: Shape, operands: Any, tangents: Any) -> Any:
     # Arranged so that its transpose, which backward runs, is two sums and one pass.
     tangent = lax.mul(tangents[0], lax.rsqrt(lax.add(variance, operands[1])))
     shift, stretch = (lax.neg(kept_mean(each, axes)) for each in (tangent, lax.mul(tangent, scores)))
-    jvp = lax.add(lax.add(tangent, shift), lax.mul(scores, stretch))
-    return results, (jvp, lax.full_like(mean, 0), lax.full_like(mean, 0))
+    pushed = lax.add(lax.add(tangent, shift), lax.mul(scores, stretch))
+    return results, (pushed, lax.full_like(mean, 0), lax.full_like(mean, 0))
 
 
 def _checked(name: str, x: Array, shape: Shape, **parameters: Array | None) -> Array:

@@ -12,10 +12,10 @@ import numpy as np
 SHARP_CUBIC, SMOOTH_CUBIC = -0.75, -0.5  # the slope of Keys' kernel at 1, without and with antialiasing
 
 
-def cubic(distance: Any, jvp: float, where: Any = np.where) -> Any:
+def cubic(distance: Any, slope: float, where: Any = np.where) -> Any:
     """Keys' kernel, for distances from 0 to 2."""
-    near = ((jvp + 2) * distance - (jvp + 3)) * distance * distance + 1
-    return where(distance <= 1, near, ((jvp * distance - 5 * jvp) * distance + 8 * jvp) * distance - 4 * jvp)
+    near = ((slope + 2) * distance - (slope + 3)) * distance * distance + 1
+    return where(distance <= 1, near, ((slope * distance - 5 * slope) * distance + 8 * slope) * distance - 4 * slope)
 
 
 _FILTERS = {
