@@ -22,6 +22,7 @@ PROGRAM_CALL = 100_000
 PROGRAM_BUFFER = 4_000  # one argument or result of a program
 COMPILE_BASE = 40e6
 COMPILE_PRIMITIVE = 2e6
+RUNS_OF_CHANGING = 80  # after which a graph whose sizes change is taken to go on
 LOOP_PRIMITIVES = 20  # a loop takes as long to compile as this many primitives
 SPLIT = 1_000_000  # what splitting a program in two is taken to lose
 LARGE_PRODUCT = 1e9  # flops
@@ -103,8 +104,13 @@ def time_fused(costs: Sequence[Cost], buffers: int) -> float:
     return PROGRAM_CALL + buffers * PROGRAM_BUFFER + FUSED_ELEMENT * sum(cost.elements for cost in costs)
 
 
-def runs_before_compiling(break_even: float) -> float:
-    """A graph that has come three times tends to go on, so it is compiled well before that would break even."""
+def runs_before_compiling(break_even: float, is_changing: bool) -> float:
+    """A graph that has come three times tends to go on, so it is compiled well before that would break even.
+
+    One whose sizes change needs a program for each range of them, and may be a short generation: it must show more.
+    """
+    if is_changing:
+        return min(break_even, max(RUNS_OF_CHANGING, break_even / 16))
     return min(break_even / 2, max(3, break_even / 16))
 
 

@@ -111,7 +111,7 @@ class Plan:
         return {output: leaf for leaf, output in takers.items()}
 
 
-def runs_to_pay(steps: Sequence[Step], buffers: int) -> float:
+def runs_to_pay(steps: Sequence[Step], buffers: int, is_changing: bool = False) -> float:
     """Return the run at which to compile these steps, which have this many arguments and results."""
     steps = [step for step in steps if type(step) is not GetOutput]
     costs = [step.cost for step in steps]
@@ -121,7 +121,7 @@ def runs_to_pay(steps: Sequence[Step], buffers: int) -> float:
     unavoidable = sum(cost.compile_time([s.cost]) for s in set(steps) if s.host is None and not s.programs)
     if len(steps) > 1 and steps[0].device.type == "cpu" and unavoidable >= cost.compile_time(costs):
         return 0
-    return cost.runs_before_compiling(cost.compile_time(costs) / saving) if saving > 0 else float("inf")
+    return cost.runs_before_compiling(cost.compile_time(costs) / saving, is_changing) if saving > 0 else float("inf")
 
 
 def _single(leaves: int | list[int | None] | None) -> int | None:

@@ -204,7 +204,7 @@ def _pays(runs: int, plan: Plan, steps: Sequence[Step], mode: str) -> bool:
         return True  # op by op, an accelerator would compile at every new shape
     if runs > 2 * RUNS_BETWEEN_ESTIMATES and runs % RUNS_BETWEEN_ESTIMATES:
         return False
-    return runs >= runs_to_pay([steps[slot] for slot in plan.order], plan.buffers)
+    return runs >= runs_to_pay([steps[slot] for slot in plan.order], plan.buffers, is_changing=True)
 
 
 _families: GraphCache[GraphFamily] = GraphCache()
