@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jtensor._core.dispatch.apply import apply_many
-from jtensor._core.dispatch.write import check_overlap, snapshot_if_shared, write
+from jtensor._core.dispatch.write import check_overlap, snapshot_if_shared, write, write_whole
 from jtensor._core.kernels.bound_kernel import BoundKernel
 from jtensor._core.kernels.kernel import SAME, Function, Kernel, elementwise
 from jtensor._core.kernels.specialize import bound_kernels
@@ -58,8 +58,7 @@ class Update:
             if bound is None or bound.specs != specs[:-1]:
                 return False
             self._bound_kernels[key] = bound
-        for target, node in zip(targets, state.scheduler.record_several(bound, nodes, self._scalars)):
-            write(target, node)
+        write_whole(targets, state.scheduler.record_several(bound, nodes, self._scalars))
         return True
 
     def _write_tensors(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> None:

@@ -75,6 +75,13 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
     state.scheduler.op_finished()
 
 
+def write_whole(targets: Iterable[Tensor], nodes: Iterable[Node]) -> None:
+    """Like `write` with bare nodes, for targets that each fill their storage. An optimizer has many."""
+    for target, node in zip(targets, nodes):
+        target._storage.node = node
+        target._counter.version += 1
+
+
 def refuse_tangents(what: str, *tensors: Tensor | None) -> None:
     """Raise where forward mode would otherwise lose a tangent."""
     level = local.state.forward
