@@ -21,7 +21,9 @@ def current_accelerator(check_available: bool = False) -> _device | None:
 def _resolved_device(device: Any = None) -> _device:
     kind = current_accelerator()
     if kind is None:
-        raise RuntimeError(f"no accelerator is available: {'; or, '.join(_devices.INSTALL_HINTS.values())}")
+        raise RuntimeError(
+            f"no accelerator is available: {'; or, '.join(map(_devices.why_absent, _devices.INSTALL_HINTS))}"
+        )
     return _of_type(kind.type, device)
 
 

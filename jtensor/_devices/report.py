@@ -33,5 +33,5 @@ def print_report() -> bool:
             verdicts.append(_check(device))
             print(f"{device!s:7} {devices.name_of(device)}: {verdicts[-1]}")
         if not count:
-            print(f"{kind:7} not available: {devices.INSTALL_HINTS[kind]}")
+            print(f"{kind:7} not available: {devices.why_absent(kind)}")
     return set(verdicts) == {"ok"}

@@ -51,6 +51,11 @@ def backends_started() -> bool:
     return xla_bridge.backends_are_initialized()
 
 
+def failed_to_start(platform: str, error: RuntimeError) -> bool:
+    """Tell a backend that could not start from one that is not installed; JAX raises the same class for both."""
+    return f"initialize backend '{platform}'" in str(error) or f"'{platform}' failed to initialize" in str(error)
+
+
 def is_interning_a_shape(frame: FrameType) -> bool:
     """Return whether JAX is looking up an array's type here. Its table compares keys even if their hashes differ."""
     return "_create" in frame.f_code.co_names and frame.f_globals.get("__name__") == "jax._src.core"

@@ -26,6 +26,7 @@ class _Current(threading.local):
 
 
 current_cuda = _Current()
+_failures: dict[str, str] = {}
 _unique: dict[tuple[str, int], Device] = {}
 _emulated: dict[str, range] = {}  # which of XLA's CPU devices stand in for each type of accelerator
 
@@ -59,9 +60,9 @@ def runs_on_cpu(device: Device) -> bool:
 
 @functools.cache
 def spare_gpu_memory() -> None:
-    """JAX takes 75% of a GPU when it starts, and tracing can start it. Ask it not to, unless the user has chosen."""
+    """JAX takes 75% of a GPU when it starts, and never more. Have it take what it needs, unless the user has chosen."""
     if not any(name.startswith(("XLA_PYTHON_CLIENT_", "XLA_CLIENT_MEM_")) for name in os.environ):
-        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", XLA_PYTHON_CLIENT_MEM_FRACTION="1.0")
 
 
 @functools.cache
@@ -73,10 +74,17 @@ def jax_devices(device_type: str) -> tuple[Any, ...]:
     for platform in _JAX_PLATFORMS.get(device_type, ()):
         try:
             return tuple(jax.local_devices(backend=platform))
-        except RuntimeError:
+        except RuntimeError as error:
             if device_type == "cpu":
                 raise
+            if compat.failed_to_start(platform, error):
+                _failures[device_type] = str(error)
     return ()
+
+
+def why_absent(device_type: str) -> str:
+    """Return the plugin's own message if it is installed and could not start, or else what to install."""
+    return _failures.get(device_type) or INSTALL_HINTS[device_type]
 
 
 def resolve(name: Any, fallback: Device | None = None) -> Device:
@@ -96,7 +104,7 @@ def resolve(name: Any, fallback: Device | None = None) -> Device:
     if not count:
         # These are the classes that PyTorch raises, which scripts catch to fall back to the CPU.
         error = AssertionError if named.type == "cuda" else RuntimeError
-        raise error(f"no {named.type} device is available: {INSTALL_HINTS[named.type]}")
+        raise error(f"no {named.type} device is available: {why_absent(named.type)}")
     index = named.index if named.index is not None else current_cuda.index if named.type == "cuda" else 0
     if index >= count:
         raise RuntimeError(f"invalid device ordinal: {named.type}:{index} was asked for, but there are {count}")

@@ -40,6 +40,42 @@ def test_an_absent_device_says_what_to_install():
     assert (torch.cuda.device_count(), torch.cuda.memory_allocated(), torch.version.cuda) == (0, 0, None)
 
 
+@pytest.mark.parametrize("quietly", [True, False])
+def test_a_driver_that_fails_to_start_is_reported_in_its_own_words(quietly):
+    script = f"""
+from jax._src import hardware_utils, xla_bridge
+import jtensor as torch
+
+def start():
+    raise RuntimeError("CUDA_ERROR_SYSTEM_DRIVER_MISMATCH")
+
+hardware_utils.has_visible_nvidia_gpu = lambda: True
+xla_bridge._discover_and_register_pjrt_plugins = lambda: None
+xla_bridge.register_backend_factory("cuda", start, fail_quietly={quietly})
+assert not torch.cuda.is_available()
+try:
+    torch.ones(1, device="cuda")
+except AssertionError as error:
+    print(error, torch.ones(10**6).sum())
+"""
+    said = run("-c", script, emulate="")
+    assert "DRIVER_MISMATCH" in said and "pip install" not in said and "tensor(1000000.)" in said
+
+
+def test_all_of_a_gpu_may_be_used_unless_the_user_has_chosen(monkeypatch):
+    script = """
+import jtensor
+from jaxlib.xla_client import generate_pjrt_gpu_plugin_options
+
+jtensor.cuda.is_available()
+print(*map(generate_pjrt_gpu_plugin_options().get, ("memory_fraction", "preallocate")))
+"""
+    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if "XLA_" not in name})
+    assert run("-c", script) == "1.0 False\n"
+    os.environ["XLA_CLIENT_MEM_FRACTION"] = "0.5"
+    assert run("-c", script) == "0.5 None\n"
+
+
 def test_emulating_after_jax_has_started_is_refused():
     jax.devices()
     with pytest.raises(RuntimeError, match="before JAX starts"):
