@@ -159,7 +159,9 @@ def jaxpr_of(
 ) -> ClosedJaxpr:
     """Trace `function` on abstract values. `inputs` are pairs of a shape and a dtype."""
     types = itertools.chain(inputs, (((), each) for each in scalar_types))
-    return jax.make_jaxpr(function)(*itertools.starmap(jax.ShapeDtypeStruct, types))
+    # At each SymInt JAX leaves an exception in a cycle with its frame, which keeps all frames above it and so the
+    # user's tensors. A generator's frame forgets its caller when it yields.
+    return next(jax.make_jaxpr(function)(*itertools.starmap(jax.ShapeDtypeStruct, types)) for _ in range(1))
 
 
 def trace(

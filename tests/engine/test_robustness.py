@@ -34,8 +34,8 @@ def test_a_hundred_thousand_steps_with_no_read_keep_memory_flat():
 
 
 def test_ever_new_shapes_keep_memory_flat():
-    with in_mode("auto"):
-        assert growth_in_objects(lambda index: (torch.ones(index + 2)[1:] * 2)[0].item(), 10_000, 10_000) < 50_000
+    with in_mode("auto"):  # the warm-up passes the size from which a view is recorded, since that fills other caches
+        assert growth_in_objects(lambda index: (torch.ones(index + 2)[1:] * 2)[0].item(), 20_000, 10_000) < 50_000
 
 
 def test_jax_does_not_keep_the_trace_of_every_shape(monkeypatch):

@@ -14,6 +14,7 @@ from jtensor._engine import compat
 from jtensor._engine.node import ArrayType
 from jtensor._engine.numpy_backend import loops, lowering
 from jtensor._engine.state import quiet
+from jtensor._engine.symbolic.symint import size_p
 from jtensor._engine.tracing import trace
 
 WIDE_FLOATS = ["float32", "float64"]
@@ -310,4 +311,4 @@ def test_every_entry_is_exercised():
         for name, (_, dtypes, _, shapes) in PROGRAMS.items()
         for each in traced(name, dtypes[0], shapes[-1]).equations
     }
-    assert {*lowering.TABLE, *loops.BUILDERS} - seen <= ELSEWHERE
+    assert {*lowering.TABLE, *loops.BUILDERS} - seen <= ELSEWHERE | {size_p.name}  # see test_changing_shapes.py

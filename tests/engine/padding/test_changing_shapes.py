@@ -1,6 +1,8 @@
 """Loops whose shapes change at every turn give PyTorch's numbers, and soon stop tracing and compiling."""
 
+import gc
 import pickle
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -9,8 +11,9 @@ from oracle import agree, in_mode, outcome
 from padding_switch import padded_with
 
 import jtensor
+from jtensor._engine import execution
+from jtensor._engine.graph import GraphCache
 from jtensor._engine.node import Padded
-from jtensor._engine.padding import graphs as graphs_module
 from jtensor.interop import to_jax
 
 pytestmark = pytest.mark.any_device
@@ -104,7 +107,7 @@ def test_a_loop_settles_on_one_padded_program(loop):
 
 
 def padded_result(torch):
-    with in_mode("compile"), mock.patch.object(graphs_module, "USUAL_SHAPES", 10**6):  # every test repeats these sizes
+    with in_mode("compile"), mock.patch.object(execution, "_graphs", GraphCache()):  # every test repeats these sizes
         for size in SIZES[:6]:
             x = torch.arange(3.0 * size).view(3, size).clone().exp().log1p().cumsum(0)
             x.sum().item()
@@ -128,6 +131,19 @@ USES = {
 @pytest.mark.parametrize("use", USES)
 def test_padding_never_shows(use):
     agree(lambda torch: USES[use](padded_result(torch)))
+
+
+def test_tracing_a_class_of_shapes_keeps_no_tensor_alive_and_takes_sizes_as_values():
+    gc.disable()
+    try:
+        for size in SIZES[:8]:
+            x = jtensor.arange(size * 9000.0).view(size, 1, 1, 1, 1, 9000).requires_grad_() * 1
+            storage = weakref.ref(x._storage)
+            assert x.mean(0)[..., 0].item() == pytest.approx((size - 1) * 4500)
+            del x
+            assert storage() is None
+    finally:
+        gc.enable()
 
 
 def test_a_class_of_shapes_still_raises_at_the_call():

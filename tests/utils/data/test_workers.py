@@ -281,7 +281,7 @@ def test_spawned_workers_keep_the_alias_and_share_memory(tmp_path):
             def __getitem__(self, index):
                 with self.lock:
                     self.view[index] = 1
-                return self.rows[index] * 2, os.getpid(), torch.__name__
+                return self.rows[index] * 2, os.getpid(), torch.runtime.__name__
 
         if __name__ == "__main__":
             rows = Rows()
@@ -292,7 +292,7 @@ def test_spawned_workers_keep_the_alias_and_share_memory(tmp_path):
             print(*load(collate_fn=lambda samples: samples[0][1] == os.getpid()))
     """
     printed, errors = run_script(tmp_path, source)
-    assert printed == ["56.0 False jtensor [1.0, 1.0, 1.0, 1.0]", "True"]
+    assert printed == ["56.0 False jtensor.runtime [1.0, 1.0, 1.0, 1.0]", "True"]
     assert errors.count("cannot be pickled") == 1
 
 
