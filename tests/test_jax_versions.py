@@ -52,6 +52,24 @@ def test_every_family_of_ops_compiles(python):
     assert output_of(python, TESTS / "opinfo" / "replay.py", "compile", pickle.dumps(chosen)).decode() == ""
 
 
+def test_a_second_run_with_donating_programs_on_disk_gives_the_same_bits(python, tmp_path, monkeypatch):
+    script = b"""
+import jtensor as torch
+
+torch.manual_seed(0)
+net = torch.nn.Sequential(torch.nn.Conv2d(1, 4, 3), torch.nn.Flatten(), torch.nn.Linear(144, 3))
+optimizer = torch.optim.Adam(net.parameters())
+for _ in range(30):
+    loss = net(torch.randn(8, 1, 8, 8)).logsumexp(1).mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    print(loss.item())
+"""
+    monkeypatch.setenv("JTENSOR_CACHE_DIR", str(tmp_path))
+    assert output_of(python, "-", "compile", script) == output_of(python, "-", "compile", script)
+
+
 def test_entries_have_samples():
     """Only those that OpInfo calls through wrappers of its own have none; `without_pytorch.samplers` has most."""
     wrapped = "cauchy|exponential|geometric|log_normal|in_place|uniform|lowrank|slice|chunked|distance_loss|cudnn"

@@ -59,7 +59,7 @@ def load_or_compile(
 
 
 def _path_for(lowered: jax.stages.Lowered, device: jax.Device, options: object) -> Path | None:
-    root = location()
+    root = location() if compat.LOADS_PROGRAMS else None
     # A user who has turned JAX's own cache on keeps to it. What that loads may not survive being serialised again.
     if root is None or jax.config.values["jax_compilation_cache_dir"]:
         return None

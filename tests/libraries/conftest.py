@@ -1,7 +1,10 @@
 """These tests have `torch` as jtensor, so they run apart from the rest: `make test-libraries`."""
 
+import os
+
 import jtensor
 
+os.environ["JTENSOR_CACHE_DIR"] = ""  # for child processes too
 jtensor.alias_as_torch()
 
 
