@@ -36,7 +36,7 @@ make_cpu_client: Any = xla_client.make_cpu_client
 backend_lock: Any = xla_bridge._backend_lock  # which `backends_started` takes
 _samplers: Any = sys.modules[jax.random.gamma.__module__]  # its private name has changed
 KEEPS_BARRIERS = jax.__version_info__ >= (0, 10)  # whether barriers last until the CPU's fusion, given `cpu_options`
-# Programs that jax 0.5.0 loads for the CPU corrupt memory, from its own cache too. Versions between have not been tried.
+# Programs that jax 0.5.0 loads for the CPU corrupt memory, from its own cache too. Versions between are untried.
 LOADS_PROGRAMS = jax.__version_info__ >= (0, 10, 2)
 
 

@@ -56,7 +56,8 @@ class Barriers(Pass):
         if name not in TABLE:
             return self.emit(primitive, inputs, params)
         # A VJP traces part of its forward op again. Merge the two here: XLA cannot once one has a barrier.
-        key = primitive, *map(_identity, inputs), *params.items()
+        frozen = [(label, tuple(each) if type(each) is list else each) for label, each in params.items()]  # for old JAX
+        key = primitive, *map(_identity, inputs), *frozen
         if key not in self._results:
             result = self._with_barriers(primitive, inputs, params)
             self._results[key] = _Application(result, inputs)
