@@ -15,8 +15,7 @@ _determinism = types.SimpleNamespace(enabled=False, warn_only=False)
 
 def get_num_threads() -> int:
     """Return the size of XLA's pool of CPU threads."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or cores or 1)
+    return devices.cpu_threads()
 
 
 def set_num_threads(threads: int, /) -> None:

@@ -55,7 +55,7 @@ def is_emulated(device_type: str) -> bool:
 
 
 def runs_on_cpu(device: Device) -> bool:
-    return device is CPU or device.type in _emulated
+    return device is CPU or is_emulated(device.type)
 
 
 @functools.cache
@@ -149,6 +149,12 @@ def sharding(device: Device) -> jax.sharding.Sharding:
 @functools.cache
 def _sharding(device: Device) -> jax.sharding.Sharding:
     return compat.sharding_on(jax_device(device))
+
+
+def cpu_threads() -> int:
+    """Return the size of XLA's pool of CPU threads."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or cores or 1)
 
 
 @functools.cache

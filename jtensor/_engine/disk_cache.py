@@ -15,7 +15,7 @@ from pathlib import Path
 
 import jax
 
-from jtensor._engine import compat
+from jtensor._engine import compat, devices
 from jtensor._engine.state import counters
 
 # Entries lie in 16 folders, by the first digit of their key, so that a write has few of them to look through.
@@ -64,7 +64,7 @@ def _path_for(lowered: jax.stages.Lowered, device: jax.Device, options: object) 
     if root is None or jax.config.values["jax_compilation_cache_dir"]:
         return None
     # XLA splits loops among as many threads as it has, which decides the order of sums.
-    threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = devices.cpu_threads()
     parts = compat.cache_key(lowered, device), jax.__version__, sys.version, device.id, options, _processor(), threads
     key = hashlib.sha256(repr(parts).encode()).hexdigest()
     return _private(_private(root / "programs") / key[0]) / key

@@ -81,6 +81,12 @@ def test_another_constant_processor_or_option_is_another_program(cache, monkeypa
     assert not is_loaded()
 
 
+def test_another_number_of_threads_is_another_program(cache, monkeypatch):
+    is_loaded()
+    monkeypatch.setenv("PJRT_NPROC", str(jtensor.get_num_threads() + 1))
+    assert [is_loaded(), is_loaded()] == [False, True]
+
+
 def test_programs_that_differ_deep_inside_a_large_constant_are_kept_apart(cache):
     for position in (70_000, 70_001, 70_000):
         table = np.zeros(100_000, np.float32)
