@@ -39,11 +39,8 @@ def padded_to(node: Node, shape: tuple[int, ...], device: Device) -> Buffer:
     elif device is not CPU and value.nbytes > PADDED_ON_HOST:
         return _refitted(value, shape, device)
     exact = np.asarray(value)
-    if exact.nbytes < program.WORTH_ALIGNING and not settings.padding_test:
-        padded = np.zeros(shape, exact.dtype)
-    else:
-        padded = program.aligned_empty(shape, exact.dtype)
-        padded[...] = fill_for(exact.dtype)
+    padded = program.aligned_empty(shape, exact.dtype)
+    padded[...] = fill_for(exact.dtype)
     padded[tuple(map(slice, exact.shape))] = exact
     return padded
 

@@ -29,10 +29,6 @@ from jtensor._types import dtypes
 __all__ = ["max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d"]
 
 
-def _first_greatest(x: Array, axis: int) -> Array:
-    return lax.expand_dims(position_of(lax.argmax, x, axis), (axis,))
-
-
 def _winners(windows: Array, axis: int) -> Array:
     """Return the place of the first maximum along an axis, or of the last NaN."""
     missing, windows = windows != windows, lax.stop_gradient(windows)
