@@ -1,4 +1,4 @@
-"""Whichever kind of accelerator there is: CUDA, or else Apple's GPU."""
+"""Whichever kind of accelerator there is: CUDA, or else Apple's GPU, or else a TPU."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from jtensor._types.device import device as _device
 
 def current_accelerator(check_available: bool = False) -> _device | None:
     """Return the type of accelerator as a device, or None if there is none."""
-    return next((_device(kind) for kind in ("cuda", "mps") if _devices.jax_devices(kind)), None)
+    return next((_device(kind) for kind in _devices.ACCELERATORS if _devices.count(kind)), None)
 
 
 def _resolved_device(device: Any = None) -> _device:
@@ -34,7 +34,7 @@ def is_available() -> bool:
 
 def device_count() -> int:
     """Return the number of accelerators."""
-    return len(_devices.jax_devices(_resolved_device().type)) if is_available() else 0
+    return _devices.count(_resolved_device().type) if is_available() else 0
 
 
 def current_device_index() -> int:

@@ -22,7 +22,7 @@ class Event(_streams.Event):
 
 def device_count() -> int:
     """Return 1 if there is an Apple GPU, and 0 otherwise."""
-    return len(_devices.jax_devices("mps"))
+    return _devices.count("mps")
 
 
 def is_available() -> bool:

@@ -25,7 +25,7 @@ __all__ = ["default_generator", "fork_rng", "get_rng_state", "initial_seed", "ma
 def fork_rng(devices: Iterable[Any] | None = None, enabled: bool = True, device_type: str = "cuda") -> Iterator[None]:
     """Restore the generators of the CPU and of `devices`, by default all of `device_type`, on leaving."""
     if devices is None:
-        devices = range(len(_devices.jax_devices(device_type)))
+        devices = range(_devices.count(device_type))
     names = ["cpu", *(_device(device_type, each) if isinstance(each, int) else each for each in devices)]
     generators = [_default_for(_devices.resolve(name)) for name in names] if enabled else []
     states = [generator.get_state() for generator in generators]

@@ -1,16 +1,16 @@
-"""Settings of the whole process that XLA reads once, when it starts."""
+"""Settings of the whole process: its threads, and determinism."""
 
 from __future__ import annotations
 
 import os
+import sys
 import types
 import warnings
 
-from jtensor._engine import compat, devices, forking
+from jtensor._engine import compat, determinism, devices, forking
+from jtensor._engine.numpy_backend import threads as blas_threads
 
-DETERMINISM_FLAG = "--xla_gpu_deterministic_ops=true"
-
-_determinism = types.SimpleNamespace(enabled=False, warn_only=False)
+_determinism = types.SimpleNamespace(warn_only=False)
 
 
 def get_num_threads() -> int:
@@ -19,12 +19,10 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(threads: int, /) -> None:
-    """Size XLA's pool of CPU threads. Once JAX has started that is impossible, and this warns.
-
-    NumPy keeps its own pool. A process that computes on NumPy alone only notes the number.
-    """
+    """Set the number of threads of NumPy's BLAS and of XLA. Once JAX has started, XLA's stay, and this warns."""
     if not isinstance(threads, int) or threads < 1:
         raise RuntimeError(f"set_num_threads expects a positive integer, not {threads!r}")
+    blas_threads.set_count(threads)
     if not compat.backends_started() or not forking.process.compiles:
         os.environ["PJRT_NPROC"] = os.environ["NPROC"] = str(threads)  # older versions read only the second
     elif threads != get_num_threads():
@@ -33,23 +31,21 @@ def set_num_threads(threads: int, /) -> None:
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Insist that runs repeat bit for bit, as they do on the CPU. Raise, or warn, if a GPU's might not."""
+    """Insist that runs repeat bit for bit, as they do on the CPU. Raise, or warn, on `mps`, where they might not."""
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms(): the mode must be bool, not {type(mode).__name__}")
-    real = [kind for kind in ("cuda", "mps") if mode and not devices.is_emulated(kind) and devices.jax_devices(kind)]
-    if "mps" in real or (real and DETERMINISM_FLAG not in os.environ.get("XLA_FLAGS", "").split()):
-        message = f"results may vary on {real[0]}: " + (
-            f"start Python with XLA_FLAGS={DETERMINISM_FLAG}" if real == ["cuda"] else "its plugin has no such setting"
-        )
+    if mode and sys.platform == "darwin" and not devices.is_emulated("mps") and devices.count("mps"):
+        message = "results may vary on mps: its plugin has no such setting"
         if not warn_only:
             raise RuntimeError(message)
         warnings.warn(message, stacklevel=2)
-    _determinism.enabled, _determinism.warn_only = mode, warn_only
+    determinism.ask("algorithms", mode)
+    _determinism.warn_only = warn_only
 
 
 def are_deterministic_algorithms_enabled() -> bool:
     """Return the mode last given to `use_deterministic_algorithms`."""
-    return _determinism.enabled
+    return determinism.is_asked("algorithms")
 
 
 def is_deterministic_algorithms_warn_only_enabled() -> bool:

@@ -27,8 +27,8 @@ def print_report() -> bool:
     print(f"jtensor {jtensor.version.jtensor}, Python {platform.python_version()}, {', '.join(versions)}")
     jtensor.runtime.set_mode("compile")  # so that the CPU's check goes through XLA too
     verdicts = []
-    for kind in ("cpu", "cuda", "mps"):
-        count = 1 if kind == "cpu" else len(devices.jax_devices(kind))
+    for kind in ("cpu", *devices.ACCELERATORS):
+        count = 1 if kind == "cpu" else devices.count(kind)
         for device in (devices.resolve(Device(kind, index)) for index in range(count)):
             verdicts.append(_check(device))
             print(f"{device!s:7} {devices.name_of(device)}: {verdicts[-1]}")

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
+import functools
+import importlib
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 from jax import Array
-from jax._src import api, compiler, xla_bridge
+from jax._src import api, compiler, distributed, xla_bridge
 from jax._src import cache_key as _cache_key
 from jax._src.core import jaxprs_in_params
 from jax._src.interpreters import partial_eval, pxla
@@ -25,7 +28,16 @@ from jax.extend.core import Literal, jaxpr_as_fun
 if TYPE_CHECKING:
     from jax.extend.core import Jaxpr
 
-__all__ = ["Literal", "backends_started", "enable_x64", "jaxpr_as_fun", "make_cpu_client", "sharding_on", "xla"]
+__all__ = [
+    "Literal",
+    "backends_started",
+    "enable_x64",
+    "jaxpr_as_fun",
+    "jaxprs_in_params",
+    "make_cpu_client",
+    "sharding_on",
+    "xla",
+]
 
 Arrays = TypeVar("Arrays")  # a pytree of them
 
@@ -38,6 +50,8 @@ _samplers: Any = sys.modules[jax.random.gamma.__module__]  # its private name ha
 KEEPS_BARRIERS = jax.__version_info__ >= (0, 10)  # whether barriers last until the CPU's fusion, given `cpu_options`
 # Programs that jax 0.5.0 loads for the CPU corrupt memory, from its own cache too. Versions between are untried.
 LOADS_PROGRAMS = jax.__version_info__ >= (0, 10, 2)
+# Older coordinators end every process of a job soon after the first has exited.
+JOINS_PATIENTLY = "heartbeat_timeout_seconds" in jax.distributed.initialize.__code__.co_varnames
 
 
 def enable_x64(enabled: bool = True) -> AbstractContextManager[None]:
@@ -56,6 +70,38 @@ def backends_started() -> bool:
 def failed_to_start(platform: str, error: RuntimeError) -> bool:
     """Tell a backend that could not start from one that is not installed; JAX raises the same class for both."""
     return f"initialize backend '{platform}'" in str(error) or f"'{platform}' failed to initialize" in str(error)
+
+
+def unopened_gpus() -> int:
+    """Ask the driver how many GPUs there are, which opens none. Return 0 where only starting JAX can tell."""
+    if jax.config.values["jax_platforms"] and "cuda" not in jax.config.values["jax_platforms"].split(","):
+        return 0
+    for plugin in ("jax_cuda13_plugin", "jax_cuda12_plugin"):
+        with contextlib.suppress(ImportError, RuntimeError):
+            return importlib.import_module(f"{plugin}._versions").cuda_device_count()
+    return 0
+
+
+def join_jax_distributed(address: str, rank: int, size: int, gpu: int, timeout: int) -> Any:
+    """Call `jax.distributed.initialize`, and return the coordinator's client.
+
+    Processes never sign off, and are never missed. One that had failed would otherwise wait for all the others to exit.
+    """
+    if "jax_enable_preemption_service" in jax.config.values:  # which would take over SIGTERM
+        jax.config.update("jax_enable_preemption_service", False)
+    options: Any = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
+    options |= {"initialization_timeout": timeout, "heartbeat_timeout_seconds": timeout}
+    jax.distributed.initialize(address, size, rank, [gpu], **options)
+    state: Any = distributed.global_state
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((state.client, state.service)))
+    atexit.register(vars(state).update, client=None, service=None)
+    return state.client
+
+
+def use_cpu_collectives(collectives: Any) -> None:
+    """JAX's own choice would listen at whatever address the machine's name has."""
+    factory = functools.partial(xla_bridge.make_cpu_client, collectives)
+    xla_bridge.register_backend_factory("cpu", factory, priority=0, fail_quietly=False)
 
 
 def is_interning_a_shape(frame: FrameType) -> bool:
@@ -146,6 +192,11 @@ def cpu_options(jaxpr: Jaxpr, large_products: bool) -> dict[str, str]:
         fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_products else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
         options["xla_cpu_experimental_ynn_fusion_type"] = fusions
     return options
+
+
+def gpu_options(deterministic: bool) -> dict[str, Any]:
+    # Among several processes XLA would share its tuning out, and wait for ever unless all compile the same programs.
+    return {"xla_gpu_shard_autotuning": False} | ({"xla_gpu_deterministic_ops": True} if deterministic else {})
 
 
 def _has_barrier_in_loop(jaxpr: Jaxpr, in_loop: bool = False) -> bool:

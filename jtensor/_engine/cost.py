@@ -1,32 +1,52 @@
 """What running and compiling cost, estimated from counts and sizes alone so that a seeded run repeats bit for bit.
 
-Times are in nanoseconds on a two-core x86-64 machine. Only their ratios matter.
+Times are in nanoseconds, fitted to two dozen graphs on two x86-64 cores; most estimates are within 40% of what was
+measured. Only their ratios matter.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-WORK_BUDGET = 1e8  # element operations
-NODE_BUDGET = 600
 FUSED_RUN = 12  # elementwise ops that fit a budget however large they are, since fused they are one pass
 BYTE_BUDGET = 2**28  # of data made on the host since the last flush
 FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one element operation
 
 HOST_CALL = 1_000  # one NumPy call
-HOST_NODE = 2_000  # the evaluator's own time for a node
-HOST_ELEMENT = 0.5
-FUSED_ELEMENT = 0.08
-PROGRAM_CALL = 100_000
+HOST_NODE = 1_000  # the evaluator's own time for a node
+HOST_ELEMENT = 0.25
+PROGRAM_CALL = 80_000
 PROGRAM_BUFFER = 4_000  # one argument or result of a program
-COMPILE_BASE = 40e6
-COMPILE_PRIMITIVE = 2e6
-RUNS_OF_CHANGING = 80  # after which a graph whose sizes change is taken to go on
+COMPILE_BASE = 45e6
+COMPILE_STEP = 5.5e6
+COMPILE_PRIMITIVE = 2.4e6  # of a step's first use in a program: XLA compiles equal kernels once
+COMPILE_CONVOLUTION = 50e6
 LOOP_PRIMITIVES = 20  # a loop takes as long to compile as this many primitives
 SPLIT = 1_000_000  # what splitting a program in two is taken to lose
 LARGE_PRODUCT = 1e9  # flops
 TINY = 7_500  # up to here, computing an op costs no more than recording it and finding its program
+
+
+class Machine(NamedTuple):
+    """The budgets and speeds of a kind of device."""
+
+    work_budget: float  # element operations that may be pending
+    node_budget: int
+    element: float  # in a program of one op
+    fused_element: float
+    flop: float
+    patience: float  # the share of its compile time that a graph loses op by op before compiling starts
+    longest: float  # the compile time above which a graph is cut in two
+    fewest_turns: int  # of a block that repeats, from which it gets a program of its own
+
+
+# A fifth of a compilation, the tracing and lowering, holds up the script. The rest runs on another thread.
+PROCESSOR = Machine(1e8, 600, HOST_ELEMENT, 0.07, 0.005, patience=1 / 4, longest=4e9, fewest_turns=3)
+# From an A100's bandwidth and rate. It waits for each launch, so a model's whole training step is to be one program.
+ACCELERATOR = Machine(4e12, 6000, 0.008, 0.002, 1e-5, patience=1 / 16, longest=60e9, fewest_turns=64)
 
 
 @dataclass(slots=True)
@@ -75,43 +95,54 @@ class Cost:
         """Return the cost in element operations."""
         return self.elements + self.flops / FLOPS_PER_ELEMENT
 
-    def load(self) -> float:
+    def load(self, machine: Machine) -> float:
         """Return the share of the pending-work budget that the step takes."""
-        share = max(self.work() / WORK_BUDGET, 1 / NODE_BUDGET)
+        share = max((self.elements + self.flops / FLOPS_PER_ELEMENT) / machine.work_budget, 1 / machine.node_budget)
         return min(share, 1 / FUSED_RUN) if self.elementwise else share
 
     def host_time(self) -> float:
         return self.calls * HOST_CALL + self.host_elements * HOST_ELEMENT
 
     def prefers_host(self) -> bool:
-        return self.xla_delay > SPLIT + 2 * self.host_time()
+        return self.xla_delay > SPLIT + 4 * self.host_time()
 
     def is_tiny(self) -> bool:
-        return self.host_time() + self.flops / FLOPS_PER_ELEMENT <= TINY
+        return self.calls * HOST_CALL + self.host_elements * HOST_ELEMENT + self.flops / FLOPS_PER_ELEMENT <= TINY
 
 
-def compile_time(costs: Sequence[Cost]) -> float:
-    return COMPILE_BASE + COMPILE_PRIMITIVE * sum(cost.primitives for cost in costs)
+class Estimate(NamedTuple):
+    """A graph's time for one run op by op, for one run as a program, and for compiling that."""
+
+    alone: float
+    fused: float
+    compiling: float
 
 
-def time_alone(cost: Cost, on_host: bool) -> float:
-    """Estimate one step run by itself, leaving out its matrix products."""
-    return HOST_NODE + (cost.host_time() if on_host else PROGRAM_CALL + cost.elements * HOST_ELEMENT)
+def compile_time(costs: Iterable[Cost], distinct: Iterable[Cost]) -> float:
+    """`costs` are those of a program's steps, and `distinct` leaves out the steps that come again."""
+    steps = sum(COMPILE_STEP for cost in costs if cost.primitives)
+    kernels = (
+        COMPILE_PRIMITIVE * cost.primitives + COMPILE_CONVOLUTION * min(cost.convolutions, 2) for cost in distinct
+    )
+    return COMPILE_BASE + steps + sum(kernels)
 
 
-def time_fused(costs: Sequence[Cost], buffers: int) -> float:
-    """Estimate the steps run as one program, leaving out their matrix products."""
-    return PROGRAM_CALL + buffers * PROGRAM_BUFFER + FUSED_ELEMENT * sum(cost.elements for cost in costs)
+def time_alone(cost: Cost, on_host: bool, machine: Machine) -> float:
+    own = cost.host_time() if on_host else PROGRAM_CALL + cost.elements * machine.element + cost.xla_delay
+    return HOST_NODE + own + cost.flops * machine.flop
 
 
-def runs_before_compiling(break_even: float, is_changing: bool) -> float:
-    """A graph that has come three times tends to go on, so it is compiled well before that would break even.
+def time_fused(costs: Sequence[Cost], buffers: int, machine: Machine) -> float:
+    work = (cost.elements * machine.fused_element + cost.flops * machine.flop + cost.xla_delay for cost in costs)
+    return PROGRAM_CALL + buffers * PROGRAM_BUFFER + sum(work)
 
-    One whose sizes change needs a program for each range of them, and may be a short generation: it must show more.
-    """
-    if is_changing:
-        return min(break_even, max(RUNS_OF_CHANGING, break_even / 16))
-    return min(break_even / 2, max(3, break_even / 16))
+
+def runs_before_compiling(estimate: Estimate, machine: Machine) -> float:
+    """A graph must come three times, unless fewer would repay its program."""
+    if estimate.alone <= estimate.fused:
+        return math.inf
+    break_even = estimate.compiling / (estimate.alone - estimate.fused)
+    return min(break_even / 2, max(3, break_even * machine.patience))
 
 
 def mostly_large_products(costs: Sequence[Cost]) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._engine import forking, ownership, program
+from jtensor._engine import cpu_fallback, forking, ownership, program
+from jtensor._engine.clock import Deadline, clock
 from jtensor._engine.graph import Graph, GraphCache, Plan, key_of
 from jtensor._engine.node import HOST_TYPES, GetOutput, HostArray, Node, Padded, Step, value_of
 from jtensor._engine.padding import buffers
@@ -19,6 +20,10 @@ from jtensor._engine.symbolic.pattern import Sizes
 from jtensor._types.device import CPU
 
 _graphs: GraphCache[Graph] = GraphCache()
+
+# glibc gives freed memory back to the system, and the page faults of taking it again are a third of NumPy's time. Its
+# threshold for that follows the largest block freed so far, up to 32 MiB. This one's pages are never touched.
+np.empty(2**25 - 2**16, np.uint8)
 
 
 def uncomputed_ancestors(wanted: Iterable[Node]) -> list[Node]:
@@ -79,6 +84,9 @@ def run(nodes: list[Node]) -> None:
 def _run_changing(family: GraphFamily, steps: tuple[Step, ...], nodes: list[Node], sizes: Sizes, mode: str) -> bool:
     """Run a graph whose sizes keep changing. Return False, having done nothing, if it cannot be padded."""
     plan = family.graph.plan(nodes)
+    if plan.cuts:
+        _run_in_parts(plan, nodes)
+        return True
     ran = not plan.outputs or family.run(plan, steps, nodes, sizes, mode)
     if ran is False:
         _run_op_by_op(plan, nodes)
@@ -89,22 +97,56 @@ def _run_exact(plan: Plan, nodes: list[Node], mode: str, is_changing: bool) -> N
     if not plan.outputs:
         return
     plan.runs += 1
-    if mode == "compile" or (mode == "auto" and plan.runs >= plan.runs_to_pay):
-        _run_compiled(plan, nodes)
+    pays = mode == "compile" or (mode == "auto" and plan.runs >= plan.runs_to_pay)
+    if pays and plan.program is None and not plan.cuts:
+        _begin_program(plan, nodes, at_once=mode == "compile" or plan.compiles_at_once)
+    if plan.cuts:
+        _run_in_parts(plan, nodes)
+    elif (
+        plan.program is not None and mode != "eager" and (plan.program.is_due(plan.estimate.alone) or mode == "compile")
+    ):
+        _run_compiled(plan, plan.program, nodes)
     elif plan.runs == 1 and _is_better_split(plan, is_changing):
         _run_as_single_ops(plan, nodes)
     else:
+        clock.now += plan.estimate.alone
         _run_op_by_op(plan, nodes)
 
 
-def _run_compiled(plan: Plan, nodes: list[Node]) -> None:
+def _begin_program(plan: Plan, nodes: list[Node], at_once: bool) -> None:
+    """Where a plugin refuses a graph, running it op by op finds the steps at fault. It is then cut around those."""
+    refused = [place for place, slot in enumerate(plan.order) if program.falls_back(plan.steps[slot])]
+    if refused:
+        plan.cut_around(refused)
+        return
+    try:
+        _compile(plan, nodes, at_once)
+    except Exception as error:
+        if not cpu_fallback.is_refusal(error, plan.steps[0].device):
+            raise
+        plan.runs_to_pay = 2 * plan.runs
+
+
+def _compile(plan: Plan, nodes: list[Node], at_once: bool) -> program.Program:
     _crop_leaves(plan, nodes)
-    if plan.program is not None and plan.program.run(nodes):
-        counters.graphs_reused += 1
-    else:
-        plan.program = program.Program(plan, nodes, share_scalars=plan.program is None)
-        counters.graphs_compiled += 1
-        plan.program.run(nodes)
+    deadline = None if at_once else Deadline(plan.estimate.compiling)
+    plan.program = program.Program(plan, nodes, plan.program is None, deadline)
+    return plan.program
+
+
+def _run_compiled(plan: Plan, compiled: program.Program, nodes: list[Node]) -> None:
+    _crop_leaves(plan, nodes)
+    clock.ran_program(plan.estimate.fused)
+    if not compiled.run(nodes):
+        _compile(plan, nodes, at_once=True).run(nodes)
+
+
+def _run_in_parts(plan: Plan, nodes: list[Node]) -> None:
+    edges = [0, *plan.cuts, len(plan.order)]
+    parts = [[nodes[slot] for slot in plan.order[start:end]] for start, end in itertools.pairwise(edges)][::-1]
+    nodes.clear()
+    while parts:
+        run(parts.pop())
 
 
 def _is_better_split(plan: Plan, is_changing: bool) -> bool:

@@ -78,11 +78,17 @@ class _Lowered:
         self._outputs = (lambda: outputs) if env is None else env.function(outputs)
 
     def bind(self, symbols: Sizes = ()) -> Binding:
-        host, in_place = (
-            self._host.function(symbols),
-            None if self._in_place is None else self._in_place.function(symbols),
+        host = self._host
+        in_place = self._in_place and self._in_place.function(symbols)
+        fields = (
+            self._outputs(*symbols),
+            self._several,
+            host.cost(symbols),
+            host.function(symbols),
+            in_place,
+            self._used,
         )
-        return Binding(self._outputs(*symbols), self._several, self._host.cost(symbols), host, in_place, self._used)
+        return tuple.__new__(Binding, fields)
 
 
 class _ShapeClass(NamedTuple):
@@ -109,7 +115,8 @@ class Family:
         self.optional_inputs = optional_inputs  # those that a NumPy function takes only if they are used
         self.derived: dict[object, Family] = {}  # such as those of its gradients
         self._classes: list[_ShapeClass] = []
-        self._recent: dict[Sizes, Binding] = {}  # also serves operands that differ only in their strides
+        # These also serve operands that differ only in their strides.
+        self._recent: collections.OrderedDict[Sizes, Binding] = collections.OrderedDict()
 
     def bind(self, sizes: Sizes, inputs: Sequence[ArrayType]) -> Binding:
         everything = sum([each.shape for each in inputs], sizes)
@@ -117,7 +124,7 @@ class Family:
         if binding is None:
             binding = self._recent[everything] = self._bound(everything, sizes, inputs)
             if len(self._recent) > RECENT_SHAPES:
-                self._recent.pop(list(self._recent)[0], None)
+                self._recent.popitem(last=False)
         return binding
 
     def has_many_shapes(self) -> bool:

@@ -7,8 +7,10 @@ import operator
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
-from jtensor._engine import cost, ownership
-from jtensor._engine.node import ArrayType, GetOutput, Node, Step
+from jtensor._engine import cost, ownership, repeats
+from jtensor._engine.node import ArrayType, GetOutput, Node, Step, machine_of
+from jtensor._engine.state import settings
+from jtensor._types.device import CPU
 
 if TYPE_CHECKING:
     from jtensor._engine.program import Program
@@ -23,13 +25,14 @@ _inputs_of = operator.attrgetter("inputs")
 class GraphKey(NamedTuple):
     steps: tuple[Step, ...]
     wiring: tuple[int, ...]  # a label for each node, and then for each input of each; equal for the same node
+    deterministic: bool
 
 
 class Graph:
     """Steps and their wiring, with no values. Slots number the pending nodes first, then the leaves that they read."""
 
     def __init__(self, key: GraphKey, earlier_runs: int = 0) -> None:
-        steps, wiring = key
+        steps, wiring, _ = key
         self.steps, self.earlier_runs = steps, earlier_runs
         self.last_use = 0
         slot_of = {label: slot for slot, label in enumerate(dict.fromkeys(wiring))}
@@ -78,8 +81,18 @@ class Plan:
         self.key = (self.outputs, self.donations, self.appends)
         self.buffers = len(self.leaves) + len(self.outputs)
         self.runs = graph.earlier_runs
-        self.runs_to_pay = runs_to_pay([self.steps[slot] for slot in self.order], self.buffers)
+        steps, machine = [self.steps[slot] for slot in self.order], machine_of(self.steps[0].device)
+        self.estimate = estimate(steps, self.buffers)
+        self.compiles_at_once = _compiles_anyway(steps, self.estimate.compiling)
+        self.runs_to_pay = 0 if self.compiles_at_once else cost.runs_before_compiling(self.estimate, machine)
+        place = {slot: place for place, slot in enumerate(self.order)}
+        sources = [[place.get(each, -1) for each in self.sources[slot]] for slot in self.order]
+        self.cuts = repeats.cuts(steps, sources, machine)  # places in `order`; with any, it never gets a program
         self.program: Program | None = None
+
+    def cut_around(self, places: Sequence[int]) -> None:
+        """Make each of the steps at these places in `order` a graph of its own."""
+        self.cuts = repeats.at_ops([self.steps[slot] for slot in self.order], [*places, *(each + 1 for each in places)])
 
     def _donations(self, unreachable: set[int]) -> dict[int, int]:
         """Map each output that is a later version of an unreachable leaf to that leaf, whose buffer it can take."""
@@ -111,17 +124,23 @@ class Plan:
         return {output: leaf for leaf, output in takers.items()}
 
 
-def runs_to_pay(steps: Sequence[Step], buffers: int, is_changing: bool = False) -> float:
-    """Return the run at which to compile these steps, which have this many arguments and results."""
+def estimate(steps: Sequence[Step], buffers: int) -> cost.Estimate:
+    """Estimate these steps, which as a program have this many arguments and results."""
     steps = [step for step in steps if type(step) is not GetOutput]
-    costs = [step.cost for step in steps]
-    alone = sum(cost.time_alone(step.cost, step.host is not None) for step in steps)
-    saving = alone - cost.time_fused(costs, buffers)
-    saving -= sum(step.cost.xla_delay for step in steps if step.host is not None)
-    unavoidable = sum(cost.compile_time([s.cost]) for s in set(steps) if s.host is None and not s.programs)
-    if len(steps) > 1 and steps[0].device.type == "cpu" and unavoidable >= cost.compile_time(costs):
-        return 0
-    return cost.runs_before_compiling(cost.compile_time(costs) / saving, is_changing) if saving > 0 else float("inf")
+    if not steps:
+        return cost.Estimate(0, 0, 0)
+    costs, machine = [step.cost for step in steps], machine_of(steps[0].device)
+    alone = sum(cost.time_alone(step.cost, step.host is not None, machine) for step in steps)
+    compiling = cost.compile_time(costs, [step.cost for step in dict.fromkeys(steps)])
+    return cost.Estimate(alone, cost.time_fused(costs, buffers, machine), compiling)
+
+
+def _compiles_anyway(steps: Sequence[Step], compiling: float) -> bool:
+    """Return whether the steps that NumPy cannot run would take longer to compile one by one than all together."""
+    if len(steps) < 2 or steps[0].device is not CPU:
+        return False
+    lacking = [[s.cost] for s in dict.fromkeys(steps) if s.host is None and s.cost.primitives and not s.programs]
+    return sum(map(cost.compile_time, lacking, lacking)) >= compiling
 
 
 def _single(leaves: int | list[int | None] | None) -> int | None:
@@ -161,6 +180,6 @@ def key_of(nodes: list[Node]) -> GraphKey:
     steps = tuple(map(_step_of, nodes))
     labels: dict[Node, int] = {}
     mentioned = itertools.chain(nodes, itertools.chain.from_iterable(map(_inputs_of, nodes)))
-    key = GraphKey(steps, tuple(map(labels.setdefault, mentioned, itertools.count())))
+    key = GraphKey(steps, tuple(map(labels.setdefault, mentioned, itertools.count())), settings.deterministic)
     nodes[:] = labels
     return key

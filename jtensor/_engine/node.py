@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import jax
 import numpy as np
 
-from jtensor._engine.cost import Cost
+from jtensor._engine.cost import ACCELERATOR, PROCESSOR, Cost, Machine
 from jtensor._types import dtypes
 from jtensor._types.device import CPU, META, device
+from jtensor._types.spec import ArrayType as ArrayType
 
 if TYPE_CHECKING:
     from jtensor._engine.family import Family
@@ -28,9 +29,8 @@ class OpenScope(Protocol):
     is_open: bool
 
 
-class ArrayType(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+def machine_of(device: device) -> Machine:
+    return PROCESSOR if device is CPU else ACCELERATOR
 
 
 class Step:
@@ -65,12 +65,13 @@ class Step:
         self.device = device
         self.host = host if device is CPU else None
         self.cost = cost
-        self.load = cost.load()
+        self.load = cost.load(PROCESSOR if device is CPU else ACCELERATOR)
         self.tiny = self.host is not None and cost.is_tiny()
-        self.prefers_host = self.host is not None and cost.prefers_host()
+        self.prefers_host = self.host is not None and cost.xla_delay > 0 and cost.prefers_host()
         self.host_in_place: Callable[..., Any] | None = None  # like `host`, but overwrites its first input
         self.cpu_inputs: tuple[int, ...] = ()  # the inputs that come from the CPU to a step on an accelerator
-        self.programs: dict[bool, jax.stages.Compiled] = {}  # this step compiled alone, without and with donation
+        # This step compiled alone, by whether it donates and whether it is deterministic.
+        self.programs: dict[tuple[bool, bool], Callable[..., Any]] = {}
         several = isinstance(outputs, list)
         self.getters = tuple(GetOutput(index, each, device) for index, each in enumerate(outputs)) if several else None  # type: ignore[arg-type]
 

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from jtensor._engine import compat, devices, forking, ownership
-from jtensor._engine.compilation import compile_function
+from jtensor._engine import compat, cpu_fallback, devices, forking, ownership
+from jtensor._engine.clock import Deadline
+from jtensor._engine.compilation import Compilation, compile_function, start_compiling
 from jtensor._engine.graph import Plan
 from jtensor._engine.node import HOST_TYPES, Buffer, GetOutput, Node, Step, value_of
 from jtensor._engine.scalars import Packing
-from jtensor._engine.state import quiet
+from jtensor._engine.state import counters, quiet, settings
 from jtensor._engine.tracing import jaxpr_of
 from jtensor._engine.xla_passes import Pass
 from jtensor._engine.xla_passes.cpu import ForCpu
@@ -83,7 +84,7 @@ def _align(node: Node) -> None:
         ownership.replace_buffer(node, moved)
 
 
-def _execute(executable: jax.stages.Compiled, arguments: list[Buffer], device: Device) -> list[Output]:
+def _execute(executable: Callable[..., Any], arguments: list[Buffer], device: Device) -> list[Output]:
     forking.require_xla(device)
     try:
         with compat.enable_x64():
@@ -105,6 +106,16 @@ class OutOfMemoryError(RuntimeError):
     __module__ = "jtensor"
 
 
+def _require_room(executable: jax.stages.Compiled, device: Device) -> None:
+    free = devices.free_memory(device)
+    if free < math.inf and (found := executable.memory_analysis()) is not None:
+        needed = found.temp_size_in_bytes + found.output_size_in_bytes - found.alias_size_in_bytes
+        if needed > free:
+            raise OutOfMemoryError(
+                f"can't allocate memory on {device}: a program needs {needed} bytes; {free} are free"
+            )
+
+
 def _donatable(node: Node, keep: bool) -> Buffer:
     """Return the node's array, or a copy of it if the original must survive."""
     if type(node.value) in HOST_TYPES or (not keep and ownership.may_donate([node])):
@@ -115,9 +126,17 @@ def _donatable(node: Node, keep: bool) -> Buffer:
 
 
 class Program:
-    """A plan as an XLA executable."""
+    """A plan as an XLA executable. With a `deadline`, it is compiled on another thread."""
 
-    def __init__(self, plan: Plan, nodes: list[Node], share_scalars: bool, compute: Compute | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        nodes: list[Node],
+        share_scalars: bool,
+        deadline: Deadline | None,
+        compute: Compute | None = None,
+    ) -> None:
+        self._deadline = deadline
         self._device = plan.steps[0].device
         # JAX hands donated buffers to results in order, so each pair leads its list.
         self._donated = list(plan.donations.values())
@@ -131,7 +150,7 @@ class Program:
             [nodes[slot].value for slot in self._donated] + self._kept_arguments(nodes) + self._packing.pack(nodes)
         )
         what = f"a graph of {len(plan.order)} ops with {len(self._outputs)} results"
-        self._executable = compile_function(
+        self._executable = (compile_function if deadline is None else start_compiling)(
             self._function(plan, compute or functools.partial(_step_by_step, plan)),
             arguments,
             self._device,
@@ -139,6 +158,12 @@ class Program:
             what,
             [plan.steps[slot] for slot in plan.order],
         )
+
+    def is_due(self, time_alone: float) -> bool:
+        """Count a run, and return whether it is to use this program."""
+        if self._deadline is not None and self._deadline.passes(time_alone):
+            self._deadline = None
+        return self._deadline is None
 
     def _function(self, plan: Plan, compute: Compute) -> Callable[..., list[Output]]:
         leaves = self._donated + self._kept
@@ -167,21 +192,31 @@ class Program:
         packs = self._packing.pack(nodes)
         if not self._packing.holds_for(packs):
             return False
+        if isinstance(self._executable, Compilation):
+            self._executable = self._executable.result()
         for slot in self._large:
             if type(nodes[slot].value) is np.ndarray:
                 _align(nodes[slot])
-        # A program that cannot get its memory fails on its first run, so that run gives up copies.
+        # A program that cannot get its memory fails on its first run, which must not take the weights with it. The CPU
+        # gives up copies then. An accelerator may have no room for those, but knows how much it has.
+        keep = not self._has_run and self._device is CPU
+        if not self._has_run and not keep and self._donated:
+            _require_room(self._executable, self._device)
         donors = list(map(nodes.__getitem__, self._donated))
-        if self._has_run and ownership.may_donate(donors):
+        if not keep and ownership.may_donate(donors):
             arguments = list(map(value_of, donors))
         else:
-            arguments = [_donatable(each, not self._has_run) for each in donors]
+            arguments = [_donatable(each, keep) for each in donors]
         arguments += self._kept_arguments(nodes) + packs
         results = _execute(self._executable, arguments, self._device)
         values = results if wrap is None else map(wrap, self._outputs, results)
         for node, value in zip(map(nodes.__getitem__, self._outputs), values):
             node.value = value
             node.inputs = ()
+        if self._has_run:
+            counters.graphs_reused += 1
+        else:
+            counters.graphs_compiled += 1
         self._has_run = True
         return True
 
@@ -195,11 +230,28 @@ def run_alone(node: Node, donate: bool) -> None:
     for position in step.cpu_inputs:
         arguments[position] = np.array(arguments[position], step.inputs[position].dtype)
     arguments += [quiet().run(np.array, number, dtype) for number, dtype in zip(node.scalars, step.scalar_types)]
-    if donate not in step.programs:
+    key = donate, settings.deterministic
+    if key not in step.programs:
+        step.programs[key] = _compiled_alone(step, arguments, donate)
+    (node.value,) = _execute(step.programs[key], arguments, step.device)
 
+
+def _compiled_alone(step: Step, arguments: list[Buffer], donate: bool) -> Callable[..., Any]:
+    def compiled_for(device: Device, donated: int) -> jax.stages.Compiled:
         def alone(*arguments: jax.Array) -> list[Output]:
-            passes = _passes(step.device)
+            passes = _passes(device)
             return [_output(passes, step, passes.evaluate(_jaxpr_of(step), *arguments))]
 
-        step.programs[donate] = compile_function(alone, arguments, step.device, donate, "one op", [step])
-    (node.value,) = _execute(step.programs[donate], arguments, step.device)
+        return compile_function(alone, arguments, device, donated, "one op", [step])
+
+    try:
+        return compiled_for(step.device, donate)
+    except Exception as error:
+        if not cpu_fallback.is_refusal(error, step.device):
+            raise
+        return cpu_fallback.OnCpu(compiled_for(CPU, 0), step.device, error)
+
+
+def falls_back(step: Step) -> bool:
+    """Return whether a step on an accelerator has been found to need the CPU."""
+    return type(step) is not GetOutput and cpu_fallback.OnCpu in map(type, step.programs.values())

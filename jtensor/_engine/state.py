@@ -12,10 +12,11 @@ MODES = ("auto", "compile", "eager")
 
 
 class Settings:
-    __slots__ = ("budget", "mode", "padding_test", "shortcuts")
+    __slots__ = ("budget", "deterministic", "mode", "padding_test", "shortcuts")
 
     def __init__(self, mode: str) -> None:
         self.set_mode(mode)
+        self.deterministic = False  # whether a GPU's programs must give the same bits at every run
         # For tests: "nan" or "ones" makes every size a symbol, and pads every axis that can be padded with that fill.
         self.padding_test: str | None = None
 

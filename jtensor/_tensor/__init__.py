@@ -14,7 +14,7 @@ from jtensor._core.dispatch.views import detached, view
 from jtensor._core.tensor_impl import TensorBase, results
 from jtensor._generated.methods import Methods
 from jtensor._ops.creation import legacy
-from jtensor._ops.methods import autograd
+from jtensor._ops.methods import autograd, dlpack
 from jtensor._ops.pointwise import complex_numbers
 from jtensor._ops.shape import views
 from jtensor._tensor import pickling
@@ -37,7 +37,7 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
     __reduce_ex__ = pickling.reduce
 
     layout = formats.strided
-    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = is_xpu = is_xla = False
+    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = is_xpu = False
 
     def __new__(cls, *args: Any, device: Any = None) -> Self:
         with torch_function.DisableTorchFunctionSubclass():
@@ -109,6 +109,14 @@ class Tensor(Methods, metaclass=NamedAsInPyTorch):
     @property
     def is_mps(self) -> builtins.bool:
         return self._spec.device.type == "mps"
+
+    @property
+    def is_xla(self) -> builtins.bool:
+        return self._spec.device.type == "tpu"
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return dlpack.cuda_array_interface(self)
 
     @property
     def is_meta(self) -> builtins.bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
+import collections
+import sys
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
@@ -10,29 +11,52 @@ from typing import Any, Generic, TypeVar
 Value = TypeVar("Value")
 
 
+def _references(entries: dict[Any, Any], key: Hashable) -> int:
+    return sys.getrefcount(entries.get(key))
+
+
+_UNUSED = _references({0: object()}, 0)
+
+
 class Interned(Generic[Value]):
     """Keeps the newest entries alive, and finds older ones for as long as something else does.
 
     Programs are keyed by the identity of these values, so one still in use must never be built twice.
+
+    With `on_trial`, only that many of the entries are kept whose keys have come once. Under ever-new shapes each new
+    entry then frees an old one, and Python's collector, which goes by the growth in objects, has no cause to run.
+    `sizes_of` a value tells apart keys that are hashed by an address, which a freed object leaves to the next.
     """
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._recent: dict[Hashable, Value] = {}
+    def __init__(self, limit: int, on_trial: int = 0, sizes_of: Callable[[Any], Hashable] = type) -> None:
+        self._entries: dict[Hashable, Value] = {}
         self._alive: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
-        self.get = self._recent.get
+        self._limit, self._on_trial, self._sizes_of = limit, on_trial, sizes_of
+        self._kept: collections.deque[Hashable] = collections.deque()
+        self._tried: collections.deque[Hashable] = collections.deque()
+        self._hashes: set[int] = set()  # of the keys that have come, lately
+        self.get = self._entries.get
 
     def build(self, key: Hashable, make: Callable[..., Value], *arguments: Any) -> Value:
         """Return the value for a key that `get` missed."""
-        value = self._alive.get(key)
+        value = self._alive.get(key) if self._alive else None
+        keys, limit = self._kept, self._limit
         if value is None:
-            value = self._alive.setdefault(key, make(*arguments))
-        if len(self._recent) >= self._limit:
-            for old in list(itertools.islice(self._recent, self._limit // 4)):
-                self._recent.pop(old, None)
-        self._recent[key] = value
+            value = make(*arguments)
+            if self._on_trial and (hashed := hash((key, self._sizes_of(value)))) not in self._hashes:
+                if len(self._hashes) >= 4 * limit:
+                    self._hashes.clear()
+                self._hashes.add(hashed)
+                keys, limit = self._tried, self._on_trial
+        value = self._entries.setdefault(key, value)
+        keys.append(key)
+        if len(keys) > limit:
+            old = keys.popleft()
+            if _references(self._entries, old) > _UNUSED and (used := self._entries.get(old)) is not None:
+                self._alive[old] = used
+            self._entries.pop(old, None)
         return value
 
     def clear(self) -> None:
-        self._recent.clear()
-        self._alive.clear()
+        for each in (self._entries, self._alive, self._kept, self._tried):
+            each.clear()

@@ -10,8 +10,27 @@ from typing import Any
 
 from jtensor._types.naming import NamedAsInPyTorch
 
-_TYPES = ("cpu", "cuda", "mps", "meta", "xpu", "xla", "hip", "hpu", "mtia", "ipu", "vulkan", "lazy", "privateuseone")
+_TYPES = (
+    "cpu",
+    "cuda",
+    "mps",
+    "meta",
+    "xpu",
+    "tpu",
+    "xla",
+    "hip",
+    "hpu",
+    "mtia",
+    "ipu",
+    "vulkan",
+    "lazy",
+    "privateuseone",
+)
 _SPELLING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*))?")
+
+
+def usual_name(device_type: str) -> str:
+    return "tpu" if device_type == "xla" else device_type
 
 
 class _Defaults(threading.local):
@@ -58,10 +77,13 @@ class device(metaclass=NamedAsInPyTorch):
         return f"device(type='{self.type}'" + (")" if self.index is None else f", index={self.index})")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, device) and self.type == other.type and self.index == other.index
+        return isinstance(other, device) and (usual_name(self.type), self.index) == (
+            usual_name(other.type),
+            other.index,
+        )
 
     def __hash__(self) -> int:
-        return hash((self.type, self.index))
+        return hash((usual_name(self.type), self.index))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (self.type,) if self.index is None else (self.type, self.index)

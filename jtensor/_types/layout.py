@@ -56,6 +56,11 @@ def span(shape: Shape, strides: Shape) -> int:
 def broadcast_shapes(shapes: Iterable[Sequence[int]]) -> Shape:
     result: Shape = ()
     for shape in shapes:
+        if not result or not shape:
+            result = result or tuple(shape)
+            continue
+        if shape == result:
+            continue
         rank = max(len(result), len(shape))
         left, right = (1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + tuple(shape)
         for axis in reversed(range(rank)):

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from jtensor._types import layout
 from jtensor._types.cache import Interned
@@ -14,16 +17,23 @@ from jtensor._types.size import Size
 MAX_DIMENSIONS = 64
 
 
+class ArrayType(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
 class Spec:
     """A shape, strides, dtype and device. Specs are interned, so that a signature is hashed by identity."""
 
     __slots__ = (
         "__weakref__",
         "_packed",
+        "array_type",
         "contiguous",
         "dense",
         "device",
         "dtype",
+        "kind",
         "numel",
         "row",
         "shape",
@@ -39,6 +49,8 @@ class Spec:
         self.strides = strides
         self.dtype = dtype
         self.device = device
+        self.array_type = tuple.__new__(ArrayType, (self.shape, dtype._numpy))
+        self.kind = id(dtype), len(shape), id(device)  # all but the sizes
         self.numel = math.prod(shape)
         self.contiguous = strides == layout.contiguous_strides(shape) or layout.is_packed(
             shape, strides, range(len(shape))
@@ -60,7 +72,7 @@ class Spec:
         return strided_spec(shape, strides, self.dtype, self.device)
 
 
-_specs: Interned[Spec] = Interned(8192)
+_specs: Interned[Spec] = Interned(8192, on_trial=1024)
 
 
 def strided_spec(shape: Shape, strides: Shape, dtype: dtype, device: device) -> Spec:
@@ -70,4 +82,5 @@ def strided_spec(shape: Shape, strides: Shape, dtype: dtype, device: device) -> 
 
 
 def contiguous_spec(shape: Shape, dtype: dtype, device: device) -> Spec:
-    return strided_spec(shape, layout.contiguous_strides(shape), dtype, device)
+    key = (shape, layout.contiguous_strides(shape), dtype, id(device))
+    return _specs.get(key) or _specs.build(key, Spec, shape, key[1], dtype, device)

@@ -9,13 +9,14 @@ from typing import Any
 from jtensor._core.dispatch.autocast import autocast, get_autocast_dtype, is_autocast_enabled
 from jtensor._tensor import Tensor
 from jtensor._types import dtypes
+from jtensor._types.device import usual_name
 
 __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
 
 def is_autocast_available(device_type: str) -> bool:
     """Return whether `autocast` works on a type of device."""
-    return device_type in ("cpu", "cuda", "mps")
+    return device_type in ("cpu", "cuda", "mps", "tpu", "xla")
 
 
 def custom_fwd(
@@ -28,7 +29,7 @@ def custom_fwd(
     def cast(value: Any) -> Any:
         if (
             isinstance(value, Tensor)
-            and value.device.type == device_type
+            and value.device.type == usual_name(device_type)
             and value.dtype in (dtypes.float32, *dtypes.HALVES)
         ):
             return value.to(cast_inputs)

@@ -73,9 +73,8 @@ class EventList(list[FunctionEvent]):
 def _now() -> float:
     """Read the clock once all work so far is done, so that work is charged to the region that recorded it."""
     transfers.synchronize(CPU)
-    for kind in ("cuda", "mps"):
-        for own in devices.jax_devices(kind):
-            transfers.synchronize(devices.device_of(own))
+    for device in devices.opened():
+        transfers.synchronize(device)
     return time.perf_counter() * 1e6
 
 

@@ -19,7 +19,7 @@ matmul = _Matmul()
 
 def is_built() -> bool:
     """Return whether JAX has a CUDA device."""
-    return bool(_devices.jax_devices("cuda"))
+    return bool(_devices.count("cuda"))
 
 
 def sdp_kernel(

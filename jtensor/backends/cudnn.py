@@ -1,4 +1,4 @@
-"""Switches for convolutions on CUDA. XLA picks their algorithms, so only `allow_tf32` has an effect."""
+"""Switches for convolutions on CUDA. XLA picks their algorithms, so `enabled` and `benchmark` have no effect."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ import sys as _sys
 import types as _types
 from collections.abc import Iterator
 
+from jtensor._engine import determinism as _determinism
 from jtensor.backends._tf32 import Switch as _Switch
 from jtensor.backends.cuda import is_built as is_available
 
 __all__ = ["benchmark", "conv", "deterministic", "enabled", "flags", "is_available", "version"]
 
-enabled, benchmark, deterministic = True, False, False
+enabled, benchmark = True, False
+deterministic: bool
 
 
 def version() -> int | None:
@@ -51,7 +53,17 @@ class _Convolution(_Switch):
 
 
 class _Module(_Convolution, _types.ModuleType):
-    pass
+    @property
+    def deterministic(self) -> bool:
+        return _determinism.is_asked("cudnn")
+
+    @deterministic.setter
+    def deterministic(self, enabled: bool) -> None:
+        _determinism.ask("cudnn", enabled)
+
+    @deterministic.deleter
+    def deterministic(self) -> None:  # as `mock.patch` does when it ends
+        self.deterministic = False
 
 
 conv = _Convolution()

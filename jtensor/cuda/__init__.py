@@ -1,4 +1,4 @@
-"""NVIDIA GPUs, through JAX's CUDA plugin."""
+"""NVIDIA's and AMD's GPUs, through JAX's CUDA and ROCm plugins."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ ShortStorage = _STORAGE_CLASSES[_dtypes.int16]
 
 def device_count() -> int:
     """Return the number of CUDA devices."""
-    return len(_devices.jax_devices("cuda"))
+    return _devices.count("cuda")
 
 
 def is_available() -> bool:
@@ -88,17 +88,18 @@ def set_device(device: Any) -> None:
     """Set the index that "cuda" stands for in this thread. A negative one changes nothing."""
     if not (isinstance(device, int) and device < 0):
         _devices.current_cuda.index = _of_type("cuda", device).index or 0
+        _devices.current_cuda.is_chosen = True
 
 
 @_contextlib.contextmanager
 def device(device: Any) -> Iterator[None]:
     """Set the current device for a block."""
-    outer = _devices.current_cuda.index
+    outer = _devices.current_cuda.index, _devices.current_cuda.is_chosen
     set_device(-1 if device is None else device)
     try:
         yield
     finally:
-        _devices.current_cuda.index = outer
+        _devices.current_cuda.index, _devices.current_cuda.is_chosen = outer
 
 
 def synchronize(device: Any = None) -> None:
@@ -113,8 +114,7 @@ def get_device_name(device: Any = None) -> str:
 
 def get_device_capability(device: Any = None) -> tuple[int, int]:
     """Return the major and minor compute capability; (0, 0) for an emulated device."""
-    major, minor = getattr(_devices.jax_device(_of_type("cuda", device)), "compute_capability", "0.0").split(".")
-    return int(major), int(minor)
+    return _devices.capability(_of_type("cuda", device))
 
 
 @_dataclasses.dataclass(frozen=True)

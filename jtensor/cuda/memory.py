@@ -11,7 +11,7 @@ from jtensor._engine import devices as _devices
 
 
 def _figure(measure: Callable[[Any], int], device: Any) -> int:
-    return measure(_of_type("cuda", device)) if _devices.jax_devices("cuda") else 0
+    return measure(_of_type("cuda", device)) if _devices.count("cuda") else 0
 
 
 def memory_allocated(device: Any = None) -> int:

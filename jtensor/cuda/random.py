@@ -20,7 +20,7 @@ class _DefaultGenerators(Sequence[_generator.Generator]):
     """Each device's generator. Not a tuple, since counting the devices starts JAX."""
 
     def __len__(self) -> int:
-        return len(_devices.jax_devices("cuda"))
+        return _devices.count("cuda")
 
     def __getitem__(self, index: Any) -> Any:
         return tuple(map(_default, range(len(self))))[index]
@@ -31,7 +31,7 @@ default_generators: Sequence[_generator.Generator] = _DefaultGenerators()
 
 def manual_seed(seed: int) -> None:
     """Seed the current device, if there is one."""
-    if _devices.jax_devices("cuda"):
+    if _devices.count("cuda"):
         _default().manual_seed(int(seed))
 
 
@@ -67,7 +67,7 @@ def set_rng_state(new_state: Tensor, device: Any = "cuda") -> None:
 
 def get_rng_state_all() -> list[Tensor]:
     """Return the state of every device's generator."""
-    return [get_rng_state(index) for index in range(len(_devices.jax_devices("cuda")))]
+    return [get_rng_state(index) for index in range(_devices.count("cuda"))]
 
 
 def set_rng_state_all(new_states: Iterable[Tensor]) -> None:

@@ -9,7 +9,9 @@ from typing import Any, ClassVar, Self
 import jtensor
 from jtensor import Tensor
 from jtensor._core.api.torch_function import PLAIN_TYPES, no_override
+from jtensor._ops.methods.storages import take_shape_of
 from jtensor._tensor.pickling import python_state
+from jtensor._types import dtypes
 from jtensor._types.naming import NamedAsInPyTorch
 from jtensor._utils import _rebuild_parameter, _rebuild_parameter_with_state
 
@@ -28,6 +30,8 @@ class Parameter(Tensor, metaclass=_ParameterType):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         source: Any = jtensor.empty(0) if data is None else data.detach()
         if type(source) is Tensor:
+            if source._storage.spec.dtype is dtypes.uint8:  # as safetensors leaves a weight
+                take_shape_of(source)
             return Tensor._make_subclass(cls, source, requires_grad)
         source._is_param = True
         return source.requires_grad_(requires_grad)

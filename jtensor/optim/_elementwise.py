@@ -13,6 +13,7 @@ from jax import Array
 
 import jtensor
 from jtensor import Tensor
+from jtensor._core.api.torch_function import PLAIN_TYPES, entered_modes
 from jtensor._core.dispatch.arguments import fit
 from jtensor._core.dispatch.update import Update
 from jtensor._core.storage.fill import ready_full_node
@@ -121,7 +122,8 @@ class ElementwiseOptimizer(Optimizer):
         for group in self.param_groups:
             pairs = []
             for param in group["params"]:
-                if (grad := param.grad) is None:
+                is_plain = param._grad is not None and type(param) in PLAIN_TYPES and not entered_modes
+                if (grad := param._grad if is_plain else param.grad) is None:
                     continue
                 if type(grad) is SparseTensor:
                     with jtensor.no_grad():

@@ -151,7 +151,8 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradient of every parameter, or fill it with zeros."""
-        zero_grad((param for group in self.param_groups for param in group["params"]), set_to_none)
+        for group in self.param_groups:
+            zero_grad(group["params"], set_to_none)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Start to optimize more parameters, with the defaults for any setting that the group leaves out."""

@@ -52,6 +52,16 @@ print(torch.get_num_threads(), sum("XLAEigen" in open(name).read() for name in g
     assert done.stdout == "5 5\n" and "5 threads stay" in done.stderr
 
 
+def test_set_num_threads_governs_blas_too():
+    code = """
+import threadpoolctl, jtensor as torch
+torch.set_num_threads(3)
+torch.linalg.cholesky(torch.eye(9)).tolist()  # which loads SciPy's own copy
+print([each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"])
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[3, 3]\n"
+
+
 def test_regions_are_timed_with_their_pending_work(tmp_path):
     with jtensor.profiler.profile() as profile, jtensor.profiler.record_function("outer"):
         for _ in range(2):

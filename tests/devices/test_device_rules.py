@@ -26,6 +26,11 @@ def test_rules_on_emulated_devices():
     assert " passed" in run("-m", "pytest", "-q", "-p", "no:xdist", Path(__file__).with_name("on_emulated_devices.py"))
 
 
+def test_rules_on_metal_and_tpu():
+    tests = Path(__file__).with_name("on_metal_and_tpu.py")
+    assert " passed" in run("-m", "pytest", "-q", "-p", "no:xdist", tests, emulate="mps,xla:2,cuda")
+
+
 def test_info_and_the_example_say_that_devices_are_emulated():
     assert run("-m", "jtensor", "--info").count("emulated on the CPU: ok") == 3
     assert run("examples/devices.py").count("emulated") == 3

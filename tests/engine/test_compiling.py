@@ -1,6 +1,7 @@
 """When programs are compiled, and when they are not."""
 
 import logging
+import threading
 import time
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from oracle import agree, compiling, in_mode
 
 import jtensor as torch
+from jtensor._core.storage.access import host_array
 
 pytestmark = pytest.mark.usefixtures("auto_mode")
 
@@ -51,6 +53,24 @@ def test_a_hot_graph_is_compiled_once_and_logged(caplog):
         for turn in range(300):
             (x * turn + 1).sin().mul(x).sum().item()
     assert "float32[400, 401]" in caplog.text
+
+
+@pytest.mark.parametrize("in_another_thread", [False, True])
+def test_an_op_whose_results_are_read_one_by_one_keeps_its_inputs_for_the_rest(in_another_thread):
+    def read(tensors):
+        found.append([host_array(each, alone=True)[0] for each in tensors])
+
+    found = []
+    with in_mode("compile"):
+        for _ in range(3):
+            x, y, scale = (torch.full((300,), each) * 1 for each in (2.0, 3.0, 5.0))
+            torch.runtime.flush()  # so that they are XLA's arrays, which can be donated
+            gradients = torch.autograd.grad(x.requires_grad_() * y.requires_grad_(), (x, y), scale)
+            del x, y, scale
+            reader = threading.Thread(target=read, args=[gradients])
+            (reader.start(), reader.join()) if in_another_thread else reader.run()
+            torch.runtime.flush()
+    assert found == [[15, 10]] * 3
 
 
 def test_large_one_off_work_is_compiled_at_once():

@@ -167,3 +167,17 @@ def test_tensorboard_reads_what_is_written(tmp_path):
     assert [(each.step, each.value) for each in log.Scalars("loss")] == [(0, 0), (1, 6)]
     assert log.Histograms("weight")[0].histogram_value.sum == 6 and log.Images("picture")[0].width == 5
     assert (pair.Scalars("pair")[0].value, trial.Scalars("score")[0].value, writer.log_dir) == (1, 2, str(tmp_path))
+
+
+@pytest.mark.parametrize("indent", range(4))
+def test_a_mapped_weight_is_held_in_its_own_shape_and_training_leaves_its_file_alone(tmp_path, indent, mode):
+    path, values = tmp_path / "weights", np.arange(6, dtype=np.float32)
+    path.write_bytes(saved := bytes(indent) + values.tobytes())
+    whole = jtensor.UntypedStorage.from_file(str(path), nbytes=len(saved))
+    raw = jtensor.asarray(whole[indent:], dtype=jtensor.uint8)
+    weight = jtensor.nn.Parameter(raw.view(jtensor.float32).reshape(2, 3))
+    assert weight._storage.spec is weight._spec
+    weight.square().sum().backward()
+    jtensor.optim.SGD([weight], 1).step()
+    assert weight.flatten().tolist() == raw.view(jtensor.float32).tolist() == (-values).tolist()
+    assert path.read_bytes() == saved

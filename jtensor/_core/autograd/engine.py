@@ -15,6 +15,7 @@ from jtensor._core.storage.numpy_alias import write_lock
 from jtensor._core.tensor_impl import Tensor, results, wrap
 from jtensor._core.thread_state import local
 from jtensor._engine import forking
+from jtensor._engine.state import settings
 from jtensor._types import layout
 from jtensor._types.spec import Spec
 
@@ -85,7 +86,8 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
                 laid_out(grad.clone(), _grad_spec(tensor).strides) if tensor._grad is None else tensor._grad + grad
             )
         elif tensor._grad is None:
-            tensor._grad = wrap(read(grad), _grad_spec(tensor))
+            node = grad._storage.node if grad._storage.spec is grad._spec else read(grad)
+            tensor._grad = wrap(node, tensor._spec if tensor._spec.contiguous else _grad_spec(tensor))
             for level in local.state.levels:
                 level.copy_tangent(tensor._grad, grad)
         else:
@@ -250,14 +252,19 @@ def _walk(
                 _run_tensor_hooks(hooks, grads)
             if grad_fn in wanted:
                 reached[grad_fn] = grads
-            if runs and hooks is None:
-                _deposit(waiting, grad_fn._edges, _run_grad_fn(grad_fn, grads, create_graph))
-            elif runs and hooks is not None:
+            if runs and hooks is not None:
                 _deposit(waiting, grad_fn._edges, _run_hooked_grad_fn(grad_fn, hooks, grads, create_graph))
-        if runs and not retain_graph:
+            elif runs and type(grad_fn) is AccumulateGrad:
+                _reach_leaf(grad_fn, grads[0])
+            elif runs and anomalies.detect:
+                _deposit(waiting, grad_fn._edges, _run_grad_fn(grad_fn, grads, create_graph))
+            elif runs:
+                _deposit(waiting, grad_fn._edges, grad_fn._propagate(grads, create_graph))
+        if runs and not retain_graph and type(grad_fn) is not AccumulateGrad:
             grad_fn._release()
         grads = None
-        state.scheduler.op_finished()
+        if state.scheduler.load >= settings.budget:
+            state.scheduler.op_finished()
     return reached
 
 

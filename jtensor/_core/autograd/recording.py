@@ -17,7 +17,7 @@ from jtensor._core.storage.numpy_alias import storage_spec_of
 from jtensor._core.storage.strided import flat_spec, window_of
 from jtensor._core.tensor_impl import Tensor, ViewInfo, new_record, wrap
 from jtensor._core.thread_state import Recorder, ThreadState, local
-from jtensor._engine.node import HOST_TYPES, HostArray, Node, Scalar, constant_node
+from jtensor._engine.node import HOST_TYPES, HostArray, Node, Scalar, constant_node, value_of
 from jtensor._engine.state import counters, quiet, settings
 from jtensor._engine.transfers import upload
 from jtensor._types import layout
@@ -64,7 +64,7 @@ class KernelGradFn(GradFn):
             if kept.counter.version != kept.version:
                 check_unchanged(kept, self.name())
         if len(grads) == 1:
-            step, cotangents = vjp.step((0,)), grads
+            step, cotangents = vjp.steps.get((0,)) or vjp.step((0,)), grads
         else:
             step = vjp.step(tuple([index for index, grad in enumerate(grads) if grad is not None]))
             cotangents = [grad for grad in grads if grad is not None]
@@ -75,7 +75,9 @@ class KernelGradFn(GradFn):
             operands = map(SavedTensor.tensor, saved, edges)
             outcome = invoke(step, [*cotangents, *operands], self._scalars, state)  # type: ignore[list-item]
         else:
-            nodes = list(map(read, cotangents))  # type: ignore[arg-type]
+            nodes = []
+            for grad in cotangents:
+                nodes.append(grad._storage.node if grad._storage.spec is grad._spec else read(grad))  # type: ignore[union-attr,arg-type]
             for kept in saved:
                 nodes.append(kept.storage.node if kept.storage.spec is kept.spec else read_again(kept, state))
             outcome = _recorded(step, nodes, self._scalars, state.scope or state.scheduler)
@@ -168,13 +170,17 @@ def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Scal
     """Return the kernel's result, or tuple of results, for these operands."""
     if state.forward is not None:
         return state.forward.invoke(bound, tensors, scalars, state)
-    on_tape = reads_numpy_memory = False
+    edges: list[Edge | None] | None = None
+    reads_numpy_memory = False
     for tensor in tensors:
-        if tensor._edge is not None or tensor._view_info is not None:
-            on_tape = True
+        if edges is None and (tensor._edge is not None or tensor._view_info is not None) and state.grad:
+            edges = []
         if tensor._storage.shared is not None and tensor._spec.numel >= LARGE_SHARED:
             reads_numpy_memory = bound.host is not None
-    edges = _edges_of(tensors) if on_tape and state.grad and bound.differentiable else None
+    if edges is not None:
+        for tensor in tensors if bound.differentiable else ():
+            edges.append(tensor._edge if tensor._view_info is None else edge_of(tensor))
+        edges = edges if any(edges) else None
     scheduler = state.scheduler
     nodes: list[Node] = []
 
@@ -183,27 +189,26 @@ def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Scal
     elif reads_numpy_memory or (bound.prefers_host and settings.shortcuts):  # 2. Large, and quicker on NumPy.
         outcome = _computed_from_tensors(bound, tensors, scalars)
     else:
-        nodes = [each._storage.node if each._storage.spec is each._spec else read(each) for each in tensors]
+        for tensor in tensors:
+            nodes.append(tensor._storage.node if tensor._storage.spec is tensor._spec else read(tensor))
         if bound.tiny and edges is None and scheduler.may_compute_at_call():
-            values = [node.value for node in nodes]
+            values = list(map(value_of, nodes))
             if HOST_TYPES.issuperset(map(type, values)):  # 3. So tiny that recording it would take longer.
                 return _computed(bound, values, scalars)
             del values
-        outcome = _recorded(bound, nodes, scalars, scheduler)  # 4. Recorded, to run later.
+        if bound.getters is None:  # 4. Recorded, to run later.
+            outcome = wrap(scheduler.record(bound, nodes, scalars), bound.spec)
+        else:
+            outcome = _recorded(bound, nodes, scalars, scheduler)
 
     if edges is not None:
         _link(bound, tensors, nodes, edges, scalars, outcome)
-        if bound.cost.convolutions:
+        if bound.cost.convolutions and bound.device is CPU:
             scheduler.convolution_taped()
     del nodes
-    scheduler.op_finished()
+    if scheduler.load >= settings.budget:
+        scheduler.op_finished()
     return outcome
-
-
-def _edges_of(tensors: Sequence[Tensor]) -> list[Edge | None] | None:
-    """Return each operand's edge, or None if no operand requires grad."""
-    edges = [tensor._edge if tensor._view_info is None else edge_of(tensor) for tensor in tensors]
-    return edges if any(edges) else None
 
 
 def _recorded(bound: BoundKernel, nodes: list[Node], scalars: Sequence[Scalar], recorder: Recorder) -> Any:

@@ -11,18 +11,19 @@ from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import local
 from jtensor._engine import devices
 from jtensor._types import dtypes
-from jtensor._types.device import device
+from jtensor._types.device import device, usual_name
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Return whether this thread is inside `autocast` for a type of device."""
-    return device_type in local.state.autocast
+    return usual_name(device_type) in local.state.autocast
 
 
 def get_autocast_dtype(device_type: str) -> dtypes.dtype:
     """Return the dtype that `autocast` uses, or would use, for a type of device."""
+    device_type = usual_name(device_type)
     chosen = local.state.autocast.get(device_type) or local.state.autocast_dtypes.get(device_type)
-    return chosen or (dtypes.bfloat16 if device_type == "cpu" else dtypes.float16)
+    return chosen or (dtypes.bfloat16 if device_type in ("cpu", "tpu") else dtypes.float16)
 
 
 def autocast_by(policy: str, *operands: Any) -> tuple[Any, ...]:
@@ -66,9 +67,9 @@ class autocast(contextlib.ContextDecorator):
     ) -> None:
         if not isinstance(device_type, str):
             raise ValueError(f"Expected `device_type` of type `str`, got: `{type(device_type)}`")
-        self.device = device(device_type).type
+        self.device = usual_name(device(device_type).type)
         self.fast_dtype = dtype or get_autocast_dtype(self.device)
-        if enabled and self.device == "cuda" and not devices.jax_devices("cuda"):
+        if enabled and self.device == "cuda" and not devices.count("cuda"):
             warnings.warn("CUDA is not available. Disabling autocast.", stacklevel=2)
             enabled = False
         if enabled and self.fast_dtype not in dtypes.HALVES and self.device != "cuda":

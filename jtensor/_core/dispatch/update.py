@@ -14,6 +14,7 @@ from jtensor._core.kernels.specialize import bound_kernels
 from jtensor._core.storage.numpy_alias import write_lock
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import ThreadState, local
+from jtensor._engine.state import settings
 from jtensor._types.spec import Spec
 
 
@@ -40,7 +41,8 @@ class Update:
         with write_lock:
             if state.scope is not None or not self._write_nodes(targets, source, state):
                 self._write_tensors(targets, source, state)
-        state.scheduler.op_finished()
+        if state.scheduler.load >= settings.budget:
+            state.scheduler.op_finished()
 
     def _write_nodes(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> bool:
         """Update without making tensors, or return False. Whole storages with a known signature can fail no check."""

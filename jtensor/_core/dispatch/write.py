@@ -30,6 +30,7 @@ from jtensor._core.storage.strided import flat_spec
 from jtensor._core.tensor_impl import Tensor, wrap
 from jtensor._core.thread_state import local
 from jtensor._engine.node import Node
+from jtensor._engine.state import settings
 from jtensor._types import dtypes, layout, promotion
 from jtensor._types.layout import Shape
 from jtensor._types.spec import Spec
@@ -72,7 +73,8 @@ def write(target: Tensor, value: Tensor | Node, name: str | None = None, basis: 
         move_edge(base, new_edge)
         if name is None and edge is not None and isinstance(edge.grad_fn, KernelGradFn) and edge.output_nr == 0:
             edge.grad_fn._follow_result(target)
-    state.scheduler.op_finished()
+    if state.scheduler.load >= settings.budget:
+        state.scheduler.op_finished()
 
 
 def write_whole(targets: Iterable[Tensor], nodes: Iterable[Node]) -> None:

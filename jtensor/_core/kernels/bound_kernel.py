@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,8 +26,8 @@ ScalarTypes = Sequence[np.dtype[Any]]
 Mask = tuple[bool, ...]
 
 
-def array_type(spec: Spec) -> ArrayType:
-    return ArrayType(spec.shape, spec.dtype._numpy)
+array_type: Callable[[Spec], ArrayType] = operator.attrgetter("array_type")
+SURELY_FITS = 2**24  # elements
 
 
 def check_allocation(spec: Spec) -> None:
@@ -60,14 +61,20 @@ class BoundKernel(Step):
         family: Family,
         sizes: Sizes = (),
     ) -> None:
-        self.specs = specs if isinstance(specs, list) else [specs]
+        outputs: ArrayType | list[ArrayType]
+        self.differentiable: tuple[int, ...]
+        if isinstance(specs, list):
+            self.specs, outputs = specs, list(map(array_type, specs))
+            self.differentiable = tuple([index for index, spec in enumerate(specs) if spec.dtype in dtypes.INEXACT])
+        else:
+            self.specs, outputs = [specs], specs.array_type
+            self.differentiable = (0,) if specs.dtype in dtypes.INEXACT else ()
         for spec in self.specs:
-            check_allocation(spec)
-        outputs = list(map(array_type, specs)) if isinstance(specs, list) else array_type(specs)
-        super().__init__(function, inputs, scalar_types, outputs, device, host, cost, family, sizes)
+            if spec.numel > SURELY_FITS or device is not CPU:
+                check_allocation(spec)
+        Step.__init__(self, function, inputs, scalar_types, outputs, device, host, cost, family, sizes)
         self.spec = self.specs[0]
         self.name = name
-        self.differentiable = tuple(index for index, spec in enumerate(self.specs) if spec.dtype in dtypes.INEXACT)
         self.saves: Saves = INPUTS
         self.saves_leaf = False
         self.jvp: Function | None = None  # takes a tangent, the result and the scalars

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Sequence
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from jtensor._core.kernels.jax_utils import broadcast, convert
 from jtensor._core.kernels.kernel import AS_GIVEN, RESULT, SAME, TO_FLOAT, Function, Kernel
 from jtensor._core.kernels.result_layouts import Order, as_input
 from jtensor._engine.cost import Cost
-from jtensor._engine.family import Family, converters, of_fixed_sizes
+from jtensor._engine.family import Family, converters
 from jtensor._engine.node import ArrayType
 from jtensor._engine.numpy_backend import lowering
 from jtensor._engine.state import counters
@@ -34,16 +34,18 @@ from jtensor._types.spec import Spec, strided_spec
 
 Operand = Spec | type  # a tensor's spec, or the type of a number or of None
 
-bound_kernels: Interned[BoundKernel] = Interned(4096)
+bound_kernels: Interned[BoundKernel] = Interned(4096, on_trial=512, sizes_of=operator.attrgetter("inputs"))
 _recipes: Interned[_Recipe] = Interned(2048)
-_families: Interned[Family] = Interned(2048)
+_forms: Interned[_Form] = Interned(2048)
+
+_is_contiguous, _shape_of = operator.attrgetter("contiguous"), operator.attrgetter("shape")
 
 
 def forget_signatures() -> None:
     """Drop what was worked out under a setting that has changed, such as the default dtype."""
     bound_kernels.clear()
     _recipes.clear()
-    _families.clear()
+    _forms.clear()
 
 
 class _Slot(NamedTuple):
@@ -67,7 +69,6 @@ class _Recipe:
     def __init__(self, kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any]) -> None:
         common = _common_dtype(kernel, operands)
         compute = dtypes.widened(common) if kernel.widen or common in dtypes.FLOAT8S else common
-        self.options = options
         self.scalar_types: list[np.dtype[Any]] = []
         slots: list[_Slot | None] = []
         for position, operand in enumerate(operands):
@@ -91,22 +92,16 @@ class _Recipe:
         self.on_scalars: _OnScalars | None = None
         if kernel.elementwise:
             inputs = [array_type(each) for each in operands if isinstance(each, Spec)]
-            with _as_runtime_error():
+            try:
                 traced, several = trace(self.function, [each._replace(shape=()) for each in inputs], self.scalar_types)
+            except (TypeError, ValueError) as error:
+                raise RuntimeError(str(error)) from error
             counters.traces += 1
             if lowering.is_elementwise(traced):
                 host, cost = lowering.lower(traced, several, converters(inputs, self.scalar_types))
                 results = [dtypes.from_numpy(each.dtype) for each in traced.output_types()]
                 partial = [each for each in traced.dependencies() if not each.issuperset(range(len(inputs)))]
                 self.on_scalars = _OnScalars(results, several, host, cost, partial)
-
-
-@contextlib.contextmanager
-def _as_runtime_error() -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise RuntimeError(str(error)) from error
 
 
 def _common_dtype(kernel: Kernel, operands: Sequence[Operand]) -> dtype:
@@ -190,64 +185,74 @@ def common_device(specs: Sequence[Spec]) -> Device:
     return next(iter(places), CPU)
 
 
-def _input_type(spec: Spec, device: Device) -> ArrayType:
-    if spec.device is not device and device.type == "mps" and spec.dtype is dtypes.float64:
-        return ArrayType((), dtypes.float32._numpy)
-    return array_type(spec)
+class _Form(Family):
+    """What applying a kernel means for operands of given dtypes, ranks and devices, whatever their sizes."""
+
+    def __init__(self, kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any], option_key: Any) -> None:
+        specs = [each for each in operands if isinstance(each, Spec)]
+        if not specs and (len(operands) < 2 or (kernel.elementwise and not kernel.numbers_alone)):
+            raise TypeError(f"argument 'input' must be Tensor, not {operands[0].__name__ if operands else 'empty'}")  # type: ignore[union-attr]
+        self.device = device = common_device(specs)
+        key = kernel, tuple([(e.dtype, not e.shape) if isinstance(e, Spec) else e for e in operands]), option_key
+        self.recipe = recipe = _recipes.get(key) or _recipes.build(key, _Recipe, kernel, operands, options)
+        option = kernel.shape_option
+
+        def function_for(sizes: Sequence[Any]) -> Function:
+            if option is None:
+                return recipe.function
+            return lambda *arguments: _Recipe(kernel, operands, options | {option: tuple(sizes)}).function(*arguments)
+
+        super().__init__(function_for, recipe.scalar_types)
+        self.name = kernel.name if "Backward" in kernel.name else f"{kernel.name}Backward0"
+        self.cpu_inputs = tuple([position for position, spec in enumerate(specs) if spec.device is not device])
+        # Metal has no float64, so such a number from the CPU arrives as float32.
+        self.narrowed = [i for i in self.cpu_inputs if device.type == "mps" and specs[i].dtype is dtypes.float64]
 
 
 def specialize(kernel: Kernel, operands: Sequence[Operand], options: dict[str, Any], option_key: Any) -> BoundKernel:
-    specs = [each for each in operands if isinstance(each, Spec)]
-    if not specs and (len(operands) < 2 or (kernel.elementwise and not kernel.numbers_alone)):
-        raise TypeError(f"argument 'input' must be Tensor, not {operands[0].__name__ if operands else 'empty'}")  # type: ignore[union-attr]
-    device = common_device(specs)
-    key = (kernel, tuple([(each.dtype, not each.shape) if isinstance(each, Spec) else each for each in operands]))
-    recipe = _recipes.get((key, option_key)) or _recipes.build((key, option_key), _Recipe, kernel, operands, options)
+    specs, kinds = [], []
+    for each in operands:
+        if isinstance(each, Spec):
+            specs.append(each)
+        kinds.append(each.kind if isinstance(each, Spec) else each)
     sizes = options[kernel.shape_option] if kernel.shape_option else ()
     if sizes:
         option_key = tuple((options | {kernel.shape_option: len(sizes)}).items())
-    family_key = key, option_key, tuple([(len(spec.shape), id(spec.device)) for spec in specs])
-    family = _families.get(family_key) or _families.build(family_key, _family, kernel, operands, recipe)
-    inputs = [_input_type(spec, device) for spec in specs]
-    bound = _bind_elementwise(kernel, recipe, family, specs, inputs, device) if kernel.elementwise else None
-    bound = bound or _bind_by_tracing(kernel, recipe, family, sizes, specs, inputs, device)
-    bound.cpu_inputs = tuple([position for position, spec in enumerate(specs) if spec.device is not device])
-    bound.jvp, bound.saves = recipe.jvp, RESULT if recipe.jvp else kernel.saves
-    bound.saves_leaf = kernel.saves_leaf
+    key = kernel, option_key, *kinds
+    form = _forms.get(key) or _forms.build(key, _Form, kernel, operands, options, option_key)
+    inputs = list(map(array_type, specs))
+    for position in form.narrowed:
+        inputs[position] = ArrayType((), dtypes.float32._numpy)
+    bound = _bind_elementwise(kernel, form, options, specs, inputs) if kernel.elementwise else None
+    bound = bound or _bind_by_tracing(kernel, form, options, sizes, specs, inputs)
+    bound.cpu_inputs, bound.saves_leaf = form.cpu_inputs, kernel.saves_leaf
+    bound.jvp, bound.saves = form.recipe.jvp, RESULT if form.recipe.jvp else kernel.saves
     if kernel.differentiable is not True:
-        bound.differentiable = tuple(index for index in bound.differentiable if index in (kernel.differentiable or ()))
+        bound.differentiable = tuple(
+            [index for index in bound.differentiable if index in (kernel.differentiable or ())]
+        )
     return bound
-
-
-def _grad_name(kernel: Kernel) -> str:
-    return kernel.name if "Backward" in kernel.name else f"{kernel.name}Backward0"
-
-
-def _family(kernel: Kernel, operands: Sequence[Operand], recipe: _Recipe) -> Family:
-    name, options = kernel.shape_option, recipe.options
-    if name is None:
-        return of_fixed_sizes(recipe.function, recipe.scalar_types)
-    return Family(lambda sizes: _Recipe(kernel, operands, options | {name: tuple(sizes)}).function, recipe.scalar_types)
 
 
 def _bind_by_tracing(
     kernel: Kernel,
-    recipe: _Recipe,
-    family: Family,
+    form: _Form,
+    options: dict[str, Any],
     sizes: layout.Shape,
     specs: list[Spec],
     inputs: list[ArrayType],
-    device: Device,
 ) -> BoundKernel:
-    with _as_runtime_error():
-        binding = family.bind(sizes, inputs)
-    results = contiguous_specs(binding.outputs, device)
+    try:
+        binding = form.bind(sizes, inputs)
+    except (TypeError, ValueError) as error:
+        raise RuntimeError(str(error)) from error
+    results = contiguous_specs(binding.outputs, form.device)
     if rules := (as_input if kernel.like_input else kernel.layout):
         each_rule = rules if isinstance(rules, tuple) else itertools.repeat(rules)
-        results = [_in_order(each, rule(each.shape, specs, **recipe.options)) for each, rule in zip(results, each_rule)]
+        results = [_in_order(each, rule(each.shape, specs, **options)) for each, rule in zip(results, each_rule)]
     elif kernel.elementwise:
         results = [_ordered_like(result, specs) for result in results]
-    return from_binding(family, sizes, inputs, binding, results, _grad_name(kernel))
+    return from_binding(form, sizes, inputs, binding, results, form.name)
 
 
 def _in_order(result: Spec, order: Order) -> Spec:
@@ -259,7 +264,7 @@ def _ordered_like(result: Spec, operands: Sequence[Spec]) -> Spec:
 
 
 def _elementwise_strides(shape: layout.Shape, operands: Sequence[Spec]) -> layout.Shape:
-    if all(each.contiguous for each in operands):
+    if all(map(_is_contiguous, operands)):
         return layout.contiguous_strides(shape)
     return layout.inherited_strides(
         shape, [layout.broadcast_strides(each.shape, each.strides, shape) for each in operands]
@@ -267,21 +272,24 @@ def _elementwise_strides(shape: layout.Shape, operands: Sequence[Spec]) -> layou
 
 
 def _bind_elementwise(
-    kernel: Kernel, recipe: _Recipe, family: Family, specs: list[Spec], inputs: list[ArrayType], device: Device
+    kernel: Kernel, form: _Form, options: dict[str, Any], specs: list[Spec], inputs: list[ArrayType]
 ) -> BoundKernel | None:
     """Bind the trace on scalars, if there is one and every result has the shape of all operands together."""
-    shape, traced = layout.broadcast_shapes([spec.shape for spec in specs]), recipe.on_scalars
+    recipe, device = form.recipe, form.device
+    shape, traced = layout.broadcast_shapes(map(_shape_of, specs)), recipe.on_scalars
     if traced is None:
         return None
     for used in traced.partial_inputs:
         if layout.broadcast_shapes([specs[i].shape for i in used if i < len(specs)]) != shape:
             return None
     if callable(kernel.layout):
-        strides = layout.strides_in_order(shape, kernel.layout(shape, specs, **recipe.options) or range(len(shape)))
+        strides = layout.strides_in_order(shape, kernel.layout(shape, specs, **options) or range(len(shape)))
     else:
         strides = _elementwise_strides(shape, specs)
-    results = [strided_spec(shape, strides, each, device) for each in traced.dtypes]
-    own, cost = results if traced.several else results[0], traced.cost.scaled(math.prod(shape))
-    return BoundKernel(
-        recipe.function, inputs, recipe.scalar_types, own, device, traced.host, cost, _grad_name(kernel), family
-    )
+    own: Spec | list[Spec]
+    if traced.several:
+        own = [strided_spec(shape, strides, each, device) for each in traced.dtypes]
+    else:
+        own = strided_spec(shape, strides, traced.dtypes[0], device)
+    cost = traced.cost.scaled(math.prod(shape))
+    return BoundKernel(recipe.function, inputs, recipe.scalar_types, own, device, traced.host, cost, form.name, form)

@@ -40,14 +40,19 @@ class Vjp:
     Its steps take cotangents, then what the product `needs`: those inputs, or for a kernel with a `jvp` its result.
     """
 
+    __slots__ = (
+        "_cpu_inputs", "_family", "_first", "_inputs", "_jvp", "_name", "_saves_leaf", "_sizes", "_specs", "needs",
+        "needs_scalars", "steps", "wanted",
+    )  # fmt: skip
+
     def __init__(self, bound: BoundKernel, wanted: Mask) -> None:
         # Only what the product uses is copied: the kernel holds this object, and a cycle would outlive the caches.
         self._family, self._sizes, self._inputs, self._jvp = bound.family, bound.sizes, bound.inputs, bound.jvp
         self._cpu_inputs, self._specs, self._name = bound.cpu_inputs, bound.specs, bound.name
         self._saves_leaf = bound.saves_leaf
-        self._steps: dict[Positions, BoundKernel] = {}
+        self.steps: dict[Positions, BoundKernel] = {}  # those that `step` has made
         self._first: tuple[Positions, Binding] | None = None
-        self.wanted = tuple([position for position, wants in enumerate(wanted) if wants])
+        self.wanted = _positions_of(wanted)
         self.needs: Positions = ()
         self.needs_scalars = False
         if not bound.linear and bound.jvp is None:
@@ -55,41 +60,38 @@ class Vjp:
 
     def _find_needs(self, given: Positions) -> None:
         """Offer the product every input, and see which it uses. That trace also serves its step."""
-        count = len(given)
         everything = tuple(range(len(self._inputs)))
-        family = self._derived(given, everything, optional=range(count, count + len(everything)))
-        binding = family.bind(self._sizes, self._types(given, everything))
-        self.needs = tuple([position for position in everything if count + position in binding.used])
-        self.needs_scalars = max(binding.used, default=0) >= count + len(everything)
+        binding = self._derived(given, everything, optional=True).bind(self._sizes, self._types(given, everything))
+        self.needs, self.needs_scalars = _needs_among(binding.used, len(given), len(everything))
         self._first = given, binding
 
     def step(self, given: Positions) -> BoundKernel:
         """Return the product for cotangents of these outputs. The others get none, as a zero can turn into NaN."""
-        step = self._steps.get(given)
+        step = self.steps.get(given)
         if step is None:
-            step = self._steps[given] = self._bound(given)
+            step = self.steps[given] = self._bound(given)
         return step
 
     def _bound(self, given: Positions) -> BoundKernel:
-        family, inputs, needs = self._derived(given, self.needs), self._types(given, self.needs), self.needs
-        absent = [] if self._jvp else [each.shape for i, each in enumerate(self._inputs) if i not in needs]
-        sizes = sum(absent, () if self._jvp else self._sizes)
-        binding = self._first[1] if self._first and self._first[0] == given else family.bind(sizes, inputs)
-        op = self._name.partition("Backward")[0]
-        name = _GRADIENT_NAMES.get(op) or f"{op}BackwardBackward0"
-        step = from_binding(
-            family, sizes, inputs, binding, contiguous_specs(binding.outputs, self._specs[0].device), name
-        )
+        needs, first = self.needs, self._first
+        family, inputs, sizes = self._derived(given, needs), self._types(given, needs), () if self._jvp else self._sizes
+        for position, each in () if self._jvp else enumerate(self._inputs):
+            if position not in needs:
+                sizes += each.shape
+        binding = first[1] if first and first[0] == given else family.bind(sizes, inputs)
+        specs = contiguous_specs(binding.outputs, self._specs[0].device)
+        step = from_binding(family, sizes, inputs, binding, specs, _gradient_name(self._name))
         step.saves_leaf = self._saves_leaf
-        step.cpu_inputs = tuple([len(given) + i for i, position in enumerate(needs) if position in self._cpu_inputs])
+        if self._cpu_inputs:
+            step.cpu_inputs = tuple([len(given) + i for i, each in enumerate(needs) if each in self._cpu_inputs])
         return step
 
     def _types(self, given: Positions, needs: Positions) -> list[ArrayType]:
-        cotangents = [array_type(self._specs[index]) for index in given]
-        return cotangents + (cotangents if self._jvp else [self._inputs[position] for position in needs])
+        cotangents = list(map(array_type, map(self._specs.__getitem__, given)))
+        return [*cotangents, *(cotangents if self._jvp else map(self._inputs.__getitem__, needs))]
 
-    def _derived(self, given: Positions, needs: Positions, optional: range = range(0)) -> Family:
-        key = self.wanted, given, needs, bool(optional)
+    def _derived(self, given: Positions, needs: Positions, optional: bool = False) -> Family:
+        key = self.wanted, given, needs, optional
         family = self._family.derived.get(key)
         if family is None:
             if self._jvp:
@@ -97,8 +99,27 @@ class Vjp:
             else:
                 forward = _Forward(self._family.function_for, len(self._sizes), self._inputs)
                 function_for = functools.partial(_from_inputs, forward, self.wanted, given, needs)
-            family = self._family.derived[key] = Family(function_for, self._family.scalar_types, optional)
+            offered = range(len(given), len(given) + len(needs) * optional)
+            family = self._family.derived[key] = Family(function_for, self._family.scalar_types, offered)
         return family
+
+
+@functools.lru_cache(maxsize=1024)
+def _positions_of(mask: Mask) -> Positions:
+    return tuple(position for position, is_set in enumerate(mask) if is_set)
+
+
+@functools.lru_cache(maxsize=1024)
+def _needs_among(used: frozenset[int], cotangents: int, inputs: int) -> tuple[Positions, bool]:
+    """Return the inputs that are among the arguments used, and whether a scalar is."""
+    needs = tuple(position for position in range(inputs) if cotangents + position in used)
+    return needs, max(used, default=0) >= cotangents + inputs
+
+
+@functools.lru_cache(maxsize=1024)
+def _gradient_name(name: str) -> str:
+    op = name.partition("Backward")[0]
+    return _GRADIENT_NAMES.get(op) or f"{op}BackwardBackward0"
 
 
 class _Forward(NamedTuple):

@@ -126,7 +126,7 @@ default_generator = Generator()
 default_generator.seed()
 _override = _Override()
 _accelerators: dict[Device, Generator] = {}
-_accelerator_seeds = {"cuda": default_generator.initial_seed(), "mps": default_generator.initial_seed()}
+_accelerator_seeds = dict.fromkeys(devices.ACCELERATORS, default_generator.initial_seed())
 
 
 def default_for(device: Device) -> Generator:

@@ -15,6 +15,8 @@ from jtensor._types import dtypes
 from jtensor._types.device import CPU
 
 HOST = (1, 0)  # the CPU as a DLPack device
+METAL = (8, 0)
+PINNED = (3, 11)  # the types of device that are host memory which CUDA or ROCm has locked
 _UINT, _BFLOAT = 1, 4  # DLPack's codes for kinds of element
 _READ_ONLY = 1
 

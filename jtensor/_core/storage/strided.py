@@ -26,7 +26,9 @@ from jtensor._types.spec import Spec, contiguous_spec
 
 EDGE = 4  # the most that a slice may leave out along an axis, for its place to be part of the program
 
-_windows: Interned[Window] = Interned(4096)
+_windows: Interned[Window] = Interned(4096, 256, operator.attrgetter("storage_spec.shape", "view.shape"))
+# A graph may hold a step for longer than its window lasts.
+_steps: Interned[BoundKernel] = Interned(4096, 256, operator.attrgetter("sizes"))
 _families: Interned[Family] = Interned(1024)
 
 
@@ -86,7 +88,7 @@ class Memory:
     def laid_out(self, array: Any, copy: bool | None = None) -> np.ndarray:
         """Return the storage's NumPy array with its elements really in memory order."""
         array = np.asarray(array)
-        if not copy and self.in_order(array).flags.c_contiguous:
+        if not copy and (array if self.order is None else array.transpose(self.order)).flags.c_contiguous:
             return array
         return self.arranged(np.array(self.in_order(array), order="C"))
 
@@ -98,7 +100,8 @@ class Memory:
     def read(self, array: Any, offset: int) -> Any:
         if self._is_element:
             return array.flat[offset]
-        seen = self.view_on(self.in_order(self.laid_out(array)), offset)
+        is_ready = self.order is None and type(array) is np.ndarray and array.flags.c_contiguous
+        seen = self.view_on(array if is_ready else self.in_order(self.laid_out(array)), offset)
         if 2 * self.view.numel <= self.length:
             return seen.copy()  # a small part must not keep the whole alive, or stop it being updated in place
         if not self.view.dense:
@@ -358,7 +361,8 @@ class Window(Memory):
         bound = self._bound_kernels.get((build, place))
         if bound is None:
             lowering = _Scattered(box.memory) if place is None else box if place < 0 else box.fixed_at(place)
-            bound = self._bound_kernels[build, place] = build(lowering)
+            key = build, place, self.storage_spec, self.view
+            bound = self._bound_kernels[build, place] = _steps.get(key) or _steps.build(key, build, lowering)
         return bound, [offset] if starts is None else [] if self._trims_edges else starts
 
 

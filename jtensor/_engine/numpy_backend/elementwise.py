@@ -21,6 +21,14 @@ from jtensor._engine.numpy_backend.rule import (
     ordered_bits,
 )
 
+BLOCK = 2**15  # elements
+UNPREDICTABLE = 2**11  # elements from which `np.where`'s mistaken branches cost more than arithmetic on the bits
+# A minimax fit of `atanh(erf(x)) / x` in powers of `x * x`, highest first. It gives erf to a relative 3e-7.
+_ERF_TERMS = [
+    np.array(each, np.float32)
+    for each in (1.4185227e-07, -5.6684767e-06, 8.763734e-05, -6.197847e-04, -1.9183077e-04, 0.102769054, 1.1283792)
+]
+
 
 def _always(function: Function, slowness: float = 1, calls: int = 1) -> Rule:
     return Rule(lambda *_, **__: function, slowness, calls=calls, elementwise=True)
@@ -42,6 +50,36 @@ def _special(name: str, poles: Function | None = None) -> Rule:
         return in_single_precision(function, inputs[0].dtype, outputs[0].dtype)
 
     return Rule(build, 50, elementwise=True)
+
+
+def _erf(inputs: Types, outputs: Types, **_: object) -> Function:
+    if inputs[0].dtype == np.float64:
+        return importlib.import_module("scipy.special").erf
+    return in_single_precision(_single_erf, inputs[0].dtype, outputs[0].dtype)
+
+
+def _single_erf(x: NumpyArray) -> NumpyArray:
+    """SciPy's takes an element at a time. This takes a block, which stays in the cache between its passes."""
+    if x.size <= BLOCK:
+        return _erf_of_block(x)
+    result = np.empty_like(x)
+    with np.nditer(
+        [x, result], ["external_loop", "buffered"], [["readonly"], ["writeonly"]], buffersize=BLOCK
+    ) as blocks:
+        for block, target in blocks:
+            _erf_of_block(block, target)
+    return result
+
+
+def _erf_of_block(x: NumpyArray, out: NumpyArray | None = None) -> NumpyArray:
+    square = x * x
+    total = square * _ERF_TERMS[0]
+    for term in _ERF_TERMS[1:-1]:
+        total += term
+        total *= square
+    total += _ERF_TERMS[-1]
+    total *= x
+    return np.tanh(total, out)
 
 
 def _log_gamma(x: NumpyArray) -> NumpyArray:
@@ -122,9 +160,24 @@ def _total_order(compare: Function) -> Rule:
 
 
 def _select(inputs: Types, outputs: Types, **_: object) -> Function:
-    if len(inputs) == 3:
+    if len(inputs) != 3:
+        return lambda which, *cases: np.choose(which.astype(np.intp), cases, mode="clip")
+    dtype = outputs[0].dtype
+    if inputs[0].dtype != np.bool_ or dtype.itemsize > 8:
         return lambda which, on_false, on_true: np.where(which, on_true, on_false)
-    return lambda which, *cases: np.choose(which.astype(np.intp), cases, mode="clip")
+    bits = np.dtype(f"u{dtype.itemsize}")
+
+    def select(which: NumpyArray, on_false: NumpyArray, on_true: NumpyArray) -> NumpyArray:
+        if which.size < UNPREDICTABLE:
+            return np.where(which, on_true, on_false)
+        base, other = on_false.view(bits), on_true.view(bits)
+        if base.size == 1 and base.ndim <= which.ndim and not base:
+            return (other * which).view(dtype)
+        result = (other ^ base) * which
+        result ^= base
+        return result.view(dtype)
+
+    return select
 
 
 def _convert(inputs: Types, outputs: Types, **_: object) -> Function:
@@ -211,7 +264,7 @@ RULES = {
     "asinh": _inexact(np.arcsinh, 10),
     "acosh": _inexact(np.arccosh, 10),
     "atanh": _inexact(np.arctanh, 10),
-    "erf": _special("erf"),
+    "erf": Rule(_erf, 16, calls=16, elementwise=True),
     "erfc": _special("erfc"),
     "erf_inv": _special("erfinv"),
     "digamma": _special("digamma", poles=lambda x: x == 0),
@@ -238,7 +291,7 @@ RULES = {
     "shift_left": _always(operator.lshift),
     "shift_right_arithmetic": _shift_right("i"),
     "shift_right_logical": _shift_right("u"),
-    "select_n": _built(_select, 8, 2),
+    "select_n": _built(_select, 3, 2),
     "convert_element_type": _built(_convert),
     "reduce_precision": _built(_reduce_precision, 4, 2),
     "real": _always(lambda x: x.real),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jtensor._engine.numpy_backend import threads
 from jtensor._engine.numpy_backend.rule import Function, NumpyArray, Rule, Types, size
 
 TURN = 40_000  # elements that NumPy adds in the time of one turn of the Python loop over a batch's matrices
+WORTH_THREADS = 768  # rows and columns from which LAPACK keeps its own threads
 
 
 def _routine(name: str, inputs: Types) -> Function:
@@ -25,10 +28,11 @@ def _batched(function: Function, batch: tuple[int, ...], outputs: Types) -> Func
 
     def mapped(*operands: NumpyArray) -> NumpyArray | Sequence[NumpyArray]:
         results = [np.empty(*each) for each in outputs]
-        for index in np.ndindex(batch):
-            parts = function(*(each[index] for each in operands)) or [np.nan] * len(results)
-            for result, part in zip(results, parts):
-                result[index] = part
+        with threads.one_thread if min(operands[0].shape[-2:]) < WORTH_THREADS else contextlib.nullcontext():
+            for index in np.ndindex(batch):
+                parts = function(*(each[index] for each in operands)) or [np.nan] * len(results)
+                for result, part in zip(results, parts):
+                    result[index] = part
         return results if len(results) > 1 else results[0]
 
     return mapped

@@ -12,9 +12,13 @@ import numpy as np
 from jax import lax
 
 from jtensor._engine.numpy_backend.rule import Function, NumpyArray, Rule, Types, is_half, produced, size
+from jtensor._types import layout
 
 if TYPE_CHECKING:
     from jax.extend.core import Jaxpr
+
+MANY = 2**11  # elements from which working out their flat positions pays
+MOST_POSITIONS = 2**24  # each takes eight bytes
 
 
 class _Windows:
@@ -77,6 +81,31 @@ def _along(axis: int, count: int, rank: int) -> np.ndarray:
     return np.arange(count).reshape([count if each == axis else 1 for each in range(rank)])
 
 
+def _positions(index: Sequence[Any], strides: Sequence[int]) -> NumpyArray:
+    """Return one index in place of several. The small ones are added up first."""
+    terms = sorted((each * stride if stride != 1 else each for each, stride in zip(index, strides)), key=np.size)
+    return sum(terms[1:], terms[0])
+
+
+def _taken(x: NumpyArray, index: tuple[Any, ...]) -> NumpyArray:
+    """Return `x[index]`. NumPy is several times quicker with one index than with many."""
+    if not x.flags.c_contiguous:
+        return x[index]
+    rows = _positions(index, layout.contiguous_strides(x.shape[: len(index)]))
+    return x.reshape(-1, *x.shape[len(index) :]).take(rows, 0)
+
+
+def _combine_at(combine: np.ufunc, x: NumpyArray, index: tuple[Any, ...], updates: NumpyArray) -> None:
+    """Do `combine.at(x, index, updates)`, which is ten times quicker on flat arrays. `x` has no gaps."""
+    flat, whole = x.ravel("K"), x.shape[len(index) :]
+    if updates.size > MOST_POSITIONS or not np.may_share_memory(flat, x) or min(x.strides) < 0:
+        combine.at(x, index, updates)
+        return
+    spread = [np.reshape(each, np.shape(each) + (1,) * len(whole)) for each in index]
+    positions = _positions([*spread, *np.indices(whole, sparse=True)], [each // x.itemsize for each in x.strides])
+    combine.at(flat, np.broadcast_to(positions, updates.shape).ravel(), updates.ravel())
+
+
 def _gather(
     inputs: Types,
     outputs: Types,
@@ -95,9 +124,11 @@ def _gather(
     kept = [axis for axis in range(len(slice_sizes)) if axis not in numbers.collapsed_slice_dims and axis not in paired]
     to_result = _placement(windows, dict(zip(kept, numbers.offset_dims)), len(shape))
 
+    count = size(outputs[0])
+
     def gather(x: NumpyArray, indices: NumpyArray) -> NumpyArray:
         index, inside = windows.index(indices)
-        result = windows.arranged(x)[index]
+        result = _taken(windows.arranged(x), index) if count >= MANY else windows.arranged(x)[index]
         if inside is not None and mode.name == "FILL_OR_DROP":
             inside = inside.reshape(inside.shape + (1,) * len(windows.window_axes))
             result = np.where(inside, result, np.asarray(fill_value).astype(dtype))
@@ -145,6 +176,8 @@ def _scatter(combine: np.ufunc | None) -> Rule:
             result = x if in_place else np.array(x)
             if combine is None:
                 windows.arranged(result)[index] = updates
+            elif updates.size >= MANY:
+                _combine_at(combine, windows.arranged(result), index, updates)
             else:
                 combine.at(windows.arranged(result), index, updates)
             return result
@@ -157,7 +190,7 @@ def _scatter(combine: np.ufunc | None) -> Rule:
     # Only an update that can be repeated is made in place, since an interrupt may have it run again.
     return Rule(
         build,
-        10 if combine is None else 50,
+        10 if combine is None else 12,
         lambda inputs, *_, **__: size(inputs[2]),
         calls=12,
         overwrites=combine is None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -79,44 +79,33 @@ class Template:
         source = _Source(trace, converters, env)
         for equation in trace.equations:
             source.add(equation, in_place)
-        self._text = source.finish(several)
-        self.is_supported = self._text is not None
-        self._names, self._sized, self._cost = source.names, source.sized, source.cost
+        self._bind = source.finish(several)
+        self.is_supported = self._bind is not None
+        self._is_slow_to_bind, self._cost = bool(source.sized), source.cost
         if env is not None:
-            self._arguments_at = env.function([each.arguments for each in self._sized.values()])
             self._cost_at = env.function([getattr(self._cost, field.name) for field in dataclasses.fields(Cost)])
 
     def cost(self, symbols: Sequence[int]) -> Cost:
         return Cost(*self._cost_at(*symbols)) if symbols else self._cost
 
     def function(self, symbols: Sequence[int]) -> Function | None:
-        if not self.is_supported:
+        if self._bind is None:
             return None
-        return _OnFirstCall(functools.partial(self._bound, symbols)) if self._sized else self._bound(symbols)
-
-    def _bound(self, symbols: Sequence[int]) -> Function:
-        names = dict(self._names)
-        if self._sized:
-            for (name, sized), arguments in zip(self._sized.items(), self._arguments_at(*symbols)):
-                names[name] = sized.make(symbols, *arguments)
-        if not self._text:
-            return names["f0"]
-        exec(_code(self._text), names)
-        return names.pop("run")
+        return _OnFirstCall(self._bind, symbols) if self._is_slow_to_bind else self._bind(*symbols)
 
 
 class _OnFirstCall:
     """A function that is made when it is first called. A step that runs in a padded program never needs its own."""
 
-    __slots__ = ("_function", "_make")
+    __slots__ = ("_bind", "_function", "_symbols")
 
-    def __init__(self, make: Callable[[], Function]) -> None:
-        self._make = make
+    def __init__(self, bind: Callable[..., Function], symbols: Sequence[int]) -> None:
+        self._bind, self._symbols = bind, symbols
         self._function: Function | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         if self._function is None:
-            self._function = self._make()
+            self._function = self._bind(*self._symbols)
         return self._function(*arguments)
 
 
@@ -125,6 +114,10 @@ class _Sized(NamedTuple):
 
     make: Callable[..., Function | None]
     arguments: tuple[Any, ...]
+
+    def maker(self, env: ShapeEnv) -> Callable[..., Function | None]:
+        make, arguments_at = self.make, env.function(self.arguments)
+        return lambda *symbols: make(symbols, *arguments_at(*symbols))
 
 
 @functools.lru_cache(maxsize=2048)
@@ -151,7 +144,8 @@ class _Source:
         self._supported = trace.used.isdisjoint(trace.constant_keys)
         self._lines: list[_Line] = []
         self.names: dict[str, Any] = {}
-        self._constants = dict(trace.constants)
+        self._constants: dict[int, Any] = dict(trace.constants)
+        self._symbolic_shapes: dict[int, layout.Shape] = {}
         self._shapes = [each.shape for each in trace.types]  # with size 1 along each axis whose broadcast is deferred
         for variable, convert in zip(trace.inputs[len(trace.inputs) - len(converters) :], converters):
             if variable in trace.used:
@@ -167,13 +161,21 @@ class _Source:
         self.names[name] = function
         self._lines.append(_Line(outputs, name, inputs))
 
+    def _shape_variable(self, shape: layout.Shape) -> int:
+        """Return a variable that holds a shape, so that the function which is given it serves every size."""
+        self._shapes.append(())
+        (self._symbolic_shapes if is_symbolic(shape) else self._constants)[len(self._shapes) - 1] = shape
+        return len(self._shapes) - 1
+
     def _broadcast_in_full(self, variable: int) -> int:
         shape = self._trace.types[variable].shape
         if self._shapes[variable] == shape:
             return variable
         self._shapes.append(shape)
         full = len(self._shapes) - 1
-        self._emit([full], _for_shape(movement.filled, shape), [variable], _is_small(self._trace.types[variable]))
+        self._emit(
+            [full], movement.filled, [variable, self._shape_variable(shape)], _is_small(self._trace.types[variable])
+        )
         with self._estimating():
             self.cost.host_elements += size(self._trace.types[variable])
         return full
@@ -199,6 +201,8 @@ class _Source:
                 self._shapes[outputs[0]] = layout.broadcast_shapes(self._shapes[each] for each in inputs)
         else:
             inputs = [self._broadcast_in_full(each) for each in inputs]
+            if name in TABLE and TABLE[name].takes_shape:
+                inputs.append(self._shape_variable(types[outputs[0]].shape))
         self._emit(outputs, function, inputs, foldable)
 
     def _estimating(self) -> contextlib.AbstractContextManager[None]:
@@ -212,7 +216,7 @@ class _Source:
             cost = _cost_of(name, rule, signature, params)
         if rule is None:
             return None, cost
-        if rule.elementwise or self._env is None or not is_symbolic([signature, params]):
+        if rule.elementwise or rule.any_size or self._env is None or not is_symbolic([signature, params]):
             return rule.build(*signature, **params), cost
         sized = _Sized(lambda _, types, own: rule.build(*types, **own), (signature, params))
         example = sized.make((), *self._env.function(sized.arguments)(*self._env.hints))
@@ -250,28 +254,39 @@ class _Source:
             return False
         sizes = dict(zip(axes[len(axes) - len(own) :], own))
         shape = self._shapes[result] = tuple(sizes.get(axis, 1) for axis in range(rank)) if own else ()
-        self._emit([result], _for_shape(_reshaped, shape), [operand], True)
+        self._emit([result], movement.reshaped, [operand, self._shape_variable(shape)], True)
         self.cost.calls += operand not in self._constants
         return True
 
-    def finish(self, several: bool) -> str | None:
-        """Return the source of a function `run`; an empty one if `f0` is that function, and None if there is none."""
+    def finish(self, several: bool) -> Callable[..., Function] | None:
+        """Return what makes the function from the symbols' values, or None if only XLA can run the trace."""
         if not self._supported:
             return None
         results = [self._broadcast_in_full(each) for each in self._trace.outputs]
-        parameters = self._trace.inputs
+        parameters, names = self._trace.inputs, self.names
+        symbols = "" if self._env is None else ", ".join(self._env.symbols)
+        text = [f"def bind({symbols}):", *(f" v{each} = {shape}" for each, shape in self._symbolic_shapes.items())]
+        for name, sized in self.sized.items():
+            assert self._env is not None
+            names[f"make_{name}"] = sized.maker(self._env)
+            text.append(f" {name} = make_{name}({symbols})")
         if not several and self._lines == [_Line(results, "f0", parameters)]:
-            return ""
+            text.append(" return f0")
+        else:
+            text += [*self._function_text(results, several), " return run"]
+        names.update((f"v{variable}", value) for variable, value in self._constants.items())
+        exec(_code("\n".join(text)), names)
+        return names.pop("bind")
+
+    def _function_text(self, results: list[int], several: bool) -> Iterator[str]:
         last_use = {each: number for number, line in enumerate(self._lines) for each in line.inputs}
-        text = [f"def run({_listed(parameters)}):"]
+        yield f" def run({_listed(self._trace.inputs)}):"
         for number, (outputs, name, inputs) in enumerate(self._lines):
-            text.append(f" {_listed(outputs)} = {name}({_listed(inputs)})")
+            yield f"  {_listed(outputs)} = {name}({_listed(inputs)})"
             dead = {each for each in inputs if last_use[each] == number and self._shapes[each] and each not in results}
-            if dead := dead.difference(self._constants, parameters):
-                text.append(f" del {_listed(sorted(dead))}")
-        text.append(f" return ({_listed(results)}{',' if several and results else ''})")
-        self.names.update((f"v{variable}", value) for variable, value in self._constants.items())
-        return "\n".join(text)
+            if dead := dead.difference(self._constants, self._trace.inputs):
+                yield f"  del {_listed(sorted(dead))}"
+        yield f"  return ({_listed(results)}{',' if several and results else ''})"
 
 
 def _listed(variables: Sequence[int]) -> str:
@@ -284,17 +299,6 @@ def _lower_inner(closed: ClosedJaxpr) -> Lowered:
 
 def _is_small(each: ArrayType) -> bool:
     return not is_symbolic(each.shape) and size(each) <= FOLD_LIMIT
-
-
-def _reshaped(x: Any, shape: tuple[int, ...]) -> Any:
-    return x.reshape(shape)
-
-
-def _for_shape(function: Function, shape: tuple[int, ...]) -> Function | _Sized:
-    """Return `lambda x: function(x, shape)`."""
-    if is_symbolic(shape):
-        return _Sized(lambda _, own: _for_shape(function, own), (shape,))  # type: ignore[arg-type,return-value]
-    return lambda x: function(x, shape)
 
 
 def _cost_of(name: str, rule: Rule | None, signature: Signature, params: dict[str, Any]) -> Cost:

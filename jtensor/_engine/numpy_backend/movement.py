@@ -27,13 +27,12 @@ def padded(x: NumpyArray, value: NumpyArray | int, config: Sequence[tuple[int, i
     return result[tuple(slice(max(-low, 0), count + min(high, 0)) for count, (low, high, _) in zip(grown, config))]
 
 
+def reshaped(x: NumpyArray, shape: tuple[int, ...]) -> NumpyArray:
+    return x.reshape(shape)
+
+
 def _reshape(inputs: Types, outputs: Types, *, dimensions: Sequence[int] | None = None, **_: object) -> Function:
-    shape = outputs[0].shape
-    return (lambda x: x.reshape(shape)) if dimensions is None else lambda x: x.transpose(dimensions).reshape(shape)
-
-
-def _squeeze(inputs: Types, outputs: Types, **_: object) -> Function:
-    return _reshape(inputs, outputs)
+    return reshaped if dimensions is None else lambda x, shape: x.transpose(dimensions).reshape(shape)
 
 
 def _broadcast(inputs: Types, outputs: Types, *, broadcast_dimensions: Sequence[int], **_: object) -> Function:
@@ -98,7 +97,7 @@ def _split(inputs: Types, outputs: Types, *, sizes: Sequence[int], axis: int, **
 
 
 def _unstack(inputs: Types, outputs: Types, *, axis: int, **_: object) -> Function:
-    return _squeeze(inputs, outputs) if len(outputs) == 1 else lambda x: list(np.moveaxis(x, axis, 0))
+    return (lambda x: x.squeeze(axis)) if len(outputs) == 1 else lambda x: list(np.moveaxis(x, axis, 0))
 
 
 def _tile(inputs: Types, outputs: Types, *, reps: Sequence[int], **_: object) -> Function:
@@ -110,9 +109,8 @@ def _pad(inputs: Types, outputs: Types, *, padding_config: Sequence[tuple[int, i
 
 
 def _iota(inputs: Types, outputs: Types, *, dimension: int, **_: object) -> Function:
-    shape, dtype = outputs[0]
-    thin = tuple(count if axis == dimension else 1 for axis, count in enumerate(shape))
-    return lambda: filled(np.arange(shape[dimension]).astype(dtype).reshape(thin), shape)
+    dtype, thin = outputs[0].dtype, [-1 if axis == dimension else 1 for axis in range(len(outputs[0].shape))]
+    return lambda shape: filled(np.arange(shape[dimension]).astype(dtype).reshape(thin), shape)
 
 
 def _bitcast(inputs: Types, outputs: Types, **_: object) -> Function:
@@ -131,24 +129,24 @@ def _platform_index(
 RULES = {
     "device_put": Rule(lambda *_, **__: lambda *arrays: arrays if len(arrays) > 1 else arrays[0], 0),
     "platform_index": Rule(_platform_index, 0),
-    "reshape": Rule(_reshape, elements=nothing),
-    "squeeze": Rule(_squeeze, elements=nothing),
+    "reshape": Rule(_reshape, elements=nothing, any_size=True, takes_shape=True),
+    "squeeze": Rule(lambda *_, **__: reshaped, elements=nothing, any_size=True, takes_shape=True),
     "broadcast_in_dim": Rule(_broadcast, calls=3),
-    "transpose": Rule(_transpose, 0.5),
-    "rev": Rule(_reverse, 0.5),
+    "transpose": Rule(_transpose, 0.5, any_size=True),
+    "rev": Rule(_reverse, 0.5, any_size=True),
     "slice": Rule(_slice, 0.5, produced),
     "dynamic_slice": Rule(_dynamic_slice, 0.5, produced, calls=5),
     "dynamic_update_slice": Rule(
         _dynamic_update, 1, lambda inputs, *_, **__: size(inputs[1]), calls=6, overwrites=True
     ),
-    "concatenate": Rule(_concatenate, calls=2),
-    "stack": Rule(_stack, calls=2),
+    "concatenate": Rule(_concatenate, calls=2, any_size=True),
+    "stack": Rule(_stack, calls=2, any_size=True),
     "split": Rule(_split, 0.5, calls=2),
     "unstack": Rule(_unstack, 0.5, calls=8),
     "tile": Rule(_tile, calls=8),
     "pad": Rule(_pad, 2, calls=15),
     "size": Rule(lambda inputs, outputs, *, size: lambda: np.int64(size), 0),  # a SymInt as a value
-    "iota": Rule(_iota, 2, calls=4),
+    "iota": Rule(_iota, 2, calls=4, any_size=True, takes_shape=True),
     "empty2": Rule(lambda inputs, outputs, **_: lambda: np.zeros(*outputs[0]), 0),  # in the gradient of a `cond`
     "bitcast_convert_type": Rule(_bitcast, 0.5, calls=3),
 }

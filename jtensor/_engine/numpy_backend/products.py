@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jtensor._engine.numpy_backend import threads
 from jtensor._engine.numpy_backend.movement import padded
 from jtensor._engine.numpy_backend.rule import (
     LONG_SUM,
@@ -24,42 +27,89 @@ from jtensor._engine.numpy_backend.rule import (
 )
 
 WINDOW_SLOWNESS = 3  # copying an element of a convolution's window, against an addition
+THREADED = 2**18  # multiplications from which OpenBLAS would start its threads
+PER_THREAD = 2**25  # multiplications that repay waking a thread
+READING = 16  # multiplications that take as long as reading an element from memory
+FEW_ROWS = 16
+CACHED = 2**20  # elements
+WINDOWS = 2**19  # elements of the windows that are copied out at once
+FEWEST_WINDOWS = 288
 
 
 def _dot(inputs: Types, outputs: Types, *, dimension_numbers: lax.DotDimensionNumbers, **_: object) -> Function:
     (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
-    left, right, shape = inputs[0].shape, inputs[1].shape, outputs[0].shape
-    left_free = [axis for axis in range(len(left)) if axis not in (*left_summed, *left_batch)]
-    right_free = [axis for axis in range(len(right)) if axis not in (*right_summed, *right_batch)]
+    left_free = [axis for axis in range(len(inputs[0].shape)) if axis not in (*left_summed, *left_batch)]
+    right_free = [axis for axis in range(len(inputs[1].shape)) if axis not in (*right_summed, *right_batch)]
     left_order, right_order = (*left_batch, *left_free, *left_summed), (*right_batch, *right_summed, *right_free)
-    batch = tuple(left[axis] for axis in left_batch)
-    rows, inner = math.prod(left[axis] for axis in left_free), math.prod(left[axis] for axis in left_summed)
-    left_shape, right_shape = (*batch, rows, inner), (*batch, inner, math.prod(right[axis] for axis in right_free))
+    multiply = _matmul_for(inputs[0].dtype, inputs[1].dtype, outputs[0].dtype)
+    first, left_end, right_end = len(left_batch), len(left_batch) + len(left_free), len(right_batch) + len(right_summed)
 
     def general(a: NumpyArray, b: NumpyArray) -> NumpyArray:
-        return (a.transpose(left_order).reshape(left_shape) @ b.transpose(right_order).reshape(right_shape)).reshape(
-            shape
+        a, b = a.transpose(left_order), b.transpose(right_order)
+        batch, rows, columns = a.shape[:first], a.shape[first:left_end], b.shape[right_end:]
+        inner = math.prod(a.shape[left_end:])
+        a, b = a.reshape(*batch, math.prod(rows), inner), b.reshape(*batch, inner, math.prod(columns))
+        return multiply(a, b).reshape(batch + rows + columns)
+
+    if not len(left_free) == len(left_summed) == len(right_free) == 1:
+        return general
+    if left_order == right_order == (0, 1):
+        return multiply
+    return lambda a, b: multiply(a.transpose(left_order), b.transpose(right_order))
+
+
+def _matmul_for(left: np.dtype[Any], right: np.dtype[Any], result: np.dtype[Any]) -> Function:
+    wide = np.dtype(np.float32) if is_half(result) else result
+    if left == right == result == wide:
+        return _matmul
+
+    def widened(a: NumpyArray, b: NumpyArray) -> NumpyArray:
+        a = a.astype(wide, copy=False)
+        in_blocks = is_half(right) and b.ndim == 2 and len(a) <= FEW_ROWS and b.size > 2 * CACHED
+        return (_by_half_matrix(a, b) if in_blocks else _matmul(a, b.astype(wide, copy=False))).astype(
+            result, copy=False
         )
 
-    function: Function = general
-    if len(left) == len(right) == len(shape) == 2 and not batch and left_order == (0, 1):
-        function = np.matmul if right_order == (0, 1) else lambda a, b: a @ b.T
-    if inner > LONG_SUM:
-        multiply = function
-        function = lambda a, b: multiply(_for_blas(a), _for_blas(b))  # noqa: E731
-    if inputs[0].dtype != inputs[1].dtype:
-        return _in_dtype_of(function, outputs[0].dtype)
-    return in_single_precision(function, inputs[0].dtype, outputs[0].dtype)
+    return widened
+
+
+def _matmul(a: NumpyArray, b: NumpyArray) -> NumpyArray:
+    inner = a.shape[-1]
+    if inner == 1 and a.dtype.kind == "f":  # BLAS is slow at it
+        return np.einsum("...ij,...jk->...ik", a, b)
+    return a @ b if inner <= LONG_SUM and a.size * b.shape[-1] < THREADED else _large_matmul(a, b)
+
+
+def _large_matmul(a: NumpyArray, b: NumpyArray) -> NumpyArray:
+    """Multiply matrices, or equal batches of them. Beside XLA, an axis of the result is shared out among threads."""
+    a, b = _for_blas(a), _for_blas(b)
+    if not threads.is_beside_xla() or a.size * b.shape[-1] < THREADED:
+        return a @ b
+    result = np.empty((*a.shape[:-1], b.shape[-1]), a.dtype)
+    parts = (result.size * a.shape[-1] + READING * (a.size + b.size)) // PER_THREAD
+    if result.ndim > 2 and len(result) > 1:
+        threads.share_out(lambda i: np.matmul(a[i], b[i], result[i]), len(result), parts)
+    elif a.shape[-2] >= b.shape[-1]:
+        threads.share_out(lambda i: np.matmul(a[..., i, :], b, result[..., i, :]), a.shape[-2], parts)
+    else:
+        threads.share_out(lambda i: np.matmul(a, b[..., i], result[..., i]), b.shape[-1], parts)
+    return result
+
+
+def _by_half_matrix(a: NumpyArray, b: NumpyArray) -> NumpyArray:
+    """For a few rows, widening all of a weight would take longer than the product. Blocks of it stay in the cache."""
+    by_columns = b.strides[0] < b.strides[1]
+    lines = b.T if by_columns else b
+    step = max(CACHED // lines.shape[1], 1)
+    blocks = [slice(start, start + step) for start in range(0, len(lines), step)]
+    if by_columns:
+        return np.concatenate([_matmul(a, lines[each].astype(a.dtype).T) for each in blocks], 1)
+    return functools.reduce(np.add, (_matmul(a[:, each], lines[each].astype(a.dtype)) for each in blocks))
 
 
 def _for_blas(x: NumpyArray) -> NumpyArray:
     """On strides that BLAS cannot take, NumPy falls back to a slow loop whose sum drifts."""
     return x if x.flags.forc or (x.itemsize in x.strides[-2:] and min(x.strides) > 0) else np.ascontiguousarray(x)
-
-
-def _in_dtype_of(product: Function, dtype: np.dtype[Any]) -> Function:
-    wide = np.dtype(np.float32) if is_half(dtype) else dtype
-    return lambda a, b: product(a.astype(wide, copy=False), b.astype(wide, copy=False)).astype(dtype, copy=False)
 
 
 def _dot_flops(inputs: Types, outputs: Types, *, dimension_numbers: lax.DotDimensionNumbers, **_: object) -> int:
@@ -95,13 +145,29 @@ def _convolution(
         reach = [(count - 1) * gap + 1 for count, gap in zip(weight.shape[1:-1], rhs_dilation)]
         windows = np.moveaxis(sliding_window_view(x, reach, tuple(range(1, rank + 1)))[steps], rank + 1, -1)
         places = (len(x) // batch_group_count, *windows.shape[1 : rank + 1])
-        if batch_group_count == 1:
-            windows = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
-        filters = weight.reshape(groups, len(weight) // groups, -1).transpose(0, 2, 1)
-        result = windows.reshape(groups, math.prod(places), -1) @ filters
+        filters = _for_blas(weight.reshape(groups, len(weight) // groups, -1)).transpose(0, 2, 1)
+        if batch_group_count > 1:
+            return finished(_large_matmul(windows.reshape(groups, math.prod(places), -1), filters), places)
+        windows = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
+        result = np.empty((groups, *places, filters.shape[-1]), x.dtype)
+        for block in _blocks_of_places(places, max(WINDOWS // (groups * filters.shape[1]), FEWEST_WINDOWS)):
+            target = result[:, *block]
+            rows = windows[:, *block].reshape(groups, -1, filters.shape[1])
+            target[...] = _large_matmul(rows, filters).reshape(target.shape)
+        return finished(result.reshape(groups, math.prod(places), -1), places)
+
+    def finished(result: NumpyArray, places: tuple[int, ...]) -> NumpyArray:
         return np.moveaxis(result.transpose(1, 0, 2).reshape(*places, -1), -1, 1).transpose(to_output)
 
     return in_single_precision(convolve, inputs[0].dtype, outputs[0].dtype)
+
+
+def _blocks_of_places(places: tuple[int, ...], most: int) -> list[tuple[int | slice, ...]]:
+    """Cut a grid into blocks of at most this many places. Their windows, copied out, should stay in the cache."""
+    axis = next(axis for axis in range(len(places)) if math.prod(places[axis + 1 :]) <= most)
+    step = most // math.prod(places[axis + 1 :])
+    cuts = [slice(start, start + step) for start in range(0, places[axis], step)]
+    return list(itertools.product(*map(range, places[:axis]), cuts))
 
 
 def _window_size(inputs: Types, dimension_numbers: lax.ConvDimensionNumbers) -> int:
@@ -131,7 +197,7 @@ def _fft(inputs: Types, outputs: Types, *, fft_type: lax.FftType, fft_lengths: S
 
 
 RULES = {
-    "dot_general": Rule(_dot, 0, produced, _dot_flops, calls=3),
+    "dot_general": Rule(_dot, 0, produced, _dot_flops, calls=3, any_size=True),
     "conv_general_dilated": Rule(_convolution, 30, flops=_convolution_flops, calls=100, scratch=_windows_copied),
     "fft": Rule(_fft, 1, lambda inputs, *_, **__: 20 * size(inputs[0]), calls=30),
 }

@@ -8,26 +8,46 @@ from typing import Any
 
 import numpy as np
 
-from jtensor._engine.numpy_backend.rule import LONG_SUM, Function, NumpyArray, Rule, Types, is_float, is_half, size
+from jtensor._engine.numpy_backend.rule import LONG_SUM, Function, NumpyArray, Rule, Types, is_float, is_half
 
 BLOCK = 64  # terms that are added one after another, in a sum that is long
+MANY_ROWS = 128
+
+
+def _row_maxima(x: NumpyArray) -> NumpyArray:
+    if not x.flags.c_contiguous:
+        return np.maximum.reduce(x, -1)
+    places = x.argmax(-1)  # of the first NaN, if there is one
+    return x.take(places.ravel() + np.arange(0, x.size, x.shape[-1])).reshape(places.shape)
+
+
+# A ufunc's own reduction takes three times as long to start each row.
+_BY_ROWS: dict[np.ufunc, Function] = {np.add: lambda x: np.einsum("...i->...", x), np.maximum: _row_maxima}
 
 
 def _reduction(combine: np.ufunc) -> Rule:
     def build(inputs: Types, outputs: Types, *, axes: Sequence[int], **_: object) -> Function:
-        (shape, dtype), axes = inputs[0], tuple(axes)
-        if combine.identity is None and not size(inputs[0]):
-            return lambda x: np.empty(outputs[0].shape, dtype)
+        dtype, axes, reduce = inputs[0].dtype, tuple(axes), combine.reduce
         wide = np.dtype(np.float32) if is_half(dtype) else dtype
-        if wide.kind in "fc" and math.prod(shape[axis] for axis in axes) > LONG_SUM:
-            if combine is np.add:
-                return lambda x: _long_sum(x, axes, wide).astype(dtype, copy=False)
-            if combine is np.multiply:
-                wide = _double(dtype)
-        reduce = combine.reduce
-        return (lambda x: reduce(x, axes, dtype)) if wide == dtype else lambda x: reduce(x, axes, wide).astype(dtype)
+        rounds = wide.kind in "fc" and combine in (np.add, np.multiply)
+        is_of_rows = axes == (len(inputs[0].shape) - 1,) and dtype.kind == "f" and wide == dtype
+        by_rows = _BY_ROWS.get(combine) if is_of_rows else None
 
-    return Rule(build, 2, calls=3)
+        def reduction(x: NumpyArray) -> NumpyArray:
+            if x.size > LONG_SUM:
+                terms = math.prod(map(x.shape.__getitem__, axes))
+                if terms > LONG_SUM and rounds:
+                    result = _long_sum(x, axes, wide) if combine is np.add else reduce(x, axes, _double(dtype))
+                    return result.astype(dtype, copy=False)
+                if by_rows and terms <= LONG_SUM and x.size >= MANY_ROWS * terms:
+                    return by_rows(x)
+            elif not x.size and combine.identity is None:
+                return np.empty([count for axis, count in enumerate(x.shape) if axis not in axes], dtype)
+            return reduce(x, axes, dtype) if wide is dtype else reduce(x, axes, wide).astype(dtype)
+
+        return reduction
+
+    return Rule(build, 2, calls=3, any_size=True)
 
 
 def _double(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -66,7 +86,7 @@ def _position(find: Function) -> Rule:
         dtype, half = outputs[0].dtype, is_half(inputs[0].dtype)
         return lambda x: find(x.astype(np.float32) if half else x, axes[0]).astype(dtype)
 
-    return Rule(build, 2, calls=3, xla_delay=2.5)
+    return Rule(build, 2, calls=3, xla_delay=2.5, any_size=True)
 
 
 def _running(combine: np.ufunc, slowness: float = 10) -> Rule:
@@ -82,7 +102,7 @@ def _running(combine: np.ufunc, slowness: float = 10) -> Rule:
 
         return accumulate
 
-    return Rule(build, slowness, calls=3, xla_delay=slowness / 4)
+    return Rule(build, slowness, calls=3, xla_delay=slowness / 4, any_size=True)
 
 
 RULES = {

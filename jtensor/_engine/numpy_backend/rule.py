@@ -46,6 +46,8 @@ class Rule(NamedTuple):
     flops: Callable[..., int] = nothing
     calls: int = 1  # NumPy's fixed time, against an addition's
     elementwise: bool = False  # whether the function broadcasts, and so serves every shape
+    any_size: bool = False  # whether `build` reads no size, so that one function serves a class of shapes
+    takes_shape: bool = False  # whether the function takes the result's shape after its operands
     overwrites: bool = False  # whether `build` takes `in_place=True`, to update the first operand's memory
     scratch: Callable[..., int] = nothing  # elements that only NumPy makes on the way, weighted as by `slowness`
     xla_delay: float = 0  # nanoseconds for an element in XLA's CPU code, where fusing does not hide them

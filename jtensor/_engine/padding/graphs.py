@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import itertools
 import logging
@@ -10,8 +9,10 @@ import math
 import operator
 from collections.abc import Sequence
 
+from jtensor._engine import cost
+from jtensor._engine.clock import Deadline, clock
 from jtensor._engine.family import EXAMPLES, with_shapes
-from jtensor._engine.graph import Graph, GraphCache, GraphKey, Plan, runs_to_pay
+from jtensor._engine.graph import Graph, GraphCache, GraphKey, Plan, estimate
 from jtensor._engine.node import ArrayType, GetOutput, Node, Step
 from jtensor._engine.padding.program import PaddedProgram, SymbolicPlan, SymbolicSizes
 from jtensor._engine.state import counters, settings
@@ -22,8 +23,9 @@ SHAPES_ON_CPU = 4  # that make a graph a changing one there; the stages of a net
 RECENT_SHAPES = 256
 MOST_EXAMPLES = 8
 MOST_PATTERNS = 12  # for one plan
-RUNS_IN_RANGE = 2  # at which a range of sizes gets its program on the CPU, once the plan has paid for the first
-RUNS_BETWEEN_ESTIMATES = 8  # of whether a plan pays, once the first runs have not; each passes over its steps
+RUNS_IN_RANGE = 2  # at which a range of sizes gets its program on the CPU, if the plan can pay for it
+RUNS_BETWEEN_ESTIMATES = 8  # each passes over the plan's steps
+PADDED_SLOWNESS = 1.5  # of a padded program, against an exact one
 MOST_PROGRAMS = 64  # for one pattern
 # A shape gets a program of its own when it makes up one run in this many. It must also have come this often for each
 # shape seen, since the layers of a model repeat a shape that the next token no longer has.
@@ -95,6 +97,31 @@ class _Variant:
         return None
 
 
+class _Account:
+    """A plan's variants, and the time that it has lost op by op, with which it pays for their programs."""
+
+    def __init__(self) -> None:
+        self.variants: list[_Variant] = []
+        self.estimate = cost.Estimate(0, 0, 0)
+        self.lost = 0.0
+        self._runs = 0
+        self._share = 1.0  # of the compile time. The first program waits longest: this may be one short generation.
+
+    def count_run(self, plan: Plan, steps: Sequence[Step]) -> None:
+        if self._runs % RUNS_BETWEEN_ESTIMATES == 0:
+            exact = estimate([steps[slot] for slot in plan.order], plan.buffers)
+            self.estimate = exact._replace(fused=exact.fused * PADDED_SLOWNESS)
+        self._runs += 1
+
+    def can_pay(self) -> bool:
+        return self.lost >= self._share * self.estimate.compiling
+
+    def pay(self) -> Deadline:
+        self.lost -= self._share * self.estimate.compiling
+        self._share = cost.PROCESSOR.patience
+        return Deadline(self.estimate.compiling)
+
+
 class GraphFamily:
     """The graphs that have the same wiring and families of steps, and so differ only in sizes."""
 
@@ -115,8 +142,7 @@ class GraphFamily:
         )
         self._counts: dict[Sizes, int] = {}
         self._runs = 0
-        self._plan_runs: collections.Counter[Plan] = collections.Counter()
-        self._variants: dict[Plan, list[_Variant]] = {}
+        self._accounts: dict[Plan, _Account] = {}
 
     def note(self, steps: Sequence[Step]) -> Sizes | None:
         """Count a run of a graph that has no program of its own. Return its sizes, if it should not get one."""
@@ -139,35 +165,49 @@ class GraphFamily:
         return next(reversed(self._counts.values()), 1) - 1
 
     def run(self, plan: Plan, steps: tuple[Step, ...], nodes: list[Node], sizes: Sizes, mode: str) -> bool | None:
-        """Run on a padded program. Return False if compiling one would not pay yet, and None if there can be none."""
+        """Run on a padded program. Return False if there is none yet, and None if there can be none."""
         if mode == "eager" and steps[0].device is CPU:
             return False
         if any(steps[slot].getters is not None for slot in plan.outputs):
             return None
-        self._plan_runs[plan] += 1
-        variants = self._variants.setdefault(plan, [])
-        for variant in variants:
+        account = self._accounts.get(plan) or self._accounts.setdefault(plan, _Account())
+        account.count_run(plan, steps)
+        ran = self._run_padded(account, plan, steps, nodes, sizes, mode == "compile" or steps[0].device is not CPU)
+        if ran:
+            clock.ran_program(account.estimate.fused)
+        elif ran is False:
+            clock.now += account.estimate.alone
+            account.lost += max(account.estimate.alone - account.estimate.fused, 0)
+        return ran
+
+    def _run_padded(
+        self, account: _Account, plan: Plan, steps: tuple[Step, ...], nodes: list[Node], sizes: Sizes, at_once: bool
+    ) -> bool | None:
+        """An accelerator compiles `at_once`, since op by op it would compile at every new shape."""
+        for variant in account.variants:
             if (symbols := variant.pattern.match(sizes)) is not None:
                 break
         else:
-            if not _pays(self._plan_runs[plan], plan, steps, mode):
+            if not (at_once or account.can_pay()):
                 return False
-            if len(variants) >= MOST_PATTERNS and not settings.padding_test:
+            if len(account.variants) >= MOST_PATTERNS and not settings.padding_test:
                 return None
-            variants.append(variant := self._traced(plan, steps))
+            account.variants.append(variant := self._traced(plan, steps))
             symbols = variant.pattern.match(sizes)
         if variant.symbolic is None or not symbols:
             return None
         capacities, bucket = variant.bucket(symbols, steps)
         bucket.runs += 1
         found = bucket.program or (variant.nearly_fitting(capacities) if bucket.runs < RUNS_NEARLY_FITTING else None)
-        if found is not None and found.run(nodes, symbols):
-            counters.graphs_reused += 1
-            return True
-        if bucket.runs < RUNS_IN_RANGE and mode != "compile" and steps[0].device is CPU:
+        if found is not None and not (found.is_due(account.estimate.alone) or at_once):
             return False
+        if found is not None and found.run(nodes, symbols):
+            return True
+        if not at_once and (bucket.runs < RUNS_IN_RANGE or not account.can_pay()):
+            return False
+        deadline, shares = None if at_once else account.pay(), bucket.program is None
         try:
-            built = PaddedProgram(variant.symbolic, plan, steps, nodes, symbols, capacities, bucket.program is None)
+            built = PaddedProgram(variant.symbolic, plan, steps, nodes, symbols, capacities, shares, deadline)
         except Exception as error:
             _report(error)
             variant.symbolic = None
@@ -175,9 +215,8 @@ class GraphFamily:
         if variant.pattern.match(sizes) is None:  # the rules have added a guard, which these sizes fail
             return None
         bucket.program = built
-        counters.graphs_compiled += 1
         counters.graphs_padded += 1
-        return built.run(nodes, symbols)
+        return built.is_due(account.estimate.alone) and built.run(nodes, symbols)
 
     def _traced(self, plan: Plan, steps: Sequence[Step]) -> _Variant:
         examples = list(itertools.islice(reversed(self._counts), 1 if settings.padding_test else MOST_EXAMPLES))
@@ -199,17 +238,9 @@ def _report(error: Exception) -> None:
     log.info("a graph whose sizes change runs at exact shapes: %.300r", error, exc_info=log.isEnabledFor(logging.DEBUG))
 
 
-def _pays(runs: int, plan: Plan, steps: Sequence[Step], mode: str) -> bool:
-    if mode == "compile" or steps[0].device is not CPU:
-        return True  # op by op, an accelerator would compile at every new shape
-    if runs > 2 * RUNS_BETWEEN_ESTIMATES and runs % RUNS_BETWEEN_ESTIMATES:
-        return False
-    return runs >= runs_to_pay([steps[slot] for slot in plan.order], plan.buffers, is_changing=True)
-
-
 _families: GraphCache[GraphFamily] = GraphCache()
 
 
 def family_of(key: GraphKey) -> GraphFamily:
-    families = tuple(map(_family_of, key.steps)), key.wiring
+    families = tuple(map(_family_of, key.steps)), key.wiring, key.deterministic
     return _families.get(families) or _families.add(families, GraphFamily(Graph(key)))

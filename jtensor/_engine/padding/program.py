@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from jtensor._engine import compat, forking, ownership, program
+from jtensor._engine.clock import Deadline
 from jtensor._engine.graph import Plan
 from jtensor._engine.node import ArrayType, GetOutput, Node, Padded, Step, constant_node
 from jtensor._engine.padding import buffers, evaluation
@@ -94,6 +95,7 @@ class PaddedProgram:
         symbols: Sizes,
         capacities: Sizes,
         share_scalars: bool,
+        deadline: Deadline | None,
     ) -> None:
         self._symbolic, self._device = symbolic, steps[0].device
         capacity = functools.cache(functools.partial(symbolic.capacity, capacities=capacities))
@@ -122,7 +124,8 @@ class PaddedProgram:
             results = passes.evaluate(jaxpr, *(values[slot][0] for slot in plan.leaves), *scalars, *values[len(nodes)])
             values.update((slot, [result]) for slot, result in zip(plan.outputs, results))
 
-        self._program = program.Program(own, self._stand_ins(nodes, symbols), share_scalars, compute)
+        self._program = program.Program(own, self._stand_ins(nodes, symbols), share_scalars, deadline, compute)
+        self.is_due = self._program.is_due
 
     def _stand_ins(self, nodes: list[Node], symbols: Sizes) -> list[Node]:
         """Return the nodes with each leaf's buffer as the program takes it, and then the symbols."""

@@ -111,7 +111,8 @@ def _source_of(value: Any, names: dict[str, Any]) -> str:
     items = "".join(f"{_source_of(each, names)}, " for each in value)
     if type(value) in (tuple, list):
         return f"({items})" if type(value) is tuple else f"[{items}]"
-    return f"{_source_of(type(value), names)}({items})"  # a NamedTuple
+    # A NamedTuple, without the Python call of its constructor.
+    return f"{_source_of(tuple.__new__, names)}({_source_of(type(value), names)}, ({items}))"
 
 
 def hint_of(size: Size) -> int:

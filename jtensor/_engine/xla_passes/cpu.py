@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jtensor._engine import compat
 from jtensor._engine.tracing import in_memory
 from jtensor._engine.xla_passes import Params, Result, convolutions, products, transcendentals
 from jtensor._engine.xla_passes.layout import LONG_AXIS, LateTransposes
@@ -76,6 +77,8 @@ class ForCpu(LateTransposes):
             result = self.substitute(functools.partial(_REPLACEMENTS[name], **params), inputs)
         elif name == "conv_general_dilated" and inputs[0].dtype in (np.float16, jnp.bfloat16):
             result = self.substitute(functools.partial(_convolution_in_float32, **params), inputs)
+        elif name == "dot_general" and inputs[0].dtype == jnp.bfloat16 and compat.KEEPS_BARRIERS:
+            result = self.substitute(functools.partial(products.of_halves, **params), inputs)
         elif name in transcendentals.BY_PRIMITIVE and _is_worth_vectorising(inputs):
             result = self.substitute(functools.partial(_vectorised, name), inputs)
         return super().apply(primitive, inputs, params) if result is None else result

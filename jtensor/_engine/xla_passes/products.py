@@ -1,4 +1,4 @@
-"""Matrix products for which XLA's CPU code would transpose a large operand."""
+"""Matrix products that XLA's CPU code is slow at, mostly since it would transpose a large operand."""
 
 from __future__ import annotations
 
@@ -32,6 +32,19 @@ def quicker(x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers, *
     if (*left, *right, y.ndim) == (x.ndim - 1, 1, 2):
         return _by_large_weight(product, x, y)
     return None
+
+
+def of_halves(x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers, **params: Any) -> Array | None:
+    """One row of bfloat16 by a large weight takes XLA ten times as long as two rows do."""
+    (left, right), (batch, _) = dimension_numbers
+    if batch or len(left) != 1 or y.ndim != 2 or x.size != x.shape[left[0]] or y.size < LARGE_WEIGHT // 4:
+        return None
+    twice = in_memory(lax.broadcast(x.reshape(-1), (2,)))
+    if right[0]:
+        result = lax.dot_general_p.bind(y, twice, dimension_numbers=(((1,), (1,)), ((), ())), **params)
+    else:
+        result = lax.dot_general_p.bind(twice, y, dimension_numbers=(((1,), (0,)), ((), ())), **params)
+    return lax.index_in_dim(in_memory(result), 0, right[0]).reshape(*(1,) * (x.ndim - 1), -1)
 
 
 def _by_large_weight(product: Callable[..., Array], x: Array, weight: Array) -> Array | None:

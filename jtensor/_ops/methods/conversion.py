@@ -237,7 +237,8 @@ def copy_(input: Tensor, src: Tensor | Number, non_blocking: builtins.bool = Fal
     check_overlap(input, (src,))
     if src._spec.shape != spec.shape and layout.broadcast_shapes((spec.shape, src._spec.shape)) != spec.shape:
         raise RuntimeError(f"output with shape {list(spec.shape)} doesn't match the shape {list(src._spec.shape)}")
-    value = converted(src, spec.device, spec.dtype)
+    is_alike = src._spec.dtype is spec.dtype and src._spec.device is spec.device
+    value = src if is_alike else converted(src, spec.device, spec.dtype)
     write(input, value if value._spec.shape == spec.shape else value.expand(spec.shape), "CopyBackwards")
     return input
 

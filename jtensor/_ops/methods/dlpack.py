@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import jax
@@ -12,10 +13,12 @@ from jtensor._core.storage import dlpack
 from jtensor._core.storage.jax_interop import from_jax, to_jax
 from jtensor._core.storage.numpy_alias import array_on, tensor_on
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine import compat
+from jtensor._engine import compat, devices
 from jtensor._types.device import CPU, META
 
 __all__ = ["__dlpack__", "__dlpack_device__", "from_dlpack", "to_dlpack"]
+
+_exported: dict[int, dict[int, jax.Array]] = {}  # by the `id` of the tensor
 
 
 def _refuse_copy(copy: bool | None, reason: str) -> None:
@@ -52,7 +55,22 @@ def __dlpack__(
 def __dlpack_device__(input: Tensor) -> tuple[int, int]:
     if input._spec.device is META:
         raise ValueError("Unknown device type meta for Dlpack")
+    if input._spec.device.type == "mps" and not devices.is_emulated("mps"):
+        return dlpack.METAL  # for which JAX has no answer
     return dlpack.HOST if input._spec.device is CPU else to_jax(input).__dlpack_device__()  # type: ignore[attr-defined]
+
+
+def cuda_array_interface(input: Tensor) -> dict[str, Any]:
+    """Describe the present values, for CuPy and Numba. They are read-only, since other tensors may share them."""
+    if input._spec.device.type != "cuda" or devices.is_emulated("cuda"):
+        raise AttributeError(f"Can't get __cuda_array_interface__ of a tensor that is not on a GPU: {input.type()}")
+    if edge_of(input) is not None:
+        raise RuntimeError("Can't get __cuda_array_interface__ on a tensor that requires grad; detach() it first")
+    array = to_jax(input).block_until_ready()
+    # The consumer keeps only the tensor alive, and a later write would free this array.
+    _exported.setdefault(id(input), {})[id(array)] = array
+    weakref.finalize(input, _exported.pop, id(input), None)
+    return array.__cuda_array_interface__  # type: ignore[attr-defined]
 
 
 def to_dlpack(tensor: Tensor) -> Any:
@@ -68,7 +86,7 @@ def _imported(source: Any, copy: bool | None) -> Tensor:
     if isinstance(source, jax.Array):
         return from_jax(source)
     producer = source if hasattr(source, "__dlpack__") else dlpack.producer_of(source)
-    if producer.__dlpack_device__()[0] != dlpack.HOST[0]:
+    if producer.__dlpack_device__()[0] not in (dlpack.HOST[0], *dlpack.PINNED):
         _refuse_copy(copy, "an accelerator's memory cannot be shared")
         with compat.enable_x64():
             return from_jax(jax.dlpack.from_dlpack(producer).copy().block_until_ready())

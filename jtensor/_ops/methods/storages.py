@@ -52,18 +52,20 @@ def refill(storage: Storage, elements: np.ndarray) -> None:
 
 
 def take_shape_of(tensor: Tensor) -> None:
-    """Hold a freshly read row in the shape of a tensor that covers it, so that using the tensor costs no reshape."""
+    """Hold a freshly read row in the shape of a tensor that covers it, so that using the tensor costs no reshape.
+
+    A row of bytes takes the tensor's dtype too.
+    """
     storage, spec = tensor._storage, tensor._spec
-    storage_spec = storage.spec
-    if (
-        storage.shared is None
-        and spec.dense
-        and spec.numel
-        and (storage_spec.shape, storage_spec.dtype) == ((spec.numel,), spec.dtype)
-    ):
-        row = storage.node.value
-        storage.node = constant_node(window_of(spec, spec).arranged(row)) if type(row) is np.ndarray else read(tensor)
+    if storage.shared is not None or not spec.dense or not spec.numel:
+        return
+    row, held = storage.node.value, (storage.spec.shape, storage.spec.dtype)
+    if type(row) is np.ndarray and held in (((spec.numel,), spec.dtype), ((tensor.nbytes,), dtypes.uint8)):
+        elements = np.require(row, requirements="C").view(spec.dtype._numpy)
+        storage.node = constant_node(window_of(spec, spec).arranged(np.require(elements, requirements="A")))
         storage.spec = spec
+    elif held == ((spec.numel,), spec.dtype):
+        storage.node, storage.spec = read(tensor), spec
 
 
 class StorageView:
@@ -221,7 +223,7 @@ class UntypedStorage(StorageView):
 
 
 class _PrivateMapping(UntypedStorage):
-    """A file's bytes, which safetensors slices. Slices are copies, as weights in mapped memory would be slow to use."""
+    """A file's bytes, which safetensors slices. A slice lies in the mapping until it is first written to."""
 
     def untyped(self) -> UntypedStorage:
         return self
@@ -229,7 +231,12 @@ class _PrivateMapping(UntypedStorage):
     def __getitem__(self, index: int | slice) -> Any:
         if not isinstance(index, slice):
             return super().__getitem__(index)
-        return UntypedStorage._on(storage_of_array(self._bytes()[index].copy(), self.device), dtypes.uint8)
+        part = self._bytes()[index]
+        if part.ctypes.data % 4:  # as in older files. NumPy would copy such a weight at every use.
+            part = part.copy()
+        else:
+            part.flags.writeable = False
+        return UntypedStorage._on(storage_of_array(part, self.device), dtypes.uint8)
 
 
 def _caster(dtype: dtypes.dtype) -> Callable[[TypedStorage], TypedStorage]:

@@ -12,11 +12,15 @@ from jax import lax
 
 from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply
+from jtensor._core.dispatch.autocast import autocast_by
 from jtensor._core.kernels.jax_utils import broadcast, constant, convert
 from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.tensor_impl import Tensor
+from jtensor._core.thread_state import local
+from jtensor._engine.symbolic.symint import is_symbolic
 from jtensor._ops.blocks import block_size, in_blocks, with_rank
 from jtensor._ops.linalg.matmul import batched_product
+from jtensor._ops.nn import cudnn_attention
 from jtensor._ops.nn.dropout import thinned
 from jtensor._ops.nn.jax_utils import kept_peak, kept_total, label
 from jtensor._ops.nn.softmax import softmax_jvp
@@ -109,6 +113,19 @@ def _attention(name: str, like_input: bool) -> Kernel:
 _FUSED, _GENERAL = _attention("ScaledDotProductFlashAttentionForCpu", True), _attention("UnsafeView", False)
 
 
+def _attend_with_cudnn(query: Array, key: Array, value: Array, *, scale: float | None, **options: Any) -> Array:
+    def plain(query: Array, key: Array, value: Array) -> Array:
+        factor: Any = None if scale is None else np.float32(scale)
+        return _attend(query, key, value, None, factor, None, None, fused=True, **options)
+
+    if is_symbolic((query.shape, key.shape)):  # its kernel cannot be padded
+        return plain(query, key, value)
+    return cudnn_attention.attend(plain, query, key, value, scale, options["causal"])
+
+
+_CUDNN = Kernel(_attend_with_cudnn, "ScaledDotProductCudnnAttention", widen=False, like_input=True)
+
+
 def _weights_shape(query: Shape, key: Shape, grouped: bool) -> Shape:
     if min(len(query), len(key)) < 2:
         raise RuntimeError("Expected query, key, and value to all be at least 2 dimensional")
@@ -139,6 +156,10 @@ def scaled_dot_product_attention(
             raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {dropout_p}")
         kept = bernoulli_mask(_weights_shape(spec.shape, key._spec.shape, enable_gqa), 1 - dropout_p, spec.device)
         gain = 1 / (1 - dropout_p) if dropout_p < 1 else 0.0
-    operands = query, key, value, attn_mask, None if scale is None else float(scale), kept, gain
-    options = {"causal": bool(is_causal), "grouped": enable_gqa, "fused": fused, "block": block_size(spec.device)}
-    return apply(_FUSED if fused else _GENERAL, *operands, **options)
+    scale = None if scale is None else float(scale)
+    options = {"causal": bool(is_causal), "grouped": enable_gqa, "block": block_size(spec.device)}
+    if fused and attn_mask is None and spec.device.type == "cuda" and not (local.state.scope or local.state.levels):
+        query, key, value = autocast_by("lower", query, key, value)
+        if cudnn_attention.takes(query._spec, key._spec, value._spec, is_causal, enable_gqa):
+            return apply(_CUDNN, query, key, value, scale=scale, **options)
+    return apply(_FUSED if fused else _GENERAL, query, key, value, attn_mask, scale, kept, gain, fused=fused, **options)

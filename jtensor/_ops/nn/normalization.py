@@ -82,7 +82,7 @@ def _trailing_axes(x: Array, shape: Shape) -> Shape:
     return tuple(range(x.ndim - len(shape), x.ndim))
 
 
-@kernel("NativeLayerNorm", AS_GIVEN, autocast="gpu_float32", saves_leaf=True)
+@kernel("NativeLayerNorm", AS_GIVEN, autocast="gpu_float32", shape_option="shape", saves_leaf=True)
 def _layer_norm(x: Array, weight: Array | None, bias: Array | None, eps: Array, *, shape: Shape) -> Array:
     axes = _trailing_axes(x, shape)
     scores = _standardized(axes, _checked("layer_norm", x, shape, weight=weight, bias=bias), eps)[0]
@@ -101,7 +101,15 @@ def layer_norm(
     return apply(_layer_norm, input, weight, bias, float(eps), shape=as_ints((normalized_shape,)))
 
 
-@kernel("Mul", keep=(1,), accepts=dtypes.INEXACT, autocast="cuda_float32", layout=as_image, saves_leaf=True)
+@kernel(
+    "Mul",
+    keep=(1,),
+    accepts=dtypes.INEXACT,
+    autocast="cuda_float32",
+    layout=as_image,
+    shape_option="shape",
+    saves_leaf=True,
+)
 def _rms_norm(x: Array, weight: Array | None, eps: Array | None, *, shape: Shape) -> Array:
     if weight is not None and weight.shape != shape:
         raise RuntimeError(f"rms_norm: expected weight to have shape {list(shape)}, but got {list(weight.shape)}")

@@ -80,7 +80,7 @@ def data_parallel(
 ) -> Tensor:
     """Call `module` on a share of the inputs on each device, and join the results along `dim` on `output_device`."""
     arguments = (inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,), module_kwargs or {})
-    available = len(devices.jax_devices("cuda"))
+    available = devices.count("cuda")
     if not available:
         return module(*arguments[0], **arguments[1])
     device_list = [_cuda(_index_of(each)) for each in (range(available) if device_ids is None else device_ids)]
@@ -109,7 +109,7 @@ class DataParallel(Module):
         self.module, self.dim = module, dim
         self.device_ids: list[int] = []
         self.output_device: int | None = None
-        if available := len(devices.jax_devices("cuda")):
+        if available := devices.count("cuda"):
             self.device_ids = list(range(available) if device_ids is None else map(_index_of, device_ids))
             if not self.device_ids:
                 raise RuntimeError("no available devices were found")

@@ -151,3 +151,17 @@ def test_topk_of_long_rows_is_the_start_of_a_stable_sort(kind):
     for k in (1, 10, 300):
         with in_mode("eager"):
             assert x.topk(k).indices.tolist() == x.argsort(descending=True, stable=True)[..., :k].tolist()
+
+
+def test_one_row_of_bfloat16_by_a_large_weight():
+    def program(torch):
+        x, weight = (torch.randint(-2, 3, shape).bfloat16() for shape in ((1, 1, 130), (140, 130)))
+        return (
+            torch.nn.functional.linear(x, weight),
+            x[0] @ weight.T.contiguous(),
+            x.flatten() @ weight.T,
+            weight @ x[0].T,
+        )
+
+    with in_mode("compile"):
+        agree(program, 0, 0)

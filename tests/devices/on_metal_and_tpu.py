@@ -1,0 +1,169 @@
+"""Needs JTENSOR_EMULATE=mps,xla:2,cuda; test_device_rules.py runs it."""
+
+import functools
+import re
+import warnings
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch as pytorch
+from oracle import in_mode
+from samples import SAMPLES
+
+import jtensor as torch
+from jtensor._engine import compat, compilation, cpu_fallback, devices
+from jtensor._engine.xla_passes import metal
+from jtensor._ops.nn import cudnn_attention
+
+ON_THE_CPU = {"logcumsumexp", "integer products", "qr", "eig", "grouped volumes"}
+
+
+@pytest.fixture
+def metal_texts(monkeypatch):
+    """The text of each program that the plugin would get."""
+    found, lower = [], compilation.Compilation.__init__
+
+    def noting(self, *arguments):
+        lower(self, *arguments)
+        found.extend([self._lowered.as_text()] * (self._device.type == "mps"))
+
+    monkeypatch.setattr(compilation.Compilation, "__init__", noting)
+    monkeypatch.setattr(cpu_fallback, "_reported", set())
+    return found
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_sample_keeps_within_metals_limits(name, metal_texts):
+    def outcome(device):
+        with torch.device(device), in_mode("compile" if device == "mps" else "eager"):
+            x = torch.tensor(np.random.default_rng(0).normal(size=(6, 6)), dtype=torch.float32, requires_grad=True)
+            result = SAMPLES[name](x)
+            result.sum().backward()
+            return np.append(result.detach().cpu(), x.grad.cpu())
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        found = outcome("mps")
+    assert any("runs on the CPU" in str(each.message) for each in caught) == (name in ON_THE_CPU)
+    scattered = re.findall(r'"stablehlo.scatter".*?\}\) : \(tensor<(\w+)>', "".join(metal_texts), re.DOTALL)
+    assert not [each for each in scattered if each.endswith("i64")]
+    if name not in ("random", "optimizers", "recurrence"):  # which draw other numbers on a device
+        np.testing.assert_allclose(found, outcome("cpu"), rtol=2e-2 if name == "halves" else 1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["drop", "clip", "promise_in_bounds"])
+@pytest.mark.parametrize("how", ["set", "add", "subtract"])
+def test_scatters_and_gathers_of_long_integers_are_exact_and_in_bounds(how, mode):
+    def function(x, rows, updates):
+        return getattr(x.at[rows, 1:], how)(updates, mode=mode), x.at[rows].get(mode=mode)
+
+    draw = np.random.default_rng(0).integers
+    rows = np.array([0, 3, 4, 1] if mode == "promise_in_bounds" else [0, 99, 3, -99])
+    rows = rows if how == "set" and mode != "clip" else rows[:3] if how == "set" else np.tile(rows, 500)
+    arguments = draw(-(2**62), 2**62, (5, 3)), rows, draw(-(2**62), 2**62, (len(rows), 2))
+    with compat.enable_x64():
+        arguments = jax.tree.map(jnp.asarray, arguments)
+        with pytest.raises(NotImplementedError, match="Metal has no"):
+            metal.check_limits(jax.make_jaxpr(function)(*arguments).jaxpr)
+        safe = functools.partial(compilation._for_metal, function)
+        metal.check_limits(jax.make_jaxpr(safe)(*arguments).jaxpr)
+        jax.tree.map(np.testing.assert_array_equal, jax.jit(safe)(*arguments), function(*arguments))
+
+
+def test_an_op_on_the_cpu_warns_once_and_leaves_the_rest_of_a_loop_compiled(metal_texts):
+    x = torch.linspace(0, 1, 11, device="mps")
+    turn = lambda: (x * 2).sin().logcumsumexp(0).cos().sum().item()  # noqa: E731
+    with pytest.warns(UserWarning, match="mps runs on the CPU.*cumlogsumexp") as caught, in_mode("compile"):
+        found = [turn() for _ in range(3)]
+        before = torch.runtime.stats()
+        found.append(turn())
+    changed = {name: count - before[name] for name, count in torch.runtime.stats().items() if count != before[name]}
+    assert changed == {"graphs_reused": 2, "graphs_op_by_op": 1} and len(caught) == 1
+    assert found == pytest.approx([(pytorch.linspace(0, 1, 11) * 2).sin().logcumsumexp(0).cos().sum().item()] * 4, 1e-5)
+
+
+def test_a_tpu_has_two_names():
+    x = torch.ones(2, 2, device="xla:1")
+    assert x.is_xla and x.device == torch.device("xla", 1) == torch.device("tpu:1") and x.to("tpu:1") is x
+    assert torch.device("xla").type == "xla" and repr(x.sum()) == "tensor(4., device='tpu:1')"
+    with torch.autocast("xla"):
+        assert (x @ x).dtype is torch.bfloat16 and torch.is_autocast_enabled("tpu")
+    drawn = [torch.manual_seed(1) and torch.rand(3, device=name).tolist() for name in ("tpu", "xla")]
+    assert drawn[0] == drawn[1]
+
+
+def test_an_amd_gpu_is_a_cuda_device(monkeypatch):
+    gpu = mock.Mock(compute_capability="gfx90a:sramecc+", client=mock.Mock(platform_version="rocm 70000"))
+
+    def local_devices(backend):
+        if backend != "rocm":
+            raise RuntimeError(f"Unknown backend {backend}")
+        return [gpu]
+
+    with mock.patch.dict(devices._emulated, clear=True), mock.patch.object(jax, "local_devices", local_devices):
+        monkeypatch.setattr(devices, "jax_devices", devices.jax_devices.__wrapped__)
+        assert (torch.cuda.device_count(), torch.cuda.get_device_capability()) == (1, (9, 0))
+        assert not cudnn_attention.works_on.__wrapped__(torch.device("cuda", 0))
+
+
+@pytest.mark.parametrize(("causal", "key_heads"), [(True, 4), (False, 2)])
+def test_the_path_to_cudnn_with_jaxs_own_attention_in_its_place(causal, key_heads, monkeypatch):
+    def outcome(library, device, dtype):
+        draw = np.random.default_rng(0).normal
+        operands = [
+            library.tensor(draw(size=(2, heads, 6, 8))).half().to(device, dtype) for heads in (4, key_heads, key_heads)
+        ]
+        options = {"is_causal": causal, "scale": 0.3, "enable_gqa": True}
+        with pytorch.nn.attention.sdpa_kernel(pytorch.nn.attention.SDPBackend.MATH):
+            result = library.nn.functional.scaled_dot_product_attention(
+                *(x.requires_grad_() for x in operands), **options
+            )
+        first = library.autograd.grad(result.sin().sum(), operands, create_graph=True)
+        second = library.autograd.grad(first[0].square().sum(), operands)
+        return result.grad_fn.name(), np.concatenate(
+            [each.detach().cpu().flatten() for each in (result, *first, *second)]
+        )
+
+    def fused(*operands, **options):
+        return attend(*(each.astype(np.float32) for each in operands), **options, how="xla").astype(np.float16)
+
+    attend = cudnn_attention._fused
+    monkeypatch.setattr(cudnn_attention, "works_on", lambda device: True)
+    monkeypatch.setattr(cudnn_attention, "_fused", fused)
+    name, found = outcome(torch, "cuda", torch.half)
+    assert name == "ScaledDotProductCudnnAttentionBackward0"
+    np.testing.assert_allclose(found, outcome(pytorch, "cpu", pytorch.double)[1], rtol=1e-2, atol=2e-2)
+
+
+def test_the_first_run_of_a_program_copies_no_weight_and_checks_for_room(monkeypatch):
+    with in_mode("compile"):
+        x = torch.ones(777, device="cuda")
+        torch.runtime.flush()
+        old = x._storage.node.value.unsafe_buffer_pointer()
+        x.add_(1)
+        torch.runtime.flush()
+        assert x._storage.node.value.unsafe_buffer_pointer() == old
+        doomed = x.mul_(3).repeat(100)
+        with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError, match="1000 are free"):
+            patch.setattr(devices, "free_memory", lambda device: 1000)
+            torch.runtime.flush()
+        del doomed
+        assert x[0].item() == 6
+
+
+def test_only_a_tensor_on_a_real_gpu_has_the_cuda_array_interface(monkeypatch):
+    x = torch.ones(3, device="cuda")
+    assert not hasattr(x, "__cuda_array_interface__") and not hasattr(x.cpu(), "__cuda_array_interface__")
+    monkeypatch.setattr(devices, "is_emulated", lambda kind: False)
+    described = property(lambda array: {"data": (array.unsafe_buffer_pointer(), True), "shape": array.shape})
+    monkeypatch.setattr(type(jnp.ones(1)), "__cuda_array_interface__", described)
+    address = x.__cuda_array_interface__["data"][0]
+    x.add_(1).sum().item()
+    assert address in [
+        each.unsafe_buffer_pointer() for each in devices.live_arrays(x.device) if each.tolist() == [1] * 3
+    ]
+    with pytest.raises(RuntimeError, match="requires grad"):
+        x.requires_grad_().__cuda_array_interface__  # noqa: B018
