@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import enum
+import functools
+import itertools
+import operator
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
-
-from jtensor._core.storage.access import from_host, host_array
+import jtensor
 from jtensor._tensor import Tensor
-from jtensor.distributed._group import ProcessGroup, world
-from jtensor.distributed._peers import Peers
+from jtensor._types import dtypes
+from jtensor.distributed._errors import DistError
+from jtensor.distributed._group import ProcessGroup, for_members, peers_of
+from jtensor.distributed._peers import Peers, row_of
 
 Group = ProcessGroup | None
 
@@ -25,15 +28,11 @@ class ReduceOp(enum.Enum):
 
 ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]  # in PyTorch, the class of the members
 
-_BITWISE: dict[ReduceOp, Any] = {
-    ReduceOp.BAND: np.bitwise_and,
-    ReduceOp.BOR: np.bitwise_or,
-    ReduceOp.BXOR: np.bitwise_xor,
-}
+_BITWISE: dict[ReduceOp, Any] = {ReduceOp.BAND: operator.and_, ReduceOp.BOR: operator.or_, ReduceOp.BXOR: operator.xor}
 
 
 class Work:
-    """The handle that `async_op=True` returns. The collective has already finished."""
+    """The handle that `async_op=True` returns. Whatever reads the result will find it there."""
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         return True
@@ -47,24 +46,21 @@ def _handle(async_op: bool) -> Work | None:
 
 
 def root_of(peers: Peers, rank: int | None, group_rank: int | None, default: int | None = None) -> int:
-    """Return the rank that `src` or `dst` names, or its `group_` form."""
+    """Return the rank within the group of the process that `src` or `dst` names, or their `group_` form."""
     if rank is not None and group_rank is not None:
         raise ValueError("Can't specify both group_rank and global_rank")
-    root = next((each for each in (rank, group_rank) if each is not None), default)
-    if root is None or not 0 <= root < peers.size:
-        raise ValueError(f"the source or destination must be a rank below {peers.size}, not {root}")
-    return root
+    if group_rank is not None and 0 <= group_rank < peers.size:
+        return group_rank
+    named = default if rank is None else rank
+    if group_rank is not None or named not in peers.ranks:
+        given = named if group_rank is None else group_rank
+        raise ValueError(f"the source or destination must be one of the group's ranks {peers.ranks}, not {given}")
+    return peers.ranks.index(named)
 
 
-def _values(tensor: Tensor) -> np.ndarray:
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"a collective takes tensors, not {type(tensor).__name__}")
-    return np.asarray(host_array(tensor))
-
-
-def _fill(tensor: Tensor, values: np.ndarray) -> None:
+def fill(tensor: Tensor, values: Tensor) -> None:
     """Write past the tape and the version counter, as PyTorch's collectives do."""
-    tensor.data.copy_(from_host(np.array(values).reshape(tensor.shape)))
+    tensor.data.copy_(values.view(tensor.shape))
 
 
 def _check_list(name: str, tensors: Sequence[Tensor] | None, like: Tensor, peers: Peers) -> Sequence[Tensor]:
@@ -83,48 +79,58 @@ def _check_whole(whole: Tensor, part: Tensor, peers: Peers) -> None:
         )
 
 
-def _reduced(peers: Peers, values: np.ndarray, op: ReduceOp) -> np.ndarray:
+def _reduced(peers: Peers, row: Tensor, op: ReduceOp) -> Tensor:
     if not isinstance(op, ReduceOp):
         raise TypeError(f"op must be a ReduceOp, not {op!r}")
-    kind = values.dtype.kind
+    is_integral = row.dtype not in dtypes.INEXACT
     if op in _BITWISE:  # XLA has no such collective
-        if kind not in "biu":
+        if not is_integral:
             raise RuntimeError(f"Cannot use {op} with non-integral dtype")
-        return _BITWISE[op].reduce(peers.gather(values), dtype=values.dtype)
-    if kind == "c" and op not in (ReduceOp.SUM, ReduceOp.AVG):
+        return functools.reduce(_BITWISE[op], peers.gather(row))
+    if row.is_complex() and op not in (ReduceOp.SUM, ReduceOp.AVG):
         raise ValueError(f"{op} is not supported on complex tensors")
     if op is ReduceOp.AVG:
-        if kind in "biu":
+        if is_integral:
             raise RuntimeError("Cannot use ReduceOp.AVG with an integral dtype")
-        return (peers.reduce("sum", values) / peers.size).astype(values.dtype)
-    if kind == "b":
-        return peers.reduce("max" if op in (ReduceOp.SUM, ReduceOp.MAX) else "min", values.view(np.uint8)).astype(bool)
-    if kind not in "iu" and op in (ReduceOp.MIN, ReduceOp.MAX):  # Gloo's would drop a NaN, or not, by its rank
-        return getattr(np, op.name.lower())(peers.gather(values), axis=0)
-    return peers.reduce(op.name.lower(), values)
+        return peers.reduce("sum", row) / peers.size
+    if row.dtype is dtypes.bool_:
+        return peers.reduce("max" if op in (ReduceOp.SUM, ReduceOp.MAX) else "min", row.byte()).bool()
+    if not is_integral and op in (ReduceOp.MIN, ReduceOp.MAX):  # Gloo's would drop a NaN, or not, by its rank
+        return peers.gather(row).amin(0) if op is ReduceOp.MIN else peers.gather(row).amax(0)
+    return peers.reduce(op.name.lower(), row)
 
 
+def _reduced_share(peers: Peers, row: Tensor, op: ReduceOp) -> Tensor:
+    if op is ReduceOp.SUM and row.dtype is not dtypes.bool_:
+        return peers.reduce("scattered sum", row)
+    return _reduced(peers, row, op).view(peers.size, row.numel() // peers.size)[peers.rank]
+
+
+@for_members
 def barrier(group: Group = None, async_op: bool = False, device_ids: Sequence[int] | None = None) -> Work | None:
-    """Wait until every process has come this far. No device takes part, whatever `device_ids` names."""
-    world(group)._peers.barrier()
+    """Wait until every process has come this far. Under NCCL each first waits for its own GPU."""
+    peers_of(group).barrier()
     return _handle(async_op)
 
 
+@for_members
 def broadcast(
     tensor: Tensor, src: int | None = None, group: Group = None, async_op: bool = False, group_src: int | None = None
 ) -> Work | None:
     """Overwrite `tensor` with that of process `src`."""
-    peers = world(group)._peers
-    _fill(tensor, peers.broadcast(_values(tensor), root_of(peers, src, group_src)))
+    peers = peers_of(group)
+    fill(tensor, peers.broadcast(row_of(tensor), root_of(peers, src, group_src)))
     return _handle(async_op)
 
 
+@for_members
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False) -> Work | None:
     """Overwrite `tensor` with the combination of everyone's."""
-    _fill(tensor, _reduced(world(group)._peers, _values(tensor), op))
+    fill(tensor, _reduced(peers_of(group), row_of(tensor), op))
     return _handle(async_op)
 
 
+@for_members
 def reduce(
     tensor: Tensor,
     dst: int | None = None,
@@ -134,34 +140,37 @@ def reduce(
     group_dst: int | None = None,
 ) -> Work | None:
     """Overwrite the `tensor` of process `dst` with the combination of everyone's."""
-    peers = world(group)._peers
+    peers = peers_of(group)
     receives = root_of(peers, dst, group_dst) == peers.rank
-    result = _reduced(peers, _values(tensor), op)
+    result = _reduced(peers, row_of(tensor), op)
     if receives:
-        _fill(tensor, result)
+        fill(tensor, result)
     return _handle(async_op)
 
 
+@for_members
 def all_gather(
     tensor_list: Sequence[Tensor], tensor: Tensor, group: Group = None, async_op: bool = False
 ) -> Work | None:
     """Fill `tensor_list` with everyone's `tensor`, by rank."""
-    peers = world(group)._peers
-    for target, values in zip(_check_list("tensor_list", tensor_list, tensor, peers), peers.gather(_values(tensor))):
-        _fill(target, values)
+    peers = peers_of(group)
+    for target, values in zip(_check_list("tensor_list", tensor_list, tensor, peers), peers.gather(row_of(tensor))):
+        fill(target, values)
     return _handle(async_op)
 
 
+@for_members
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: Group = None, async_op: bool = False
 ) -> Work | None:
     """Fill `output_tensor` with everyone's `input_tensor`, joined or stacked along the first dimension."""
-    peers = world(group)._peers
+    peers = peers_of(group)
     _check_whole(output_tensor, input_tensor, peers)
-    _fill(output_tensor, peers.gather(_values(input_tensor)))
+    fill(output_tensor, peers.gather(row_of(input_tensor)))
     return _handle(async_op)
 
 
+@for_members
 def gather(
     tensor: Tensor,
     gather_list: Sequence[Tensor] | None = None,
@@ -171,19 +180,20 @@ def gather(
     group_dst: int | None = None,
 ) -> Work | None:
     """Fill the `gather_list` of process `dst` with everyone's `tensor`."""
-    peers = world(group)._peers
+    peers = peers_of(group)
     if root_of(peers, dst, group_dst, 0) == peers.rank:
         return all_gather(_check_list("gather_list", gather_list, tensor, peers), tensor, group, async_op)
     if gather_list:
         raise ValueError("Argument ``gather_list`` must NOT be specified on non-destination ranks.")
-    peers.gather(_values(tensor))
+    peers.gather(row_of(tensor))
     return _handle(async_op)
 
 
-def _stacked(tensors: Sequence[Tensor]) -> np.ndarray:
-    return np.stack([_values(each).ravel() for each in tensors])
+def _joined(tensors: Sequence[Tensor]) -> Tensor:
+    return jtensor.cat(list(map(row_of, tensors)))
 
 
+@for_members
 def scatter(
     tensor: Tensor,
     scatter_list: Sequence[Tensor] | None = None,
@@ -193,18 +203,19 @@ def scatter(
     group_src: int | None = None,
 ) -> Work | None:
     """Overwrite `tensor` with this rank's item of the `scatter_list` of process `src`."""
-    peers = world(group)._peers
+    peers = peers_of(group)
     source = root_of(peers, src, group_src, 0)
     if source == peers.rank:
-        rows = _stacked(_check_list("scatter_list", scatter_list, tensor, peers))
+        rows = _joined(_check_list("scatter_list", scatter_list, tensor, peers))
     elif scatter_list:
         raise ValueError("Argument ``scatter_list`` must NOT be specified on non-source ranks.")
     else:
-        rows = np.empty((peers.size, tensor.numel()), tensor.dtype._numpy)
-    _fill(tensor, peers.broadcast(rows, source)[peers.rank])
+        rows = row_of(tensor).new_zeros(peers.size * tensor.numel())
+    fill(tensor, peers.broadcast(rows, source).view(peers.size, tensor.numel())[peers.rank])
     return _handle(async_op)
 
 
+@for_members
 def reduce_scatter(
     output: Tensor,
     input_list: Sequence[Tensor],
@@ -213,16 +224,66 @@ def reduce_scatter(
     async_op: bool = False,
 ) -> Work | None:
     """Overwrite `output` with the combination of this rank's item of everyone's `input_list`."""
-    peers = world(group)._peers
-    _fill(output, _reduced(peers, _stacked(_check_list("input_list", input_list, output, peers)), op)[peers.rank])
+    peers = peers_of(group)
+    fill(output, _reduced_share(peers, _joined(_check_list("input_list", input_list, output, peers)), op))
     return _handle(async_op)
 
 
+@for_members
 def reduce_scatter_tensor(
     output: Tensor, input: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False
 ) -> Work | None:
     """Overwrite `output` with the combination of this rank's share of everyone's `input`."""
-    peers = world(group)._peers
+    peers = peers_of(group)
     _check_whole(input, output, peers)
-    _fill(output, _reduced(peers, _values(input).reshape(peers.size, output.numel()), op)[peers.rank])
+    fill(output, _reduced_share(peers, row_of(input), op))
+    return _handle(async_op)
+
+
+def _exchange_parts(peers: Peers, outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
+    """XLA's all-to-all takes equal parts, so shorter ones are padded."""
+    if not len(outputs) == len(inputs) == peers.size:
+        raise ValueError(f"an all-to-all takes one part for each of the {peers.size} processes")
+    if any(each.dtype is not inputs[0].dtype for each in (*outputs, *inputs)):
+        raise ValueError("the tensors of an all-to-all must have one dtype")
+    counts = peers.gather_numbers(*(each.numel() for each in (*inputs, *outputs)))
+    for sender, receiver in itertools.product(range(peers.size), repeat=2):
+        if (sent := counts[sender][receiver]) != (received := counts[receiver][peers.size + sender]):
+            raise DistError(f"Rank {sender} sends {sent} values to rank {receiver}, which receives {received}")
+    longest = max(map(max, counts))
+    padded = [jtensor.cat([row, row.new_zeros(longest - len(row))]) for row in map(row_of, inputs)]
+    for target, row in zip(outputs, peers.all_to_all(jtensor.stack(padded))):
+        fill(target, row[: target.numel()])
+
+
+@for_members
+def all_to_all(
+    output_tensor_list: Sequence[Tensor],
+    input_tensor_list: Sequence[Tensor],
+    group: Group = None,
+    async_op: bool = False,
+) -> Work | None:
+    """Send each process its item of `input_tensor_list`, and fill `output_tensor_list` with what they send."""
+    _exchange_parts(peers_of(group), output_tensor_list, input_tensor_list)
+    return _handle(async_op)
+
+
+@for_members
+def all_to_all_single(
+    output: Tensor,
+    input: Tensor,
+    output_split_sizes: Sequence[int] | None = None,
+    input_split_sizes: Sequence[int] | None = None,
+    group: Group = None,
+    async_op: bool = False,
+) -> Work | None:
+    """Like `all_to_all`, with the parts cut from the first dimension of two tensors: evenly, unless sizes are given."""
+    peers = peers_of(group)
+
+    def parts(whole: Tensor, sizes: Sequence[int] | None) -> Sequence[Tensor]:
+        if not sizes and len(whole) % peers.size:
+            raise RuntimeError("Tensor's dim 0 does not divide equally across group size")
+        return whole.data.split_with_sizes(sizes or [len(whole) // peers.size] * peers.size)
+
+    _exchange_parts(peers, parts(output, output_split_sizes), parts(input, input_split_sizes))
     return _handle(async_op)

@@ -1,16 +1,22 @@
-"""The process group: forming it, and asking about it."""
+"""Process groups: forming them, and asking about them."""
 
 from __future__ import annotations
 
+import functools
 import os
 import urllib.parse
 import warnings
+from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from jtensor._engine import devices
 from jtensor._types.device import device as Device
+from jtensor.distributed._job import Job, warn_of_gloo
 from jtensor.distributed._peers import Peers
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 default_pg_timeout = timedelta(minutes=30)
 
@@ -25,10 +31,10 @@ class Backend(str):
 
 
 class ProcessGroup:
-    """All the processes of a job."""
+    """Some or all of the processes of a job."""
 
     def __init__(self, peers: Peers, backend: str) -> None:
-        self._peers, self._backend = peers, backend
+        self._peers, self._backend, self._is_destroyed = peers, backend, False
 
     def rank(self) -> int:
         return self._peers.rank
@@ -38,18 +44,48 @@ class ProcessGroup:
 
 
 class group:
-    """`group.WORLD` is the process group, or None while there is none."""
+    """`group.WORLD` is the group of all processes, or None while there is none."""
 
     WORLD: ProcessGroup | None = None
+    NON_GROUP_MEMBER: Any = -100  # what `new_group` gives the processes that it leaves out
+
+
+GroupMember = group
+
+
+class _NotAMember(ValueError):
+    pass
 
 
 def world(given: ProcessGroup | None = None) -> ProcessGroup:
     """Return the group that a `group=` argument names."""
     if group.WORLD is None:
         raise ValueError("Default process group has not been initialized, please make sure to call init_process_group.")
-    if given is not None and given is not group.WORLD:
+    if given is None:
+        return group.WORLD
+    if given == group.NON_GROUP_MEMBER:
+        raise _NotAMember(f"global rank {group.WORLD.rank()} does not belong to the given group")
+    if not isinstance(given, ProcessGroup) or given._is_destroyed or given._peers.job is not group.WORLD._peers.job:
         raise ValueError("Invalid process group specified")
-    return group.WORLD
+    return given
+
+
+def peers_of(given: ProcessGroup | None) -> Peers:
+    return world(given)._peers
+
+
+def for_members(collective: Callable[Arguments, Result]) -> Callable[Arguments, Result | None]:
+    """Have a collective only warn in a process that is outside its group."""
+
+    @functools.wraps(collective)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result | None:
+        try:
+            return collective(*args, **kwargs)
+        except _NotAMember as error:
+            warnings.warn(f"Running {collective.__name__} does nothing: {error}", stacklevel=2)
+            return None
+
+    return checked
 
 
 def _from_environment(name: str) -> str:
@@ -81,14 +117,26 @@ def _meeting_place(init_method: str, rank: int, size: int) -> tuple[str, int, in
     return host, port, rank, size
 
 
-def _check_backend(backend: str) -> None:
+def _wants_nccl(backend: str) -> bool:
     names = {each.rpartition(":")[2] for each in backend.split(",")}  # as in "cpu:gloo,cuda:nccl"
     if not names <= {Backend.GLOO, Backend.NCCL}:
         raise ValueError(f"Invalid backend: {backend!r}; jtensor has 'gloo' and 'nccl'")
-    if Backend.NCCL in names:
-        if not is_nccl_available():
-            raise RuntimeError("The 'nccl' backend needs a CUDA device, and there is none; use 'gloo'")
-        warnings.warn("jtensor's 'nccl' backend sends tensors through host memory and Gloo, not NCCL", stacklevel=3)
+    if Backend.NCCL in names and not is_nccl_available():
+        raise RuntimeError("The 'nccl' backend needs a CUDA device, and there is none; use 'gloo'")
+    return Backend.NCCL in names
+
+
+def _own_gpu(device_id: Device | int | None, rank: int) -> Device:
+    """Many scripts choose their GPU only after they have joined, and then by their rank."""
+    if device_id is not None or devices.current_cuda.is_chosen:
+        return devices.resolve("cuda" if device_id is None else device_id)
+    return devices.resolve(int(os.environ.get("LOCAL_RANK") or rank) % devices.count("cuda"))
+
+
+def _seconds(timeout: timedelta | None, default: float) -> float:
+    if timeout is not None and not isinstance(timeout, timedelta):
+        raise TypeError(f"Expected timeout argument to be of type datetime.timedelta, got {timeout}")
+    return default if timeout is None else timeout.total_seconds()
 
 
 def init_process_group(
@@ -107,25 +155,67 @@ def init_process_group(
         raise ValueError("trying to initialize the default process group twice!")
     if store is not None or pg_options is not None:
         raise NotImplementedError("init_process_group takes no store or pg_options; use init_method")
-    timeout = default_pg_timeout if timeout is None else timeout
-    if not isinstance(timeout, timedelta):
-        raise TypeError(f"Expected timeout argument to be of type datetime.timedelta, got {timeout}")
+    seconds, backend = _seconds(timeout, default_pg_timeout.total_seconds()), (backend or Backend.GLOO).lower()
     if device_id is not None:
-        devices.resolve(device_id)  # it must exist; every device's tensors take the same route
-    backend = (backend or Backend.GLOO).lower()
-    _check_backend(backend)
-    peers = Peers(*_meeting_place(init_method or "env://", rank, world_size), timeout.total_seconds())
-    group.WORLD = ProcessGroup(peers, backend)
+        devices.resolve(device_id)
+    wants_nccl = _wants_nccl(backend)
+    host, port, rank, size = _meeting_place(init_method or "env://", rank, world_size)
+    job = Job(host, port, rank, size, seconds, _own_gpu(device_id, rank) if wants_nccl else None)
+    group.WORLD = ProcessGroup(Peers(job, range(size), seconds, wants_nccl, job.link), backend)
 
 
-def _forget_world() -> None:
-    group.WORLD = None
+def new_group(
+    ranks: Sequence[int] | None = None,
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: Any = None,
+    use_local_synchronization: bool = False,
+    group_desc: str | None = None,
+    device_id: Device | None = None,
+    sort_ranks: bool = True,
+) -> Any:
+    """Return a group of these processes, each of which must call this. Others get `GroupMember.NON_GROUP_MEMBER`."""
+    job, backend = peers_of(None).job, (backend or get_backend()).lower()
+    if pg_options is not None:
+        raise NotImplementedError("new_group takes no pg_options")
+    members = list(range(job.size) if ranks is None else sorted(ranks) if sort_ranks else ranks)
+    if len(set(members)) < len(members) or not all(0 <= each < job.size for each in members):
+        raise ValueError(f"the new group's ranks must be distinct and below the world size {job.size}, not {members}")
+    wants_nccl, seconds = _wants_nccl(backend), _seconds(timeout, job.timeout)
+    if job.rank not in members:
+        return group.NON_GROUP_MEMBER
+    if wants_nccl and not job.gpus and len(members) > 1:
+        warn_of_gloo("the default group does not use NCCL", stacklevel=3)
+    return ProcessGroup(Peers(job, members, seconds, wants_nccl), backend)
+
+
+def new_subgroups(
+    group_size: int | None = None,
+    group: ProcessGroup | None = None,
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: Any = None,
+    group_desc: str | None = None,
+) -> tuple[ProcessGroup, list[Any]]:
+    """Cut a group into equal ones, by default of a machine's GPUs. Return this process's, and all of them."""
+    ranks, size = get_process_group_ranks(group), devices.count("cuda") if group_size is None else group_size
+    if size <= 0 or len(ranks) % size:
+        raise ValueError(f"The world size ({len(ranks)}) must be divisible by 'group_size={size}'")
+    groups = [
+        new_group(ranks[start : start + size], timeout, backend, pg_options) for start in range(0, len(ranks), size)
+    ]
+    return groups[get_rank(group) // size], groups
 
 
 def destroy_process_group(group: ProcessGroup | None = None) -> None:
-    """Leave the group, without waiting for the others. A new one may then be formed."""
-    world(group)
-    _forget_world()
+    """Leave a group, without waiting for the others. Once the default one is left, a new one may be formed."""
+    if group == GroupMember.NON_GROUP_MEMBER:
+        return
+    left = world(group)
+    left._is_destroyed = True
+    if left is GroupMember.WORLD:
+        GroupMember.WORLD = None
+        left._peers.job.leave()
 
 
 def is_available() -> bool:
@@ -145,7 +235,7 @@ def is_gloo_available() -> bool:
 
 def is_nccl_available() -> bool:
     """Return whether "nccl" can be chosen as the backend, which needs a CUDA device."""
-    return bool(devices.jax_devices("cuda"))
+    return bool(devices.count("cuda"))
 
 
 def is_mpi_available() -> bool:
@@ -159,18 +249,32 @@ def is_torchelastic_launched() -> bool:
 
 
 def get_rank(group: ProcessGroup | None = None) -> int:
-    """Return this process's number, from 0."""
-    return world(group).rank()
+    """Return this process's number in a group, from 0; -1 if it is outside it."""
+    return -1 if group == GroupMember.NON_GROUP_MEMBER else world(group).rank()
 
 
 def get_world_size(group: ProcessGroup | None = None) -> int:
-    """Return the number of processes."""
-    return world(group).size()
+    """Return the number of processes in a group; -1 if this one is outside it."""
+    return -1 if group == GroupMember.NON_GROUP_MEMBER else world(group).size()
 
 
 def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:
-    """Return the ranks of all the processes."""
-    return list(range(get_world_size(group)))
+    """Return the ranks of a group's processes in the whole job."""
+    return list(peers_of(group).ranks)
+
+
+def get_global_rank(group: ProcessGroup, group_rank: int) -> int:
+    """Return the rank in the whole job of a process of a group."""
+    if not 0 <= group_rank < world(group).size():
+        raise ValueError(f"Group rank {group_rank} is not part of the group")
+    return peers_of(group).ranks[group_rank]
+
+
+def get_group_rank(group: ProcessGroup, global_rank: int) -> int:
+    """Return a process's rank within a group."""
+    if global_rank not in peers_of(group).ranks:
+        raise ValueError(f"Global rank {global_rank} is not part of the group")
+    return peers_of(group).ranks.index(global_rank)
 
 
 def get_backend(group: ProcessGroup | None = None) -> str:
@@ -179,8 +283,8 @@ def get_backend(group: ProcessGroup | None = None) -> str:
 
 
 def get_default_backend_for_device(device: str | Device) -> str:
-    """Return "nccl" for CUDA devices, and "gloo" for the CPU and mps."""
+    """Return "nccl" for CUDA devices, and "gloo" for the others."""
     kind = Device(device).type
-    if kind not in ("cpu", "cuda", "mps"):
+    if kind not in ("cpu", "cuda", "mps", "tpu", "xla"):
         raise ValueError(f"Default backend not registered for device : {device}")
     return Backend.NCCL if kind == "cuda" else Backend.GLOO

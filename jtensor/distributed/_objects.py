@@ -7,24 +7,30 @@ from typing import Any
 
 import numpy as np
 
+from jtensor._core.storage.access import from_host, host_array
+from jtensor._tensor import Tensor
 from jtensor.distributed._collectives import Group, root_of
-from jtensor.distributed._group import world
+from jtensor.distributed._group import for_members, peers_of
+from jtensor.distributed._peers import Peers
 
 SMALLEST_MESSAGE = 2**10
 
 
-def _padded(data: bytes, longest: Any) -> np.ndarray:
+def _padded(peers: Peers, data: bytes) -> Tensor:
     """Round the length up to a power of two, as each length is compiled. Unpickling ignores what follows a pickle."""
-    return np.frombuffer(data.ljust(max(1 << int(longest).bit_length(), SMALLEST_MESSAGE), b"\0"), np.uint8)
+    (longest,) = max(peers.gather_numbers(len(data)))
+    return from_host(np.frombuffer(data.ljust(max(1 << longest.bit_length(), SMALLEST_MESSAGE), b"\0"), np.uint8))
 
 
+@for_members
 def all_gather_object(object_list: list[Any], obj: Any, group: Group = None) -> None:
     """Fill `object_list` with everyone's `obj`, by rank."""
-    peers, data = world(group)._peers, pickle.dumps(obj)
-    for rank, row in enumerate(peers.gather(_padded(data, peers.reduce("max", np.array(len(data)))))):
+    peers = peers_of(group)
+    for rank, row in enumerate(host_array(peers.gather(_padded(peers, pickle.dumps(obj))))):
         object_list[rank] = pickle.loads(row.tobytes())
 
 
+@for_members
 def gather_object(
     obj: Any,
     object_gather_list: list[Any] | None = None,
@@ -33,12 +39,13 @@ def gather_object(
     group_dst: int | None = None,
 ) -> None:
     """Fill the `object_gather_list` of process `dst` with everyone's `obj`."""
-    peers = world(group)._peers
+    peers = peers_of(group)
     if (root_of(peers, dst, group_dst, 0) == peers.rank) != bool(object_gather_list):
         raise ValueError("object_gather_list must be specified on the destination rank, and on no other")
     all_gather_object(object_gather_list or [None] * peers.size, obj, group)
 
 
+@for_members
 def broadcast_object_list(
     object_list: list[Any],
     src: int | None = None,
@@ -47,10 +54,10 @@ def broadcast_object_list(
     group_src: int | None = None,
 ) -> None:
     """Overwrite the items of `object_list` with those of process `src`. No `device` is needed on the way."""
-    peers = world(group)._peers
+    peers = peers_of(group)
     source = root_of(peers, src, group_src, 0)
     data = pickle.dumps(list(object_list)) if peers.rank == source else b""
-    message = peers.broadcast(_padded(data, peers.reduce("max", np.array(len(data)))), source)
+    message = host_array(peers.broadcast(_padded(peers, data), source))
     if peers.rank != source:
         received = pickle.loads(message.tobytes())
         if len(received) != len(object_list):

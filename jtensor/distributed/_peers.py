@@ -1,169 +1,119 @@
-"""Joining other processes, and running XLA's collectives with them on NumPy data.
-
-`jax.distributed.initialize` must come before JAX starts and can never be undone, but scripts make tensors first. So its
-parts are put together here around a CPU client of our own, and JAX's usual backends are left alone.
-"""
+"""The processes of one group, and the collectives on rows of values that all others are made of."""
 
 from __future__ import annotations
 
-import concurrent.futures
-import functools
-import os
-import socket
 import threading
 import zlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jtensor._engine import compat, devices, forking
-
-NEVER = 10**7  # seconds. XLA ends the process when one of its own timeouts passes, so ours must come first.
-
-_COMBINERS: dict[str, Callable[..., Any]] = {
-    "gather": lambda rows: rows,
-    "sum": lambda rows: jnp.sum(rows, 0, rows.dtype),
-    "product": lambda rows: jnp.prod(rows, 0, rows.dtype),
-    "min": lambda rows: jnp.min(rows, 0),
-    "max": lambda rows: jnp.max(rows, 0),
-}
-# XLA remembers connections by the address of their Gloo object, which a later one must not get.
-_kept_alive: list[Any] = []
+from jtensor._core.storage.access import from_host, host_array, read
+from jtensor._core.storage.jax_interop import from_jax
+from jtensor._engine import devices, forking, ownership, scheduler, transfers
+from jtensor._tensor import Tensor
+from jtensor._types import dtypes
+from jtensor.distributed._errors import DistBackendError, DistError, within
+from jtensor.distributed._job import Job
+from jtensor.distributed._link import Link
 
 
-class DistError(RuntimeError):
-    """Processes could not work together."""
+def row_of(tensor: Tensor) -> Tensor:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"a collective takes tensors, not {type(tensor).__name__}")
+    return tensor.detach().contiguous().view(-1).as_subclass(Tensor)
 
 
-class DistNetworkError(DistError):
-    """An address could not be used."""
+def described(row: Tensor) -> str:
+    return f"{row.numel()} {row.dtype._name} values"
 
 
-class DistBackendError(DistError):
-    """A peer failed, or did not answer in time."""
-
-
-def _within(seconds: float, what: str, work: Callable[[], Any]) -> Any:
-    """Return `work()`. It runs in a daemon thread, because a wait inside XLA cannot be interrupted."""
-    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="jtensor.distributed", daemon=True).start()
-    try:
-        return future.result(seconds)
-    except TimeoutError:
-        raise DistBackendError(f"Timed out after {seconds:g} s waiting for the other processes {what}") from None
-    except (jax.errors.JaxRuntimeError, ValueError) as error:
-        raise DistBackendError(f"Lost another process while waiting for it {what}: {error}") from None
-
-
-def _addresses(host: str, port: int, listens: bool) -> tuple[str, str]:
-    """Return the coordinator's IP address, and that of the interface by which this process reaches it."""
-    try:
-        coordinator = socket.gethostbyname(host)
-        if listens:  # XLA would crash on a port that is taken, or share it with another job
-            socket.create_server((coordinator, port)).close()
-        with socket.socket(type=socket.SOCK_DGRAM) as route:
-            route.connect((coordinator, port))  # sends nothing
-            return coordinator, route.getsockname()[0]
-    except OSError as error:
-        raise DistNetworkError(f"The coordinator cannot use {host}:{port}: {error}") from None
+def on_gpu(row: Tensor, gpu: jax.Device) -> jax.Array:
+    """Return the values without waiting for them."""
+    device = devices.device_of(gpu)
+    node = read(row.to(device))
+    scheduler.flush()  # together with the rest of the step, which reading it alone would cut in two
+    transfers.make_exact(node, device)
+    ownership.pin(node)
+    return node.value
 
 
 class Peers:
-    """One process's connections to the others of its job."""
+    """`ranks` are the processes' ranks in the job. `rank` is this one's place among them."""
 
-    def __init__(self, host: str, port: int, rank: int, size: int, timeout: float) -> None:
-        forking.require_xla()
-        devices.spare_gpu_memory()
-        self.rank, self.size, self._timeout = rank, size, timeout
-        self._in_step = True
-        self._lock = threading.Lock()
-        if size > 1:
-            coordinator, own = _addresses(host, port, listens=rank == 0)
-            connect = functools.partial(self._connect, f"{coordinator}:{port}", own)
-            _within(timeout, f"to join at {host}:{port}", connect)
+    def __init__(
+        self, job: Job, ranks: Sequence[int], timeout: float, uses_gpus: bool, host: Link | None = None
+    ) -> None:
+        self.job, self.ranks, self.timeout = job, list(ranks), timeout
+        self.rank, self.size, self.name = self.ranks.index(job.rank), len(ranks), job.name_group(tuple(ranks))
+        self.uses_gpus = uses_gpus and bool(job.gpus)
+        self._in_step, self._lock = True, threading.Lock()
+        if self.size > 1:
+            self._host = host or job.link_among(ranks, self.name, timeout)
+        if self.size > 1 and self.uses_gpus:
+            self._gpus = Link([job.gpus[each] for each in ranks], self.rank)
 
-    def _connect(self, address: str, own: str) -> None:
-        xla, service = compat.xla, None
-        if self.rank == 0:
-            service = xla.get_distributed_runtime_service(address, self.size, cluster_register_timeout=NEVER)
-        client = xla.get_distributed_runtime_client(address, self.rank, init_timeout=NEVER)
-        client.connect()
-        interface = os.environ.get("GLOO_SOCKET_IFNAME")
-        gloo = xla.make_gloo_tcp_collectives(client, hostname=None if interface else own, interface=interface)
-        backend = compat.make_cpu_client(
-            distributed_client=client, node_id=self.rank, num_nodes=self.size, collectives=gloo, num_devices=1
-        )
-        _kept_alive.append(backend)
-        mesh = Mesh(np.array(sorted(backend.devices(), key=lambda each: each.process_index)), "rank")
-        (self._device,) = backend.local_devices()
-        self._by_rank, everywhere = NamedSharding(mesh, PartitionSpec("rank")), NamedSharding(mesh, PartitionSpec())
-        self._programs = {name: jax.jit(each, out_shardings=everywhere) for name, each in _COMBINERS.items()}
-        # The first collective connects Gloo. The coordinator then goes, as it would kill every process when one dies.
-        self._run("gather", np.zeros(1, np.uint32))
-        client.shutdown()
-        if service is not None:
-            service.shutdown()
-        self._run("gather", np.zeros(1, np.uint32))  # no one may go on to a new group until the port is free
+    def _all_are_at(self, call: str) -> bool:
+        """XLA would combine whatever bytes it is given, so the processes first compare what they are doing."""
+        return len(set(self._host.run("gather", np.array([zlib.crc32(call.encode())], np.uint32)).tolist())) == 1
 
-    def _run(self, how: str, row: np.ndarray) -> np.ndarray:
-        with compat.enable_x64():
-            own = jax.device_put(row[None], self._device)
-            rows = jax.make_array_from_single_device_arrays((self.size, len(row)), self._by_rank, [own])
-            return np.array(self._programs[how](rows).addressable_data(0).block_until_ready())
-
-    def _run_if_agreed(self, how: str, row: np.ndarray, call: str) -> np.ndarray | None:
-        """Gloo would combine whatever bytes it is given, so the processes first compare what they are doing."""
-        if len(set(self._run("gather", np.array([zlib.crc32(call.encode())], np.uint32)).flat)) > 1:
-            return None
-        return self._run(how, row) if row.size else row
-
-    def _exchange(self, how: str, row: np.ndarray, call: str) -> np.ndarray:
+    def _exchange(self, how: str, row: Tensor, call: str) -> Tensor:
         if self.size == 1:
-            return row
+            return row.clone()
         forking.require_xla()
+        by_gpu = self.uses_gpus and row.is_cuda
+        values = on_gpu(row, self.job.gpus[self.job.rank]) if by_gpu else np.array(host_array(row))
+
+        met = threading.Event()
+
+        def is_hopeless() -> bool:
+            return not met.is_set() and not self.job.mail.gone.isdisjoint(self.ranks)
+
+        def run() -> jax.Array | np.ndarray | None:
+            agreed = self._all_are_at(f"{call} {by_gpu}")
+            met.set()
+            if not agreed:
+                return None
+            if not values.size:
+                return values
+            return self._gpus.run(how, values) if by_gpu else np.array(self._host.run(how, values))
+
         with self._lock:
             if not self._in_step:
                 raise DistBackendError("An earlier collective did not finish, so this process group cannot be used")
             self._in_step = False
-            result = _within(self._timeout, f"to reach {call}", functools.partial(self._run_if_agreed, how, row, call))
+            result = within(self.timeout, f"to reach {call}", run, is_hopeless)
             self._in_step = True
         if result is None:
             raise DistError(f"Rank {self.rank} is at {call}, but another is at a different collective, dtype or size")
-        return result
+        return (from_jax(result) if isinstance(result, jax.Array) else from_host(result)).to(row.device)
 
-    def reduce(self, how: str, array: np.ndarray) -> np.ndarray:
-        """Return the "sum", "product", "min" or "max" of everyone's arrays."""
-        return self._exchange(how, array.flatten(), f"a {how} of {_described(array)}").reshape(array.shape)
+    def _moved(self, how: str, row: Tensor, call: str) -> Tensor:
+        """Values that are only moved go as bytes, so that every dtype arrives bit for bit."""
+        return self._exchange(how, row.view(dtypes.uint8), call).view(row.dtype)
 
-    def gather(self, array: np.ndarray) -> np.ndarray:
-        """Return everyone's arrays, stacked by rank."""
-        rows = self._exchange("gather", _bytes_of(array), f"a gather of {_described(array)}")
-        return rows.view(array.dtype).reshape(self.size, *array.shape)
+    def reduce(self, how: str, row: Tensor) -> Tensor:
+        """Return the "sum", "product", "min" or "max" of everyone's rows, or this rank's share of a "scattered sum"."""
+        return self._exchange(how, row, f"a {how} of {described(row)}")
 
-    def broadcast(self, array: np.ndarray, source: int) -> np.ndarray:
-        """Return the source's array, bit for bit: its bytes are added to zeros."""
-        own = _bytes_of(array) if self.rank == source else np.zeros(array.nbytes, np.uint8)
-        row = self._exchange("sum", own, f"a broadcast of {_described(array)} from rank {source}")
-        return row.view(array.dtype).reshape(array.shape)
+    def gather(self, row: Tensor) -> Tensor:
+        """Return everyone's rows, stacked by rank."""
+        return self._moved("gather", row, f"a gather of {described(row)}").view(self.size, row.numel())
+
+    def broadcast(self, row: Tensor, source: int) -> Tensor:
+        """Return the source's row: its bytes are added to zeros."""
+        own = row if self.rank == source else row.new_zeros(row.nbytes, dtype=dtypes.uint8).view(row.dtype)
+        return self._moved("sum", own, f"a broadcast of {described(row)} from rank {source}")
+
+    def all_to_all(self, rows: Tensor) -> Tensor:
+        """Send one row to each process, and return a row from each."""
+        return self._moved("all-to-all", rows.view(-1), f"an all-to-all of {described(rows)}").view(rows.shape)
+
+    def gather_numbers(self, *numbers: int) -> list[list[int]]:
+        return self.gather(from_host(np.array(numbers, np.int64))).tolist()
 
     def barrier(self) -> None:
-        self._exchange("sum", np.empty(0), "a barrier")
-
-
-def _described(array: np.ndarray) -> str:
-    return f"{array.size} {array.dtype} values"
-
-
-def _bytes_of(array: np.ndarray) -> np.ndarray:
-    return array.flatten().view(np.uint8)
+        if self.uses_gpus:
+            transfers.synchronize(devices.device_of(self.job.gpus[self.job.rank]))
+        self._exchange("sum", from_host(np.empty(0)), "a barrier")

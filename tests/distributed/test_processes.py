@@ -1,7 +1,9 @@
-"""Jobs of two processes on 127.0.0.1."""
+"""Jobs of a few processes on 127.0.0.1."""
 
 import json
+import operator
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -9,12 +11,14 @@ from pathlib import Path
 
 import peer_programs
 import pytest
+import torch as pytorch
 
 import jtensor as torch
 import jtensor.distributed as dist
 import jtensor.multiprocessing as mp
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "MASTER_ADDR": "127.0.0.1"}
+LOOPBACK = socket.if_nameindex()[0][1]
 
 
 def free_port():
@@ -26,16 +30,19 @@ def last_line(text):
     return json.loads(text.splitlines()[-1])
 
 
-def job(library, program, **settings):
-    shared = ENVIRONMENT | {"MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"} | settings
+def job(library, program, size=2, **settings):
+    shared = ENVIRONMENT | {"MASTER_PORT": str(free_port()), "WORLD_SIZE": str(size)} | settings
     command = [sys.executable, peer_programs.__file__, library, program]
-    peers = [subprocess.Popen(command, env=shared | {"RANK": rank}, stdout=subprocess.PIPE, text=True) for rank in "01"]
+    peers = [
+        subprocess.Popen(command, env=shared | {"RANK": rank}, stdout=subprocess.PIPE, text=True)
+        for rank in "012"[:size]
+    ]
     try:
         outputs = [each.communicate(timeout=120)[0] for each in peers]
     finally:
         for each in peers:
             each.kill()
-    assert [each.returncode for each in peers] == [0, 0]
+    assert [each.returncode for each in peers] == [0] * size
     return list(map(last_line, outputs))
 
 
@@ -45,8 +52,7 @@ def ours():
 
 
 def test_collectives_and_ddp_agree_with_pytorch(ours):
-    loopback = socket.if_nameindex()[0][1]
-    for found, expected in zip(ours, job("torch", "everything", GLOO_SOCKET_IFNAME=loopback)):
+    for found, expected in zip(ours, job("torch", "everything", GLOO_SOCKET_IFNAME=LOOPBACK)):
         for exact in ("collectives", "names", "early"):
             assert found[exact] == expected[exact]
         for close in ("parameters", "branches"):
@@ -56,6 +62,55 @@ def test_collectives_and_ddp_agree_with_pytorch(ours):
 def test_ddp_matches_one_device_on_the_whole_batch(ours):
     assert ours[0]["parameters"] == ours[1]["parameters"]
     assert ours[0]["parameters"] == pytest.approx(peer_programs.train(torch, lambda m: m, slice(None)), abs=1e-5)
+
+
+def check_statistics(found):
+    """The processes have two and three rows of one batch."""
+    expected = peer_programs.normalize(pytorch, pytorch.nn.BatchNorm1d(3).double(), slice(None))
+    first, second = (each["normalized"] for each in found)
+    joined = [first[0] + second[0], first[1] + second[1], list(map(operator.add, first[2], second[2])), *first[3:]]
+    assert first[3:] == second[3:] and joined == [pytest.approx(each, abs=1e-10) for each in expected]
+
+
+def test_sync_batch_norm_takes_the_batches_as_one():
+    check_statistics(job("jtensor", "statistics"))
+
+
+def test_messages_and_subgroups_agree_with_pytorch_on_the_host_and_on_gpus():
+    expected = job("torch", "among_three", 3, GLOO_SOCKET_IFNAME=LOOPBACK)
+    assert job("jtensor", "among_three", 3) == expected
+    for found, theirs in zip(job("nccl", "messages,subgroups", 3, JTENSOR_EMULATE="cuda:3"), expected):
+        assert (found["messages"], found["subgroups"]) == (theirs["messages"], theirs["subgroups"])
+        assert (found["warnings"], found["floats on host"]) == ([], 0)
+
+
+def test_nccl_keeps_tensors_on_the_devices(ours):
+    found = job("nccl", "collectives,training,statistics", JTENSOR_EMULATE="cuda:2")
+    for each, on_host in zip(found, ours):
+        assert (each["warnings"], each["processes"], each["floats on host"]) == ([], 2, 0)
+        printed = {
+            name: re.sub(r",\s+device='cuda:\d'|\s", "", str(value)) for name, value in each["collectives"].items()
+        }
+        expected = {name: re.sub(r"\s", "", str(value)) for name, value in on_host["collectives"].items()}
+        assert printed == expected | {"about": expected["about"].replace("gloo", "nccl")}
+    assert found[0]["training"]["parameters"] == found[1]["training"]["parameters"]
+    check_statistics([each["statistics"] for each in found])
+
+
+def test_nccl_becomes_gloo_for_all_if_one_rank_has_started_jax():
+    found = job("nccl", "statistics", JTENSOR_EMULATE="cuda:2", EARLY_RANK="1")
+    for each in found:
+        assert "not NCCL: rank 1 had started JAX" in each["warnings"][0] and each["processes"] == 1
+    check_statistics([each["statistics"] for each in found])
+
+
+def test_an_nccl_job_ends_cleanly_in_any_order_or_with_its_first_error(monkeypatch):
+    monkeypatch.setenv("JTENSOR_EMULATE", "cuda:2")
+    mp.spawn(peer_programs.outlasting, (free_port(),), nprocs=2)
+    for rank in "01":
+        monkeypatch.setenv("FAILING_RANK", rank)
+        with pytest.raises(mp.ProcessRaisedException, match=f"rank {rank} fails"):
+            mp.spawn(peer_programs.outlasting, (free_port(),), nprocs=2)
 
 
 def test_torchrun_holds_the_master_port_itself(ours):
@@ -104,7 +159,7 @@ def test_refusals(monkeypatch):
         dist.init_process_group("mpi")
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(dist.DistNetworkError, match="in use"):
         dist.init_process_group("gloo", f"tcp://127.0.0.1:{taken.getsockname()[1]}", rank=0, world_size=2)
-    with pytest.raises(NotImplementedError, match="new_group"):
+    with pytest.raises(ValueError, match="not been initialized"):
         dist.new_group([0])
 
 

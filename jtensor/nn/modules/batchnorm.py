@@ -91,7 +91,12 @@ class _BatchNorm(_NormBase):
             if momentum is None:
                 momentum = 1 / float(count)
         use_batch = self.training or (mean is None and variance is None)
-        return F.batch_norm(input, mean, variance, self.weight, self.bias, use_batch, momentum or 0.0, self.eps)
+        return self._normalized(input, mean, variance, use_batch, momentum or 0.0)
+
+    def _normalized(
+        self, input: Tensor, mean: Tensor | None, variance: Tensor | None, use_batch: bool, momentum: float
+    ) -> Tensor:
+        return F.batch_norm(input, mean, variance, self.weight, self.bias, use_batch, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -171,7 +176,7 @@ class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation for any number of dimensions; training it across several processes is refused."""
+    """Batch normalisation for any number of dimensions, which in training takes all processes' batches as one."""
 
     def __init__(
         self,
@@ -193,12 +198,28 @@ class SyncBatchNorm(_BatchNorm):
         if input.dim() < 2:
             raise ValueError(f"expected at least 2D input (got {input.dim()}D input)")
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _normalized(
+        self, input: Tensor, mean: Tensor | None, variance: Tensor | None, use_batch: bool, momentum: float
+    ) -> Tensor:
         distributed = sys.modules.get("jtensor.distributed")  # no group can exist before it is imported
         peers = distributed.get_world_size(self.process_group) if distributed and distributed.is_initialized() else 1
-        if self.training and peers > 1:
-            raise NotImplementedError("SyncBatchNorm cannot share statistics between processes; use BatchNorm")
-        return super().forward(input)
+        if not self.training or peers <= 1:
+            return super()._normalized(input, mean, variance, use_batch, momentum)
+        from jtensor.distributed._differentiable import SumOverProcesses
+
+        x = input.to(jtensor.promote_types(input.dtype, jtensor.float32)).movedim(1, -1)
+        axes = list(range(x.dim() - 1))
+        own = jtensor.cat([x.sum(axes), x.new_full((1,), x.shape[:-1].numel())])
+        total, count = SumOverProcesses.apply(own, self.process_group).split([x.size(-1), 1])
+        centered = x - total / count
+        squares = SumOverProcesses.apply(centered.square().sum(axes), self.process_group)
+        with jtensor.no_grad():
+            for running, found in ((mean, total / count), (variance, squares / (count - 1))):
+                if running is not None:
+                    running.lerp_(found.to(running.dtype), momentum)
+        scores = centered * (squares / count + self.eps).rsqrt()
+        scores = scores if self.weight is None else scores * self.weight
+        return (scores if self.bias is None else scores + self.bias).movedim(-1, 1).to(input.dtype)
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

@@ -27,24 +27,27 @@ def _alike(tensors: Iterable[Tensor]) -> Iterable[list[Tensor]]:
 
 
 @no_grad()
-def _copy_from_rank_zero(tensors: Iterable[Tensor]) -> None:
+def _copy_from_rank_zero(tensors: Iterable[Tensor], processes: Any) -> None:
     for group in _alike(tensors):
         flat = cat([each.flatten() for each in group])
-        jtensor.distributed.broadcast(flat, 0)
+        jtensor.distributed.broadcast(flat, group=processes, group_src=0)
         for each, values in zip(group, flat.split([each.numel() for each in group])):
             each.data.copy_(values.view(each.shape))
 
 
 @no_grad()
-def _average_gradients(parameters: Iterable[Tensor]) -> None:
+def _average_gradients(parameters: Iterable[Tensor], processes: Any) -> None:
     """A parameter that has no gradient on any process keeps None; so flags travel with the gradients."""
     for group in _alike(parameters):
         grads = [each.new_zeros(each.numel()) if each.grad is None else each.grad.flatten() for each in group]
         flags = group[0].new_tensor([each.grad is not None for each in group])
-        flat = cat([*grads, flags]) / jtensor.distributed.get_world_size()  # dividing first keeps float16 finite
-        jtensor.distributed.all_reduce(flat)
+        flat = cat([*grads, flags]) / jtensor.distributed.get_world_size(
+            processes
+        )  # dividing first keeps float16 finite
+        jtensor.distributed.all_reduce(flat, group=processes)
         *averages, flags = flat.split([*map(len, grads), len(group)])
-        for each, average, used in zip(group, averages, flags.tolist()):
+        has_all = all(each.grad is not None for each in group)  # then the device need not be waited for
+        for each, average, used in zip(group, averages, [True] * len(group) if has_all else flags.tolist()):
             if each.grad is not None:
                 each.grad.copy_(average.view(each.shape))
             elif used:
@@ -65,6 +68,8 @@ class DistributedDataParallel(Module):
     `static_graph` and the settings of buckets change no result.
     """
 
+    _processes: Any = None  # the default group, which is not held, so that the module can be pickled
+
     def __init__(
         self,
         module: Module,
@@ -84,6 +89,7 @@ class DistributedDataParallel(Module):
         size = jtensor.distributed.get_world_size(process_group)
         if device_ids is not None and len(device_ids) > 1:
             raise ValueError("device_ids can only be None or contain a single element.")
+        self._processes = None if process_group is jtensor.distributed.group.WORLD else process_group
         self.module, self.dim, self.broadcast_buffers = module, dim, broadcast_buffers
         self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self._trained = [each for each in module.parameters() if each.requires_grad]
@@ -98,13 +104,15 @@ class DistributedDataParallel(Module):
         self._averages = self._is_queued = False
         if init_sync:
             self._check_same_model(size)
-            _copy_from_rank_zero([*module.parameters(), *(module.buffers() if broadcast_buffers else ())])
+            _copy_from_rank_zero(
+                [*module.parameters(), *(module.buffers() if broadcast_buffers else ())], self._processes
+            )
         self._watch_gradients()
 
     def _check_same_model(self, size: int) -> None:
         own = [(list(each.shape), str(each.dtype), each.requires_grad) for each in self.module.parameters()]
         everyone: list[Any] = [None] * size
-        jtensor.distributed.all_gather_object(everyone, own)
+        jtensor.distributed.all_gather_object(everyone, own, self._processes)
         for rank, theirs in enumerate(everyone):
             if theirs != everyone[0]:
                 raise RuntimeError(f"DDP expects same model across all ranks, but rank {rank}'s is not rank 0's")
@@ -119,15 +127,15 @@ class DistributedDataParallel(Module):
 
     def _finish_backward(self) -> None:
         self._is_queued = False
-        _average_gradients(self._trained)
+        _average_gradients(self._trained, self._processes)
 
     @property
     def process_group(self) -> Any:
-        return jtensor.distributed.group.WORLD
+        return self._processes or jtensor.distributed.group.WORLD
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if self.broadcast_buffers and self.require_forward_param_sync:
-            _copy_from_rank_zero(self.module.buffers())
+            _copy_from_rank_zero(self.module.buffers(), self._processes)
         self.require_forward_param_sync = is_grad_enabled() and self.require_backward_grad_sync
         if is_grad_enabled():
             self._averages, self._is_queued = self.require_backward_grad_sync, False

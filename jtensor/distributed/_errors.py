@@ -1,0 +1,59 @@
+"""The errors of a job, and waiting for its other processes."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+
+Result = TypeVar("Result")
+
+
+class DistError(RuntimeError):
+    """Processes could not work together."""
+
+
+class DistNetworkError(DistError):
+    """An address could not be used."""
+
+
+class DistBackendError(DistError):
+    """A peer failed, or did not answer in time."""
+
+
+def timed_out(seconds: float, what: str) -> DistBackendError:
+    return DistBackendError(f"Timed out after {seconds:g} s waiting for the other processes {what}")
+
+
+def lost(what: str, cause: object) -> DistBackendError:
+    return DistBackendError(f"Lost another process while waiting for it {what}: {cause}")
+
+
+def within(seconds: float, what: str, work: Callable[[], Result], is_hopeless: Callable[[], bool] = bool) -> Result:
+    """Return `work()`. It runs in a daemon thread, because a wait inside XLA cannot be interrupted."""
+    future: concurrent.futures.Future[Result] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="jtensor.distributed", daemon=True).start()
+    deadline, was_hopeless = time.monotonic() + seconds, False
+    try:
+        while not concurrent.futures.wait([future], min(deadline - time.monotonic(), 1)).done:
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+            if was_hopeless:  # for a second, in which what it had sent would have arrived
+                raise EOFError("it has left")
+            was_hopeless = is_hopeless()
+        return future.result()
+    except TimeoutError:
+        raise timed_out(seconds, what) from None
+    except (jax.errors.JaxRuntimeError, ValueError, ConnectionError, EOFError) as error:
+        raise lost(what, error) from None
