@@ -6,13 +6,13 @@ NEW_PYTHON ?= $(shell for minor in $$(seq 19 -1 12); do \
 SOURCES := pyproject.toml $(shell find jtensor -name __pycache__ -prune -o -print)
 BIN := .venv/bin
 
-.PHONY: demo test test-devices test-jax-versions test-libraries lint bench coverage docs
+.PHONY: demo test test-devices test-jax-versions test-libraries test-cuda-compile gpu-report lint bench coverage docs
 
 demo: .venv/.package
 	$(BIN)/python examples/tour.py
 
 # Two workers fill two cores, where threads that spin while they wait would only slow them.
-test test-devices test-jax-versions test-libraries: export OMP_NUM_THREADS = 1
+test test-devices test-jax-versions test-libraries test-cuda-compile: export OMP_NUM_THREADS = 1
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 2 --dist worksteal
@@ -28,6 +28,14 @@ test-jax-versions: .venv/.test .venv/oldest-jax/.installed .venv/newest-jax/.ins
 test-libraries: .venv/libraries/.installed .venv/stand-in/.installed
 	PYTHONDONTWRITEBYTECODE= .venv/libraries/bin/pytest -q -n 2 --dist worksteal --confcutdir=tests/libraries \
 		tests/libraries --stand-in=.venv/stand-in/bin/python
+
+test-cuda-compile: .venv/cuda-compile/.installed
+	JAX_PLATFORMS=cpu JTENSOR_EMULATE=cuda,tpu .venv/cuda-compile/bin/pytest -q -n 2 --dist worksteal \
+		--confcutdir=tests/accelerators tests/accelerators
+
+# It needs a Python that has a CUDA build of PyTorch, JAX's plugin, jtensor and its `test` extra.
+gpu-report:
+	$(PYTHON) benchmarks/gpu_report.py
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -77,6 +85,12 @@ docs: .venv/.docs
 	$(or $(NEW_PYTHON),$(error install Python 3.12 or later, or set NEW_PYTHON)) -m venv --clear $(@D)
 	rm -rf build
 	$(@D)/bin/pip install -q --no-compile .
+	touch $@
+
+# XLA's compiler for NVIDIA's GPUs runs without one, and without NVIDIA's libraries.
+.venv/cuda-compile/.installed: pyproject.toml
+	$(or $(NEW_PYTHON),$(error install Python 3.12 or later, or set NEW_PYTHON)) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile -e . pytest pytest-xdist $(addsuffix ==0.12.1,jax jax-cuda13-pjrt jax-cuda13-plugin)
 	touch $@
 
 # torchvision's wheel asks for another build of PyTorch, and timm asks for torchvision.

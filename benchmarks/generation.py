@@ -1,82 +1,88 @@
-"""Time greedy generation with distilgpt2, each side in a process of its own. Run nothing else meanwhile.
+"""Time transformers' greedy `generate`, each side in a process of its own. Run nothing else meanwhile.
 
-Prints a Markdown table of tokens per second. The first run includes compiling, and neither includes loading.
+Prints a Markdown table. Loading is `AutoModelForCausalLM.from_pretrained` and one forward pass, since either library
+may put work off until then. It is also given without the import of the model's code, which that call makes.
 """
 
 import argparse
-import importlib
 import json
 import os
-import runpy
-import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
 
-MODEL, PROMPT = "distilbert/distilgpt2", "The meaning of life is"
-EXAMPLE = Path(__file__).parent.parent / "examples" / "gpt2.py"
-
-
-def example_on_jtensor(count, device):
-    example = runpy.run_path(str(EXAMPLE))
-    model, tokenizer = example["load"](MODEL, device)
-    return lambda: list(example["generate"](model, tokenizer.encode(PROMPT).ids, count))
+MODELS = (
+    "distilbert/distilgpt2:float32",
+    "HuggingFaceTB/SmolLM2-135M-Instruct:float32",
+    "HuggingFaceTB/SmolLM2-135M-Instruct:bfloat16",
+)
+PROMPT = "The meaning of life is"
 
 
-def example_on_pytorch(count, device):
-    for submodule in ("", ".nn"):
-        sys.modules["jtensor" + submodule] = importlib.import_module("torch" + submodule)
-    return example_on_jtensor(count, device)
+def measure(side, name, dtype, options):
+    if side != "PyTorch":
+        import jtensor
 
+        jtensor.alias_as_torch()
+    import torch
+    import transformers
 
-def transformers_on_pytorch(count, device):
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    device = "cuda" if side == "emulated" else options.device
+    prompt = transformers.AutoTokenizer.from_pretrained(name)(PROMPT, return_tensors="pt").to(device)
+    called = time.perf_counter()
+    kind = getattr(
+        transformers, transformers.AutoConfig.from_pretrained(name).architectures[0]
+    )  # which imports its code
+    start = time.perf_counter()
+    model = kind.from_pretrained(name, dtype=getattr(torch, dtype), local_files_only=True).to(device)
+    with torch.no_grad():
+        model(**prompt).logits.sum().item()
+    found, programs = {"loading": [time.perf_counter() - each for each in (called, start)], "rates": []}, []
 
-    model = AutoModelForCausalLM.from_pretrained(MODEL).to(device)
-    prompt = AutoTokenizer.from_pretrained(MODEL)(PROMPT, return_tensors="pt").to(device)
-    return lambda: model.generate(**prompt, max_new_tokens=count, do_sample=False)[
-        0, prompt.input_ids.size(1) :
-    ].tolist()
+    def count(tokens, scores):
+        programs.append(torch.runtime.stats()["compilations"])
+        return scores
 
-
-SIDES = {
-    "gpt2.py on jtensor": example_on_jtensor,
-    "gpt2.py on PyTorch": example_on_pytorch,
-    "transformers on PyTorch": transformers_on_pytorch,
-}
-
-
-def measure(side, options):
-    generate, rates = SIDES[side](options.tokens, options.device), []
-    for _ in range(2 + options.repeats):
+    settings = {"min_new_tokens": options.tokens, "max_new_tokens": options.tokens, "do_sample": False}
+    settings |= {"logits_processor": [count] if side == "emulated" else [], "pad_token_id": 0}
+    for _ in range(1 if side == "emulated" else 1 + options.repeats):
         start = time.perf_counter()
-        tokens = generate()
-        rates.append(len(tokens) / (time.perf_counter() - start))
-    return {"tokens": tokens, "first": rates[0], "warm": statistics.median(rates[2:])}
+        found["tokens"] = model.generate(**prompt, **settings)[0].tolist()
+        found["rates"].append(options.tokens / (time.perf_counter() - start))
+    return found | {"programs": programs and [programs[-1], programs[-1] - programs[options.tokens // 2]]}
+
+
+def in_new_process(side, model):
+    command = [sys.executable, __file__, *sys.argv[1:], "--side", side, model]
+    environment = os.environ | {"JTENSOR_CACHE_DIR": "", "JTENSOR_EMULATE": "cuda" * (side == "emulated")}
+    return json.loads(
+        subprocess.run(command, stdout=subprocess.PIPE, check=True, env=environment).stdout.splitlines()[-1]
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tokens", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=3, help="warm runs, of which the median is shown")
+    parser.add_argument("models", nargs="*", default=MODELS, metavar="name:dtype")
+    parser.add_argument("--tokens", type=int, default=200)
+    parser.add_argument("--repeats", type=int, default=3, help="further runs, of which the fastest counts as warm")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--side", choices=SIDES, help=argparse.SUPPRESS)
+    parser.add_argument("--emulate", action="store_true", help="also count the programs on an emulated GPU")
+    parser.add_argument("--side", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.side:
-        print(json.dumps(measure(options.side, options)))
-        return
+        return print(json.dumps(measure(options.side[0], *options.side[1].split(":"), options)))
+    from huggingface_hub import snapshot_download
 
-    results = {}
-    for side in SIDES:
-        command = [sys.executable, __file__, *sys.argv[1:], "--side", side]
-        cold = os.environ | {"JTENSOR_CACHE_DIR": ""}
-        done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=cold)
-        results[side] = json.loads(done.stdout.splitlines()[-1])
-    print("| Tokens per second | First run | Warm | Same tokens as transformers |\n|---|---|---|---|")
-    for side, result in results.items():
-        same = result["tokens"] == results["transformers on PyTorch"]["tokens"]
-        print(f"| {side} | {result['first']:.1f} | {result['warm']:.1f} | {'yes' if same else 'no'} |")
+    print("| Model | Loading, s | Without the import | First run, tokens/s | Warm | Same tokens | Programs, late |")
+    print("|---|--:|--:|--:|--:|---|--:|")
+    for model in options.models:
+        snapshot_download(model.partition(":")[0], allow_patterns=["*.json", "*.txt", "model.safetensors"])
+        both = [in_new_process(side, model) for side in ("PyTorch", "jtensor")]
+        figures = zip(*((*each["loading"], each["rates"][0], max(each["rates"][1:])) for each in both))
+        cells = [f"{theirs:.3g} / {ours:.3g}" for theirs, ours in figures]
+        cells.append("yes" if both[0]["tokens"] == both[1]["tokens"] else "no")
+        cells.append(", ".join(map(str, in_new_process("emulated", model)["programs"])) if options.emulate else "")
+        print(f"| {model.rpartition('/')[2].replace(':', ', ')} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,122 @@
+"""What XLA's CUDA compiler makes of our programs. It runs with no GPU, and so with no autotuning and no cuDNN."""
+
+import re
+from unittest import mock
+
+import pytest
+from dry_run import dry_run
+from jax._src.cudnn import fused_attention_stablehlo
+from models import GPT2, decode, resnet18, trainer
+
+import jtensor as torch
+import jtensor.nn.functional as F
+from jtensor._ops.nn import cudnn_attention
+
+GIB = 2**30
+
+
+def operand_types(programs, op):
+    """Return the element types of the operands of every product or convolution, as XLA is given them."""
+    lines = [line for each in programs for line in each.lowered.as_text().splitlines() if f"stablehlo.{op}" in line]
+    return [kind for line in lines for kind in re.findall(r"(\w+)>", line.rpartition(" : (")[2].partition("->")[0])]
+
+
+def element_types(programs, op):
+    return {each.rpartition("x")[2] for each in operand_types(programs, op)}
+
+
+def warm_step(step):
+    """Return the programs that one step runs, once the loop has settled."""
+    with dry_run() as record:
+        step = step()
+        for _ in range(2):
+            step()
+        built, record.runs[:] = len(record.programs), []
+        step()
+    assert len(record.programs) == built
+    return record.runs
+
+
+def test_a_gpt2_step_under_autocast():
+    def step():
+        with torch.device("cuda"):
+            return trainer(torch, GPT2(torch), torch.zeros(8, 1024, dtype=torch.long), autocast=True)
+
+    programs = warm_step(step)
+    assert len(programs) <= 2
+    assert element_types(programs, "dot_general") == {"bf16"}
+    memory = [each.compiled.memory_analysis() for each in programs]
+    weights_and_moments = 3 * 4 * 124_000_000
+    assert sum(each.alias_size_in_bytes for each in memory) >= weights_and_moments
+    assert max(each.temp_size_in_bytes for each in memory) < 12 * GIB
+
+
+def test_a_resnet_step_under_autocast():
+    def step():
+        with torch.device("cuda"):
+            images, labels = torch.zeros(64, 3, 224, 224), torch.zeros(64, dtype=torch.long)
+            return trainer(torch, resnet18(torch), images, labels, autocast=True)
+
+    (program,) = warm_step(step)
+    assert element_types([program], "convolution") == element_types([program], "dot_general") == {"bf16"}
+    assert program.compiled.memory_analysis().temp_size_in_bytes < 2 * GIB
+
+
+def test_decoding_stops_compiling():
+    with dry_run(mode="auto") as record, torch.device("cuda"):
+        tokens = decode(torch, GPT2(torch, layers=4).bfloat16(), torch.zeros(1, 8, dtype=torch.long))
+        for _ in range(140):
+            next(tokens)
+        built, record.runs[:] = len(record.programs), []
+        for _ in range(100):
+            next(tokens)
+    assert len(record.programs) == built and len(record.runs) == 100
+    assert element_types(record.runs[-1:], "dot_general") == {"bf16"}
+    assert record.runs[-1].compiled.memory_analysis().temp_size_in_bytes < 2**26
+
+
+def attention_programs(length, **options):
+    with dry_run() as record:
+        operands = [torch.empty(8, 16, length, 64, dtype=torch.bfloat16, device="cuda").requires_grad_() for _ in "qkv"]
+        torch.runtime.flush()
+        record.runs.clear()
+        F.scaled_dot_product_attention(*operands, is_causal=True, **options).sum().backward()
+        torch.runtime.flush()
+    return record.runs
+
+
+def test_the_memory_of_blockwise_attention_is_linear_in_the_length():
+    scratch = [
+        max(each.compiled.memory_analysis().temp_size_in_bytes for each in attention_programs(length))
+        for length in (4096, 16384)
+    ]
+    assert scratch[0] < 1.5 * GIB and scratch[1] < 4 * scratch[0]
+
+
+def test_attention_is_lowered_to_cudnn_where_that_works():
+    with (
+        mock.patch.object(cudnn_attention, "works_on", lambda device: True),
+        mock.patch.object(fused_attention_stablehlo, "check_cudnn_version", lambda: 91000),
+    ):
+        (program,) = attention_programs(2048)
+    text = program.lowered.as_text()
+    assert "dot_general" not in text and "custom_call" in text
+
+
+@pytest.mark.parametrize("switch", ["cudnn", "algorithms"])
+def test_determinism_reaches_the_compiler(switch):
+    def program():
+        index = torch.zeros(5000, dtype=torch.long, device="cuda")
+        torch.zeros(9, device="cuda").scatter_add(0, index, torch.ones(5000, device="cuda")).sum().item()
+        return record.runs[-1]
+
+    turn = torch.use_deterministic_algorithms if switch == "algorithms" else None
+    turn = turn or (lambda on: setattr(torch.backends.cudnn, "deterministic", on))
+    with dry_run() as record:
+        before = program()
+        turn(True)
+        during = program()
+        turn(False)
+        assert program() is before
+    assert "xla_gpu_deterministic_ops" not in before.options and during.options["xla_gpu_deterministic_ops"]
+    assert " scatter(" in before.compiled.as_text() and during.compiled.as_text() != before.compiled.as_text()
