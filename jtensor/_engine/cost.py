@@ -43,8 +43,8 @@ class Machine(NamedTuple):
     fewest_turns: int  # of a block that repeats, from which it gets a program of its own
 
 
-# A fifth of a compilation, the tracing and lowering, holds up the script. The rest runs on another thread.
-PROCESSOR = Machine(1e8, 600, HOST_ELEMENT, 0.07, 0.005, patience=1 / 4, longest=4e9, fewest_turns=3)
+# Tracing and lowering, a fifth of a compilation, hold up the script. The rest slows it from another thread.
+PROCESSOR = Machine(1e8, 600, HOST_ELEMENT, 0.07, 0.005, patience=1 / 2, longest=4e9, fewest_turns=3)
 # From an A100's bandwidth and rate. It waits for each launch, so a model's whole training step is to be one program.
 ACCELERATOR = Machine(4e12, 6000, 0.008, 0.002, 1e-5, patience=1 / 16, longest=60e9, fewest_turns=64)
 
@@ -138,11 +138,11 @@ def time_fused(costs: Sequence[Cost], buffers: int, machine: Machine) -> float:
 
 
 def runs_before_compiling(estimate: Estimate, machine: Machine) -> float:
-    """A graph must come three times, unless fewer would repay its program."""
+    """Return the run at which a graph has lost enough time op by op for its program to be started."""
     if estimate.alone <= estimate.fused:
         return math.inf
     break_even = estimate.compiling / (estimate.alone - estimate.fused)
-    return min(break_even / 2, max(3, break_even * machine.patience))
+    return min(break_even / 2, max(3, break_even * machine.patience))  # three runs, unless fewer would repay it
 
 
 def mostly_large_products(costs: Sequence[Cost]) -> bool:

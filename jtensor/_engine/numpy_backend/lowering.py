@@ -36,7 +36,8 @@ if TYPE_CHECKING:
 
 FOLD_LIMIT = 256  # elements of the largest constant that is computed once and kept
 UNKNOWN_PRIMITIVES = 20  # a primitive with no rule counts as this many, in estimates of compile time
-OPERANDS_PER_PRIMITIVE = 8  # this many operands or results, as of a long `cat`, count as one more primitive
+OPERANDS_PER_PRIMITIVE = 8  # this many operands, as of a long `cat`, count as one more primitive
+PRIMITIVES_PER_RESULT = 6  # from the fifth on, as in the gradient of that `cat`, where each is a kernel
 
 Signature = tuple[Types, Types]  # of an equation's operands and results
 
@@ -307,6 +308,6 @@ def _cost_of(name: str, rule: Rule | None, signature: Signature, params: dict[st
     elements = rule.elements(*signature, **params)
     host_elements = elements * rule.slowness + rule.scratch(*signature, **params)
     cost = Cost(1, rule.calls, elements, host_elements, rule.flops(*signature, **params), elements * rule.xla_delay)
-    cost.primitives += sum(map(len, signature)) // OPERANDS_PER_PRIMITIVE
+    cost.primitives += len(signature[0]) // OPERANDS_PER_PRIMITIVE + PRIMITIVES_PER_RESULT * len(signature[1][4:])
     cost.convolutions = name == "conv_general_dilated"
     return cost
