@@ -47,8 +47,13 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 	$(BIN)/python tools/bind_ops.py --check
 
+# pip compiles what it installs, PyTorch included, but not an editable package.
 bench: .venv/.test
+	$(BIN)/python -m compileall -q jtensor
+	$(BIN)/python benchmarks/whole.py
+	$(BIN)/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/run.py --chart docs/speed.png
+	$(BIN)/python benchmarks/generation.py
 
 coverage: .venv/.test
 	$(BIN)/python tests/opinfo/write_coverage.py

@@ -6,10 +6,10 @@ may put work off until then. It is also given without the import of the model's 
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import time
+
+from sides import in_new_process
 
 MODELS = (
     "distilbert/distilgpt2:float32",
@@ -52,12 +52,8 @@ def measure(side, name, dtype, options):
     return found | {"programs": programs and [programs[-1], programs[-1] - programs[options.tokens // 2]]}
 
 
-def in_new_process(side, model):
-    command = [sys.executable, __file__, *sys.argv[1:], "--side", side, model]
-    environment = os.environ | {"JTENSOR_CACHE_DIR": "", "JTENSOR_EMULATE": "cuda" * (side == "emulated")}
-    return json.loads(
-        subprocess.run(command, stdout=subprocess.PIPE, check=True, env=environment).stdout.splitlines()[-1]
-    )
+def on_side(side, model):
+    return in_new_process(__file__, *sys.argv[1:], "--side", side, model, JTENSOR_EMULATE="cuda" * (side == "emulated"))
 
 
 def main():
@@ -77,11 +73,11 @@ def main():
     print("|---|--:|--:|--:|--:|---|--:|")
     for model in options.models:
         snapshot_download(model.partition(":")[0], allow_patterns=["*.json", "*.txt", "model.safetensors"])
-        both = [in_new_process(side, model) for side in ("PyTorch", "jtensor")]
+        both = [on_side(side, model) for side in ("PyTorch", "jtensor")]
         figures = zip(*((*each["loading"], each["rates"][0], max(each["rates"][1:])) for each in both))
         cells = [f"{theirs:.3g} / {ours:.3g}" for theirs, ours in figures]
         cells.append("yes" if both[0]["tokens"] == both[1]["tokens"] else "no")
-        cells.append(", ".join(map(str, in_new_process("emulated", model)["programs"])) if options.emulate else "")
+        cells.append(", ".join(map(str, on_side("emulated", model)["programs"])) if options.emulate else "")
         print(f"| {model.rpartition('/')[2].replace(':', ', ')} | {' | '.join(cells)} |", flush=True)
 
 

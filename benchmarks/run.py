@@ -7,12 +7,11 @@ import argparse
 import importlib
 import json
 import math
-import os
 import resource
-import subprocess
 import sys
 import time
 
+from sides import in_new_process, require_same
 from workloads import WORKLOADS, unfused
 
 SIDES = ("PyTorch", "jtensor", "torch.compile", "jax.jit")
@@ -38,41 +37,35 @@ def mean_seconds(step, duration):
     return (time.perf_counter() - start) / count
 
 
+def graphs_op_by_op():
+    return sys.modules["jtensor"].runtime.stats()["graphs_op_by_op"] if "jtensor" in sys.modules else 0
+
+
 def measure(side, name, scale, device):
     step, start = set_up(side, name, scale, device), time.perf_counter()
     results = [step() for _ in range(10)]
     first = time.perf_counter() - start
-    mean_seconds(step, 2)
+    for _ in range(1 if hasattr(step, "most") else 10):  # until jtensor has its programs, if it is to have any
+        mean_seconds(step, 2)
+        before = graphs_op_by_op()
+        step()
+        if graphs_op_by_op() == before:
+            break
     warm = mean_seconds(step, 1.5)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return {"results": results, "first": first, "warm": warm, "peak": peak}
 
 
-def in_new_process(side, name, options):
-    command = [
-        sys.executable,
-        __file__,
-        name,
-        "--side",
-        side,
-        "--scale",
-        str(options.scale),
-        "--device",
-        options.device,
-    ]
-    cold = os.environ | {"JTENSOR_CACHE_DIR": ""}
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=cold)
-    return json.loads(done.stdout.splitlines()[-1])
-
-
 def compare(name, options):
     """Return each side's fastest round."""
     sides = SIDES if name in WITH_RIVALS and not options.no_rivals else SIDES[:2]
-    rounds = [[in_new_process(side, name, options) for side in sides] for _ in range(options.rounds)]
+    settings = "--scale", options.scale, "--device", options.device
+    rounds = [
+        [in_new_process(__file__, name, *settings, "--side", side) for side in sides] for _ in range(options.rounds)
+    ]
     best = {side: min(runs, key=lambda run: run["warm"]) for side, runs in zip(sides, zip(*rounds))}
-    pairs = zip(best["PyTorch"]["results"], best["jtensor"]["results"])
-    if options.device == "cpu" and not all(math.isclose(*pair, rel_tol=2e-3) for pair in pairs):
-        sys.exit(f"{name}: jtensor's numbers differ from PyTorch's: {best}")
+    if options.device == "cpu":
+        require_same(name, best["PyTorch"]["results"], best["jtensor"]["results"], 2e-3)
     return best
 
 

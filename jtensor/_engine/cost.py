@@ -16,10 +16,10 @@ BYTE_BUDGET = 2**28  # of data made on the host since the last flush
 FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one element operation
 
 HOST_CALL = 1_000  # one NumPy call
-HOST_NODE = 1_000  # the evaluator's own time for a node
+HOST_NODE = 2_000  # the evaluator's own time for a node
 HOST_ELEMENT = 0.25
 PROGRAM_CALL = 80_000
-PROGRAM_BUFFER = 4_000  # one argument or result of a program
+PROGRAM_BUFFER = 3_000  # one argument or result of a program
 COMPILE_BASE = 45e6
 COMPILE_STEP = 5.5e6
 COMPILE_PRIMITIVE = 2.4e6  # of a step's first use in a program: XLA compiles equal kernels once

@@ -122,6 +122,10 @@ class Family:
         everything = sum([each.shape for each in inputs], sizes)
         binding = self._recent.get(everything)
         if binding is None:
+            for shape_class in self._classes if len(self._recent) >= MANY_SHAPES else ():
+                # Binding again is cheaper than keeping the result, which would be cold memory by the time it is freed.
+                if shape_class.lowered and (symbols := shape_class.pattern.match(everything)) is not None:
+                    return shape_class.lowered.bind(symbols)
             binding = self._recent[everything] = self._bound(everything, sizes, inputs)
             if len(self._recent) > RECENT_SHAPES:
                 self._recent.popitem(last=False)

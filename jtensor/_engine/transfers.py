@@ -24,7 +24,10 @@ def upload(array: HostArray, device: Device) -> Node:
     if device is META:
         return meta_node()
     current.scheduler.data_uploaded(array.nbytes)
-    return constant_node(array if device is CPU else put(array, device))
+    node = constant_node(array if device is CPU else put(array, device))
+    if device is not CPU:
+        buffers.note_upload(array, node.value)
+    return node
 
 
 def make_exact(node: Node, device: Device) -> None:

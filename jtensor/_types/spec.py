@@ -72,7 +72,7 @@ class Spec:
         return strided_spec(shape, strides, self.dtype, self.device)
 
 
-_specs: Interned[Spec] = Interned(8192, on_trial=1024)
+_specs: Interned[Spec] = Interned(8192, on_trial=256)
 
 
 def strided_spec(shape: Shape, strides: Shape, dtype: dtype, device: device) -> Spec:

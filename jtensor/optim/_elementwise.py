@@ -6,7 +6,7 @@ as an option, so that a schedule compiles nothing. Python floats are combined be
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from jax import Array
@@ -19,7 +19,7 @@ from jtensor._core.dispatch.update import Update
 from jtensor._core.storage.fill import ready_full_node
 from jtensor._core.tensor_impl import wrap
 from jtensor._tensor.sparse import SparseTensor
-from jtensor.optim._scalar_state import count_step, scalar_state
+from jtensor.optim._scalar_state import count_steps, scalar_state
 from jtensor.optim.optimizer import Optimizer, ParamsT
 
 Group: TypeAlias = dict[str, Any]
@@ -54,15 +54,15 @@ def apply_rule(
     rule: Callable[..., Any], targets: tuple[Tensor, ...], operands: tuple[Any, ...], **options: bool
 ) -> None:
     """Record `rule`, whose first target is the parameter and whose first operand is its gradient."""
-    apply_update(Update(rule, operands[1:], **options), targets, operands[0])
+    apply_update(Update(rule, operands[1:], **options), [(*targets, operands[0])])
 
 
-def apply_update(update: Update, targets: tuple[Tensor, ...], grad: Tensor) -> None:
-    """The parts of a complex parameter are updated as real numbers."""
-    if grad._spec.dtype.is_complex:
-        targets = tuple(jtensor.view_as_real(target.detach()) for target in targets)
-        grad = jtensor.view_as_real(grad.detach().resolve_conj())
-    update(targets, grad)
+def apply_update(update: Update, updates: list[tuple[Tensor, ...]]) -> None:
+    """Each update is a parameter, its state and its gradient. A complex one's parts are updated as real numbers."""
+    for place, tensors in enumerate(updates):
+        if tensors[-1]._spec.dtype.is_complex:
+            updates[place] = tuple(jtensor.view_as_real(each.detach().resolve_conj()) for each in tensors)
+    update(updates)
 
 
 def full_state(param: Tensor, value: float = 0.0) -> Tensor:
@@ -145,9 +145,11 @@ class ElementwiseOptimizer(Optimizer):
 
     def _begin_update(self, param: Tensor, *moments: str) -> tuple[State, float]:
         """Count a step of `param`, and return its state, with `moments` at zero if it is new, and the count."""
+        state = self.state[param] or self._new_state(param, moments)
+        return state, count_steps([state])[0]
+
+    def _new_state(self, param: Tensor, moments: Sequence[str]) -> State:
         state = self.state[param]
-        if not state:
-            state["step"] = scalar_state(0)
-            for name in moments:
-                state[name] = full_state(param)
-        return state, count_step(state)
+        state["step"] = scalar_state(0)
+        state.update((name, full_state(param)) for name in moments)
+        return state

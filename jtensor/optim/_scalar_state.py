@@ -6,14 +6,16 @@ here records no op and leaves pending work pending.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from jtensor._core.dispatch.write import write
+from jtensor._core.dispatch.write import write, write_whole
 from jtensor._core.storage.access import from_host, host_array
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.node import constant_node
+from jtensor._engine.node import Node, constant_node
 from jtensor._engine.transfers import upload
 from jtensor._types import dtypes
 from jtensor._types.device import CPU
@@ -43,13 +45,22 @@ def set_scalar(state: dict[str, Any], name: str, value: float) -> float:
     return array.item()
 
 
-def count_step(state: dict[str, Any]) -> float:
-    """Add one to `state["step"]`, and return the count."""
-    step = state["step"]
-    if isinstance(step, Tensor) and step._storage.spec is step._spec is _USUAL:
-        count = step._storage.node.value
-        if type(count) is np.float32:  # as the last step left it, which saves the general read and write
-            count = count + _ONE
-            write(step, constant_node(count))
-            return float(count)
-    return set_scalar(state, "step", get_scalar(state, "step") + 1)
+def count_steps(states: Iterable[dict[str, Any]]) -> list[float]:
+    """Add one to each `state["step"]`, and return the counts."""
+    counts = []
+    for state in states:
+        step = state["step"]
+        is_usual = isinstance(step, Tensor) and step._storage.spec is step._spec is _USUAL
+        if is_usual and type(count := step._storage.node.value) is np.float32:  # as the last step left it
+            node = _after(count)
+            write_whole([step], [node])
+            counts.append(float(node.value))
+        else:
+            counts.append(set_scalar(state, "step", get_scalar(state, "step") + 1))
+    return counts
+
+
+@functools.lru_cache(maxsize=1)
+def _after(count: np.float32) -> Node:
+    """Most parameters have the same count, and can share a node."""
+    return constant_node(count + _ONE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from jtensor.optim._elementwise import (
     loss_gradient,
     penalty_and_shrinkage,
 )
+from jtensor.optim._scalar_state import count_steps
 from jtensor.optim.optimizer import ParamsT
 
 
@@ -99,9 +101,11 @@ class Adam(ElementwiseOptimizer):
 
     def _update_group(self, pairs: list[tuple[Tensor, Tensor]], group: Group) -> None:
         moments = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
-        updates: dict[float, Update] = {}  # by step count, which most parameters have in common
-        for param, grad in pairs:
-            state, step = self._begin_update(param, *moments)
-            if step not in updates:
-                updates[step] = _adam_update(group, step)
-            apply_update(updates[step], (param, *map(state.__getitem__, moments)), grad)
+        states = []
+        for param, _ in pairs:
+            states.append(self.state[param] or self._new_state(param, moments))
+        updates = defaultdict(list)  # by step count, which most parameters have in common
+        for (param, grad), state, step in zip(pairs, states, count_steps(states)):
+            updates[step].append((param, *map(state.__getitem__, moments), grad))
+        for step, alike in updates.items():
+            apply_update(_adam_update(group, step), alike)

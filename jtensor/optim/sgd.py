@@ -75,9 +75,7 @@ class SGD(ElementwiseOptimizer):
     def _update_group(self, pairs: list[tuple[Tensor, Tensor]], group: Group) -> None:
         numbers, momentum = (penalty(group), float(group["lr"])), float(group["momentum"])
         if not momentum:
-            update = Update(_sgd_rule, numbers, maximize=group["maximize"])
-            for param, grad in pairs:
-                apply_update(update, (param,), grad)
+            apply_update(Update(_sgd_rule, numbers, maximize=group["maximize"]), list(pairs))
             return
         first, later = (
             Update(_momentum_rule, (*numbers, momentum, gain), nesterov=group["nesterov"], maximize=group["maximize"])
@@ -87,7 +85,7 @@ class SGD(ElementwiseOptimizer):
             state, update = self.state[param], later
             if state.get("momentum_buffer") is None:
                 state["momentum_buffer"], update = full_state(param), first
-            apply_update(update, (param, state["momentum_buffer"]), grad)
+            apply_update(update, [(param, state["momentum_buffer"], grad)])
 
     def _update_sparsely(self, param: Tensor, grad: Tensor, group: Group) -> None:
         step, momentum = -grad if group["maximize"] else grad, float(group["momentum"])

@@ -3,6 +3,7 @@
 import re
 
 import jax
+import numpy as np
 import pytest
 from oracle import in_mode
 
@@ -109,3 +110,17 @@ def test_float32_programs_for_mps_hold_no_float64(monkeypatch):
         (loss[None] * torch.tensor(2.0, dtype=torch.float64, device="cpu")).backward()
         optimizer.step()
     assert texts and not [text for text in texts if re.search(r"[<x]f64>", text)]
+
+
+def test_batches_of_changing_size_are_never_fetched_back_to_be_padded(monkeypatch):
+    def turn(length):
+        return torch.arange(float(length)).cuda().square().sum().item() / sum(each**2 for each in range(length))
+
+    def noting(value, *rest):
+        fetched.extend([value.shape] * (isinstance(value, jax.Array) and value.ndim))
+        return as_array(value, *rest)
+
+    fetched, as_array = [], np.asarray
+    assert {turn(length) for length in range(70, 80)} == {1}
+    monkeypatch.setattr(np, "asarray", noting)
+    assert {turn(length) for length in range(80, 100)} == {1} and not fetched

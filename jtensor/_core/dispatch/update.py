@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.write import check_overlap, snapshot_if_shared, write, write_whole
-from jtensor._core.kernels.bound_kernel import BoundKernel
 from jtensor._core.kernels.kernel import SAME, Function, Kernel, elementwise
 from jtensor._core.kernels.specialize import bound_kernels
 from jtensor._core.storage.numpy_alias import write_lock
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import ThreadState, local
 from jtensor._engine.state import settings
-from jtensor._types.spec import Spec
 
 
 @functools.cache
@@ -34,34 +32,27 @@ class Update:
         self._kernel, self._numbers, self._options = _kernel(rule), numbers, options
         self._scalars = [each for each in numbers if each is not None]
         self._signature_end = *map(type, numbers), *options.items(), *map(type, options.values())
-        self._bound_kernels: dict[tuple[Spec, ...], BoundKernel] = {}  # a shorter key than the whole signature
 
-    def __call__(self, targets: Sequence[Tensor], source: Tensor) -> None:
+    def __call__(self, updates: Iterable[Sequence[Tensor]]) -> None:
+        """Each update is its targets, and then its source."""
         state = local.state
-        with write_lock:
-            if state.scope is not None or not self._write_nodes(targets, source, state):
-                self._write_tensors(targets, source, state)
-        if state.scheduler.load >= settings.budget:
-            state.scheduler.op_finished()
-
-    def _write_nodes(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> bool:
-        """Update without making tensors, or return False. Whole storages with a known signature can fail no check."""
-        specs, nodes = [], []
-        for tensor in (*targets, source):
-            storage = tensor._storage
-            if storage.spec is not tensor._spec:
-                return False
-            specs.append(storage.spec)
-            nodes.append(storage.node)
-        key = tuple(specs)
-        bound = self._bound_kernels.get(key)
-        if bound is None:
-            bound = bound_kernels.get((self._kernel, *specs, *self._signature_end))
-            if bound is None or bound.specs != specs[:-1]:
-                return False
-            self._bound_kernels[key] = bound
-        write_whole(targets, state.scheduler.record_several(bound, nodes, self._scalars))
-        return True
+        for tensors in updates:
+            with write_lock:
+                # Whole storages with a known signature can fail no check, and are updated without making tensors.
+                specs, nodes = [], []
+                for tensor in tensors:
+                    if tensor._storage.spec is tensor._spec:
+                        specs.append(tensor._spec)
+                        nodes.append(tensor._storage.node)
+                is_plain = len(nodes) == len(tensors) and state.scope is None
+                bound = bound_kernels.get((self._kernel, *specs, *self._signature_end)) if is_plain else None
+                if bound is not None and bound.specs == specs[:-1]:
+                    write_whole(tensors, state.scheduler.record_several(bound, nodes, self._scalars))
+                else:
+                    nodes.clear()
+                    self._write_tensors(tensors[:-1], tensors[-1], state)
+            if state.scheduler.load >= settings.budget:
+                state.scheduler.op_finished()
 
     def _write_tensors(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> None:
         for target in targets:

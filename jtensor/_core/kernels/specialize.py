@@ -34,7 +34,7 @@ from jtensor._types.spec import Spec, strided_spec
 
 Operand = Spec | type  # a tensor's spec, or the type of a number or of None
 
-bound_kernels: Interned[BoundKernel] = Interned(4096, on_trial=512, sizes_of=operator.attrgetter("inputs"))
+bound_kernels: Interned[BoundKernel] = Interned(4096, on_trial=128, sizes_of=operator.attrgetter("inputs"))
 _recipes: Interned[_Recipe] = Interned(2048)
 _forms: Interned[_Form] = Interned(2048)
 

@@ -20,7 +20,7 @@ from jtensor._types.cache import Interned
 from jtensor._types.device import device as Device
 from jtensor._types.spec import Spec
 
-_fills: Interned[BoundKernel] = Interned(2048, on_trial=128, sizes_of=operator.attrgetter("sizes"))
+_fills: Interned[BoundKernel] = Interned(2048, on_trial=32, sizes_of=operator.attrgetter("sizes"))
 
 
 def _fill(spec: Spec) -> BoundKernel:

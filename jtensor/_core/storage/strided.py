@@ -26,9 +26,9 @@ from jtensor._types.spec import Spec, contiguous_spec
 
 EDGE = 4  # the most that a slice may leave out along an axis, for its place to be part of the program
 
-_windows: Interned[Window] = Interned(4096, 256, operator.attrgetter("storage_spec.shape", "view.shape"))
+_windows: Interned[Window] = Interned(4096, 64, operator.attrgetter("storage_spec.shape", "view.shape"))
 # A graph may hold a step for longer than its window lasts.
-_steps: Interned[BoundKernel] = Interned(4096, 256, operator.attrgetter("sizes"))
+_steps: Interned[BoundKernel] = Interned(4096, 64, operator.attrgetter("sizes"))
 _families: Interned[Family] = Interned(1024)
 
 

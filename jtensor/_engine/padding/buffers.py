@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +22,15 @@ from jtensor._types.device import device as Device
 # Up to this size an exact array on an accelerator is padded by way of the host. On the device that would take a
 # program for each shape, and compiling one is slower than this trip.
 PADDED_ON_HOST = 2**26  # bytes
+KEPT_UPLOAD = 2**22  # bytes
+
+# Most such arrays have just come from the host. Their sources are kept, so that nothing need be fetched back.
+_uploads: collections.deque[tuple[weakref.ref[jax.Array], np.ndarray]] = collections.deque(maxlen=16)
+
+
+def note_upload(host: np.ndarray, sent: jax.Array) -> None:
+    if host.nbytes <= KEPT_UPLOAD:
+        _uploads.append((weakref.ref(sent), host))
 
 
 def fill_for(dtype: np.dtype[Any]) -> np.ndarray:
@@ -38,7 +49,7 @@ def padded_to(node: Node, shape: tuple[int, ...], device: Device) -> Buffer:
             return _refitted(value.array, shape, device)
     elif device is not CPU and value.nbytes > PADDED_ON_HOST:
         return _refitted(value, shape, device)
-    exact = np.asarray(value)
+    exact = np.asarray(next((host for sent, host in list(_uploads) if sent() is value), value))
     padded = program.aligned_empty(shape, exact.dtype)
     padded[...] = fill_for(exact.dtype)
     padded[tuple(map(slice, exact.shape))] = exact
