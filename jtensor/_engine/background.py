@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import atexit
 import concurrent.futures
+import contextlib
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,30 +17,32 @@ MOST_THREADS = 4
 Result = TypeVar("Result")
 
 _unfinished: set[concurrent.futures.Future[Any]] = set()
-_slots: threading.Semaphore | None = None
+_exiting = threading.Event()
+
+
+@functools.cache
+def _slots() -> threading.Semaphore:
+    return threading.Semaphore(max(min(devices.cpu_threads() - 1, MOST_THREADS), 1))
 
 
 def start(work: Callable[[], Result]) -> concurrent.futures.Future[Result]:
-    """Have `work` done by another thread, when a core is free for it. The future is cancelled if Python exits first."""
-    global _slots
-    slots = _slots = _slots or threading.Semaphore(max(min(devices.cpu_threads() - 1, MOST_THREADS), 1))
+    """Have `work` done by another thread, when a core is free for it. It is never begun once Python is exiting."""
     future: concurrent.futures.Future[Result] = concurrent.futures.Future()
 
     def run() -> None:
-        with slots:
+        with _slots():
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(work())
                 except BaseException as error:
                     future.set_exception(error)
 
-    # An executor's threads would work through their whole queue before Python could exit.
-    try:
-        threading.Thread(target=run, name="jtensor.compile", daemon=True).start()
-    except RuntimeError:  # Python is exiting already
-        future.cancel()
-    _unfinished.add(future)
-    future.add_done_callback(_unfinished.discard)
+    if not _exiting.is_set():
+        # An executor's threads would work through their whole queue before Python could exit.
+        with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread once it has begun to exit
+            threading.Thread(target=run, name="jtensor.compile", daemon=True).start()
+            _unfinished.add(future)
+            future.add_done_callback(_unfinished.discard)
     return future
 
 
@@ -49,8 +53,7 @@ def wait() -> None:
 @atexit.register
 def _finish() -> None:
     """XLA cannot be stopped, and would crash if its libraries were torn down under it."""
-    global _slots
-    _slots = threading.Semaphore(0)  # what later exit handlers start is never begun
+    _exiting.set()
     for future in list(_unfinished):
         future.cancel()
     wait()

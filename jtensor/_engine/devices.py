@@ -102,6 +102,7 @@ def jax_devices(device_type: str) -> tuple[Any, ...]:
 
 def count(device_type: str) -> int:
     """Return the number of devices of a type. A process that may yet join a group counts them unopened."""
+    spare_gpu_memory()
     if device_type in _emulated:
         return len(_emulated[device_type])
     if device_type == "cuda" and _rank.gpus is not None:

@@ -110,7 +110,9 @@ def _require_room(executable: jax.stages.Compiled, device: Device) -> None:
     free = devices.free_memory(device)
     if free < math.inf and (found := executable.memory_analysis()) is not None:
         needed = found.temp_size_in_bytes + found.output_size_in_bytes - found.alias_size_in_bytes
-        if needed > free:
+        if needed > free:  # programs that are still running hold memory too
+            jax.block_until_ready(devices.live_arrays(device))
+        if needed > (free := devices.free_memory(device)):
             raise OutOfMemoryError(
                 f"can't allocate memory on {device}: a program needs {needed} bytes; {free} are free"
             )

@@ -104,8 +104,8 @@ def test_checkpoint_crosses_libraries(name, settings, source, target):
 def test_schedule_and_step_count_never_change_the_rule(name, settings, monkeypatch):
     recorded = []
 
-    def record(update, targets, grad):
-        recorded.append((update._kernel, len(targets), update._signature_end))
+    def record(update, updates):
+        recorded.extend((update._kernel, len(tensors), update._signature_end) for tensors in updates)
 
     monkeypatch.setattr("jtensor._core.dispatch.update.Update.__call__", record)
     params, optimizer = build(jtensor, name, settings)
