@@ -80,21 +80,21 @@ def time_together(names, deadline):
     with concurrent.futures.ThreadPoolExecutor(len(cases)) as pool:
         warm_ups = {case: pool.submit(answer_of, process) for case, process in started.items()}
         concurrent.futures.wait(warm_ups.values(), max(deadline - time.monotonic(), 0))
-        for case, process in started.items():
-            if not warm_ups[case].done():
-                process.kill()
-    seconds = {}
-    for case, process in started.items():
-        seconds[case] = (
-            "failed" if warm_ups[case].result() == "failed" else json.loads(process.communicate("\n")[0] or '"failed"')
-        )
+        late = [case for case in cases if not warm_ups[case].done()]
+        for case in late:
+            started[case].kill()
+    waits = {case: "out of time" if case in late else each.result() for case, each in warm_ups.items()}
+    seconds = {
+        case: waits[case] if isinstance(waits[case], str) else json.loads(process.communicate("\n")[0] or '"failed"')
+        for case, process in started.items()
+    }
     for name in names:
         eager, *others = (seconds.get((name, side), "") for side in SIDES)
         cells = [each if str in (type(each), type(eager)) else f"{eager / each:.2f}x" for each in others]
-        waits = [warm_ups[name, side].result() for side in SIDES if (name, side) in warm_ups]
-        waited = " / ".join(each if isinstance(each, str) else f"{each:.0f}" for each in waits)
+        own = [waits[name, side] for side in SIDES if (name, side) in waits]
+        waited = " / ".join("-" if isinstance(each, str) else f"{each:.0f}" for each in own)
         step = eager if isinstance(eager, str) else f"{eager * 1e3:.2f}"
-        yield f"| {' | '.join([name, step, *cells, waited])} |"
+        yield f"| {' | '.join([name, step, *map(str, cells), waited])} |"
 
 
 def run_tests(seconds):

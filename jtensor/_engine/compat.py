@@ -6,7 +6,7 @@ import atexit
 import contextlib
 import ctypes
 import functools
-import importlib
+import importlib.util
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -69,6 +69,8 @@ def backends_started() -> bool:
 
 def failed_to_start(platform: str, error: RuntimeError) -> bool:
     """Tell a backend that could not start from one that is not installed; JAX raises the same class for both."""
+    if platform == "tpu" and importlib.util.find_spec("libtpu") is None:  # JAX tries this one even so
+        return False
     return f"initialize backend '{platform}'" in str(error) or f"'{platform}' failed to initialize" in str(error)
 
 
