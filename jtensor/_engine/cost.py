@@ -1,7 +1,7 @@
 """What running and compiling cost, estimated from counts and sizes alone so that a seeded run repeats bit for bit.
 
-Times are in nanoseconds, fitted to two dozen graphs on two x86-64 cores; most estimates are within 40% of what was
-measured. Only their ratios matter.
+Times are in nanoseconds, fitted to two dozen graphs on two x86-64 cores; most estimates are within a factor of two of
+what was measured. Only their ratios matter.
 """
 
 from __future__ import annotations
@@ -40,12 +40,12 @@ class Machine(NamedTuple):
     flop: float
     patience: float  # the share of its compile time that a graph loses op by op before compiling starts
     longest: float  # the compile time above which a graph is cut in two
-    fewest_turns: int  # of a block that repeats, from which it gets a program of its own
+    fewest_turns: int  # of a chain of equal layers, from which they share a program
 
 
 # Tracing and lowering, a fifth of a compilation, hold up the script. The rest slows it from another thread.
 PROCESSOR = Machine(1e8, 600, HOST_ELEMENT, 0.07, 0.005, patience=1 / 2, longest=4e9, fewest_turns=3)
-# From an A100's bandwidth and rate. It waits for each launch, so a model's whole training step is to be one program.
+# Worked out from an A100's published bandwidth and rate, and not measured. A whole training step is to be one program.
 ACCELERATOR = Machine(4e12, 6000, 0.008, 0.002, 1e-5, patience=1 / 16, longest=60e9, fewest_turns=64)
 
 
@@ -138,11 +138,14 @@ def time_fused(costs: Sequence[Cost], buffers: int, machine: Machine) -> float:
 
 
 def runs_before_compiling(estimate: Estimate, machine: Machine) -> float:
-    """Return the run at which a graph has lost enough time op by op for its program to be started."""
+    """Return the run at which a graph has lost enough time op by op for its program to be started.
+
+    It must have come three times, unless fewer runs would repay the program.
+    """
     if estimate.alone <= estimate.fused:
         return math.inf
     break_even = estimate.compiling / (estimate.alone - estimate.fused)
-    return min(break_even / 2, max(3, break_even * machine.patience))  # three runs, unless fewer would repay it
+    return 1 if break_even <= 1 else max(min(break_even, 3), break_even * machine.patience)
 
 
 def mostly_large_products(costs: Sequence[Cost]) -> bool:

@@ -86,7 +86,7 @@ class Plan:
         self.compiles_at_once = _compiles_anyway(steps, self.estimate.compiling)
         self.runs_to_pay = 0 if self.compiles_at_once else cost.runs_before_compiling(self.estimate, machine)
         place = {slot: place for place, slot in enumerate(self.order)}
-        sources = [[place.get(each, -1) for each in self.sources[slot]] for slot in self.order]
+        sources = [[place.get(each, -each) for each in self.sources[slot]] for slot in self.order]
         self.cuts = repeats.cuts(steps, sources, machine)  # places in `order`; with any, it never gets a program
         self.program: Program | None = None
 

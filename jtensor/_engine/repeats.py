@@ -21,7 +21,7 @@ PERIODS_TRIED = 6
 
 
 def cuts(steps: Sequence[Step], sources: Sequence[Sequence[int]], machine: cost.Machine) -> list[int]:
-    """Return the places before which to cut. `sources` has the places of the steps that each step reads."""
+    """Return the places before which to cut. `sources` has those that each step reads; a leaf's is negative."""
     if sum(step.cost.primitives for step in steps) < FEWEST_BLOCKS * BLOCK_PRIMITIVES:
         return []
     labels: dict[Step, int] = {}
@@ -46,19 +46,25 @@ def _periods(kinds: np.ndarray) -> list[int]:
     """Return the usual distances from a step to its next two uses, since a turn may use it twice."""
     order = np.argsort(kinds, kind="stable")
     gaps = ((order[skip:] - order[:-skip])[kinds[order[skip:]] == kinds[order[:-skip]]].tolist() for skip in (1, 2))
-    return sorted(gap for gap, _ in collections.Counter(itertools.chain(*gaps)).most_common(PERIODS_TRIED))
+    counts = collections.Counter(itertools.chain(*gaps))
+    # A loop over a whole model has few steps to show its period, among many that show its layers'.
+    longest = sorted(counts, key=lambda gap: -gap * counts[gap])[:PERIODS_TRIED]
+    return sorted({*longest, *dict(counts.most_common(PERIODS_TRIED))})
 
 
 def _blocks(
     steps: Sequence[Step], sources: Sequence[Sequence[int]], kinds: np.ndarray, period: int, machine: cost.Machine
 ) -> list[int]:
-    """Return the edges of the blocks in the longest stretch that repeats with this period, if it is a long chain."""
+    """Return the edges of the blocks in the longest stretch that repeats with this period, if it is to be cut."""
     breaks = np.flatnonzero(np.concatenate([[True], kinds[period:] != kinds[:-period], [True]]))
     longest = np.argmax(np.diff(breaks))
     start, end = int(breaks[longest]), int(breaks[longest + 1]) - 1 + period
-    second_turn = itertools.chain(*sources[start + period : start + 2 * period])
+    first, second = (set(itertools.chain(*sources[at : at + period])) for at in (start, start + period))
+    leaves = {each for each in second if each < 0}
+    is_loop = 2 * len(leaves & first) > len(leaves)  # its turns read the same weights, as layers do not
     # Updates of many parameters repeat too, but none reads another, and XLA compiles their equal kernels once.
-    if end - start < machine.fewest_turns * period or not any(start <= each < start + period for each in second_turn):
+    is_chain = any(start <= each < start + period for each in second)
+    if not is_loop and not (is_chain and end - start >= machine.fewest_turns * period):
         return []
     primitives = max(sum(step.cost.primitives for step in steps[start : start + period]), 1)
     edges = list(range(start, end + 1, period * -(-BLOCK_PRIMITIVES // primitives)))

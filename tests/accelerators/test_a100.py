@@ -75,6 +75,17 @@ def test_decoding_stops_compiling():
     assert record.runs[-1].compiled.memory_analysis().temp_size_in_bytes < 2**26
 
 
+def test_a_loop_that_reads_nothing_is_not_one_vast_program():
+    with dry_run() as record, torch.device("cuda"), torch.no_grad():
+        model, batches = GPT2(torch, layers=6, width=64, vocabulary=99), torch.zeros(100, 2, 16, dtype=torch.long)
+        torch.runtime.flush()
+        record.programs.clear()
+        answers = [model(batch).argmax(-1) for batch in batches]
+        torch.runtime.flush()
+    products = [len(operand_types([each], "dot_general")) // 2 for each in record.programs]
+    assert len(answers) == 100 and max(products) <= 4 * 37 and len(products) <= 6
+
+
 def attention_programs(length, **options):
     with dry_run() as record:
         operands = [torch.empty(8, 16, length, 64, dtype=torch.bfloat16, device="cuda").requires_grad_() for _ in "qkv"]

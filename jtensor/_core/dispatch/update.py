@@ -8,12 +8,14 @@ from typing import Any
 
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.write import check_overlap, snapshot_if_shared, write, write_whole
+from jtensor._core.kernels.bound_kernel import BoundKernel
 from jtensor._core.kernels.kernel import SAME, Function, Kernel, elementwise
 from jtensor._core.kernels.specialize import bound_kernels
 from jtensor._core.storage.numpy_alias import write_lock
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import ThreadState, local
 from jtensor._engine.state import settings
+from jtensor._types.spec import Spec
 
 
 @functools.cache
@@ -32,6 +34,7 @@ class Update:
         self._kernel, self._numbers, self._options = _kernel(rule), numbers, options
         self._scalars = [each for each in numbers if each is not None]
         self._signature_end = *map(type, numbers), *options.items(), *map(type, options.values())
+        self._bound_kernels: dict[tuple[Spec, ...], BoundKernel] = {}  # a shorter key than the whole signature
 
     def __call__(self, updates: Iterable[Sequence[Tensor]]) -> None:
         """Each update is its targets, and then its source."""
@@ -45,14 +48,18 @@ class Update:
                         specs.append(tensor._spec)
                         nodes.append(tensor._storage.node)
                 is_plain = len(nodes) == len(tensors) and state.scope is None
-                bound = bound_kernels.get((self._kernel, *specs, *self._signature_end)) if is_plain else None
-                if bound is not None and bound.specs == specs[:-1]:
+                if is_plain and (bound := self._bound_kernels.get(key := tuple(specs)) or self._known(key)):
                     write_whole(tensors, state.scheduler.record_several(bound, nodes, self._scalars))
                 else:
                     nodes.clear()
                     self._write_tensors(tensors[:-1], tensors[-1], state)
             if state.scheduler.load >= settings.budget:
                 state.scheduler.op_finished()
+
+    def _known(self, specs: tuple[Spec, ...]) -> BoundKernel | None:
+        bound = bound_kernels.get((self._kernel, *specs, *self._signature_end))
+        fits = bound is not None and tuple(bound.specs) == specs[:-1]
+        return self._bound_kernels.setdefault(specs, bound) if bound and fits else None
 
     def _write_tensors(self, targets: Sequence[Tensor], source: Tensor, state: ThreadState) -> None:
         for target in targets:
