@@ -78,8 +78,11 @@ class KernelGradFn(GradFn):
             nodes = []
             for grad in cotangents:
                 nodes.append(grad._storage.node if grad._storage.spec is grad._spec else read(grad))  # type: ignore[union-attr,arg-type]
-            for kept in saved:
-                nodes.append(kept.storage.node if kept.storage.spec is kept.spec else read_again(kept, state))
+            for place, kept in enumerate(saved):
+                if kept.storage.spec is kept.spec:
+                    nodes.append(kept.storage.node)
+                else:
+                    nodes.append(read_again(kept, state, bool(bound.jvp or self._edges[vjp.needs[place]])))
             outcome = _recorded(step, nodes, self._scalars, state.scope or state.scheduler)
         found: list[Tensor | None] = [None] * len(self._edges)
         for position, grad in zip(vjp.wanted, outcome if step.getters else (outcome,)):

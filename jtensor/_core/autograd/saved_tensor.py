@@ -58,9 +58,9 @@ def freed_error() -> RuntimeError:
     )
 
 
-def read_again(saved: SavedTensor, state: ThreadState) -> Node:
+def read_again(saved: SavedTensor, state: ThreadState, has_edge: bool) -> Node:
     """Return a node for a saved view: the forward pass's own, if that is still pending and reads the same values."""
     node = state.scheduler.offered(saved)
     if node is not None and node.value is None and node.inputs and node.inputs[0] is saved.storage.node:
         return node
-    return load(saved.storage, saved.spec, saved.offset, False)
+    return load(saved.storage, saved.spec, saved.offset, not has_edge)  # as `read` does
