@@ -191,7 +191,8 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
         state.scheduler.write_started()
         try:
             basis = None if self._storage.shared is None else snapshot_if_shared(self)
-            result = op(basis if basis is not None else snapshot(self) if state.grad else self, *args, **kwargs)
+            may_be_saved = state.grad and (kwargs or state.levels or not _are_off_tape((self, *args)))
+            result = op(basis if basis is not None else snapshot(self) if may_be_saved else self, *args, **kwargs)
             if result._spec is not self._spec:
                 if result._spec.shape != self._spec.shape:
                     raise RuntimeError(
@@ -206,6 +207,16 @@ def inplace(op: Callable[Concatenate[Tensor, Arguments], Tensor]) -> Callable[Co
     method.__name__ = method.__qualname__ = f"{op.__name__}_"
     method.__doc__ = f"In-place form of `{op.__name__}`."
     return method
+
+
+def _are_off_tape(operands: Iterable[Any]) -> bool:
+    for each in operands:
+        if isinstance(each, Tensor):
+            if each._edge is not None or each._view_info is not None:
+                return False
+        elif type(each) is not float and type(each) is not int:
+            return False
+    return True
 
 
 def write_out(result: Any, out: Any) -> Any:
