@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import concurrent.futures
 import threading
 import time
@@ -9,6 +10,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax
+
+SECONDS_AT_EXIT = 1
 
 Result = TypeVar("Result")
 
@@ -43,7 +46,8 @@ def within(seconds: float, what: str, work: Callable[[], Result], is_hopeless: C
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="jtensor.distributed", daemon=True).start()
+    thread = threading.Thread(target=run, name="jtensor.distributed", daemon=True)
+    thread.start()
     deadline, was_hopeless = time.monotonic() + seconds, False
     try:
         while not concurrent.futures.wait([future], min(deadline - time.monotonic(), 1)).done:
@@ -57,3 +61,6 @@ def within(seconds: float, what: str, work: Callable[[], Result], is_hopeless: C
         raise timed_out(seconds, what) from None
     except (jax.errors.JaxRuntimeError, ValueError, ConnectionError, EOFError) as error:
         raise lost(what, error) from None
+    finally:
+        if not future.done():  # if XLA woke the thread while Python is being torn down, the process would abort
+            atexit.register(thread.join, SECONDS_AT_EXIT)

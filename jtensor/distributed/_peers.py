@@ -56,7 +56,8 @@ class Peers:
 
     def _all_are_at(self, call: str) -> bool:
         """XLA would combine whatever bytes it is given, so the processes first compare what they are doing."""
-        return len(set(self._host.run("gather", np.array([zlib.crc32(call.encode())], np.uint32)).tolist())) == 1
+        calls = self._host.run("gather", np.array([zlib.crc32(call.encode())], np.uint32))
+        return len(set(calls.block_until_ready().tolist())) == 1
 
     def _exchange(self, how: str, row: Tensor, call: str) -> Tensor:
         if self.size == 1:
@@ -77,7 +78,7 @@ class Peers:
                 return None
             if not values.size:
                 return values
-            return self._gpus.run(how, values) if by_gpu else np.array(self._host.run(how, values))
+            return self._gpus.run(how, values) if by_gpu else np.array(self._host.run(how, values).block_until_ready())
 
         with self._lock:
             if not self._in_step:
