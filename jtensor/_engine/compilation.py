@@ -41,12 +41,13 @@ class Compilation:
     ) -> None:
         self._device, self._what, self._options = device, what, None
         self._future: concurrent.futures.Future[jax.stages.Compiled] | None = None
+        self._is_quiet = bool(os.environ.get("JTENSOR_QUIET")) or not os.isatty(2)
         sharding, start = devices.sharding(device), time.perf_counter()
         types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), arguments)
         if device.type == "mps":
             function = functools.partial(_for_metal, function)
         jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
-        with compat.enable_x64(), warnings.catch_warnings(), _notice_if_slow(what):
+        with compat.enable_x64(), warnings.catch_warnings(), self._notice_if_slow():
             # Plugins that cannot take donations, Metal's among them, would warn at every compilation.
             warnings.filterwarnings("ignore", "Some donated buffers were not usable")
             traced = jitted.trace(*types)
@@ -66,7 +67,7 @@ class Compilation:
 
     def result(self) -> jax.stages.Compiled:
         """Wait for the other thread, or compile here if that has not begun."""
-        with _notice_if_slow(self._what):
+        with self._notice_if_slow():
             future, self._future = self._future, None
             return self._compiled() if future is None or future.cancel() else future.result()
 
@@ -82,6 +83,24 @@ class Compilation:
             shapes = ", ".join(f"{each.dtype}{list(each.shape)}" for each in self._types)
             log.info("compiled %s for %s in %.0f ms; arguments: %s", self._what, self._device, seconds * 1e3, shapes)
         return executable
+
+    @contextlib.contextmanager
+    def _notice_if_slow(self) -> Iterator[None]:
+        """Tell someone who waits at a terminal, once, that the script has not hung."""
+        if self._is_quiet:
+            yield
+            return
+        timer = threading.Timer(SECONDS_BEFORE_NOTICE, self._notice)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+
+    def _notice(self) -> None:
+        self._is_quiet = True
+        print(f"jtensor: compiling {self._what} (JTENSOR_QUIET=1 hides this line)", file=sys.stderr)
 
 
 def _for_metal(function: Callable[..., object], *arguments: Any) -> object:
@@ -100,19 +119,3 @@ def start_compiling(*arguments: Any) -> Compilation:
     compilation = Compilation(*arguments)
     compilation.start()
     return compilation
-
-
-@contextlib.contextmanager
-def _notice_if_slow(what: str) -> Iterator[None]:
-    """Tell someone who waits at a terminal that the script has not hung."""
-    if os.environ.get("JTENSOR_QUIET") or not os.isatty(2):
-        yield
-        return
-    line = f"jtensor: compiling {what} (JTENSOR_QUIET=1 hides this line)"
-    timer = threading.Timer(SECONDS_BEFORE_NOTICE, print, [line], {"file": sys.stderr})
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()

@@ -18,6 +18,8 @@ FLOPS_PER_ELEMENT = 50  # a matrix product's flops that take as long as one elem
 HOST_CALL = 1_000  # one NumPy call
 HOST_NODE = 2_000  # the evaluator's own time for a node
 HOST_ELEMENT = 0.25
+MAPPED = 2**23  # elements from which each of NumPy's results is memory fresh from the system
+PAGE_FAULTS = 4  # how many times as long that makes it take
 PROGRAM_CALL = 80_000
 PROGRAM_BUFFER = 3_000  # one argument or result of a program
 COMPILE_BASE = 45e6
@@ -128,7 +130,10 @@ def compile_time(costs: Iterable[Cost], distinct: Iterable[Cost]) -> float:
 
 
 def time_alone(cost: Cost, on_host: bool, machine: Machine) -> float:
-    own = cost.host_time() if on_host else PROGRAM_CALL + cost.elements * machine.element + cost.xla_delay
+    if on_host:
+        own = cost.host_time() * (PAGE_FAULTS if cost.elements > MAPPED * cost.calls else 1)
+    else:
+        own = PROGRAM_CALL + cost.elements * machine.element + cost.xla_delay
     return HOST_NODE + own + cost.flops * machine.flop
 
 

@@ -99,7 +99,7 @@ def _run_exact(plan: Plan, nodes: list[Node], mode: str, is_changing: bool) -> N
     plan.runs += 1
     pays = mode == "compile" or (mode == "auto" and plan.runs >= plan.runs_to_pay)
     if pays and plan.program is None and not plan.cuts:
-        _begin_program(plan, nodes, at_once=mode == "compile" or plan.compiles_at_once)
+        _begin_program(plan, nodes, at_once=mode == "compile" or plan.runs_to_pay <= 1)
     if plan.cuts:
         _run_in_parts(plan, nodes)
     elif (

@@ -83,8 +83,8 @@ class Plan:
         self.runs = graph.earlier_runs
         steps, machine = [self.steps[slot] for slot in self.order], machine_of(self.steps[0].device)
         self.estimate = estimate(steps, self.buffers)
-        self.compiles_at_once = _compiles_anyway(steps, self.estimate.compiling)
-        self.runs_to_pay = 0 if self.compiles_at_once else cost.runs_before_compiling(self.estimate, machine)
+        is_free = _compiles_anyway(steps, self.estimate.compiling)
+        self.runs_to_pay = 1 if is_free else cost.runs_before_compiling(self.estimate, machine)
         place = {slot: place for place, slot in enumerate(self.order)}
         sources = [[place.get(each, -each) for each in self.sources[slot]] for slot in self.order]
         self.cuts = repeats.cuts(steps, sources, machine)  # places in `order`; with any, it never gets a program

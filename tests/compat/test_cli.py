@@ -78,7 +78,7 @@ def test_info_checks_each_device():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [([], "give a script"), (["absent.py"], "can't open file"), (["--emulate", "tpu", "--info"], "mps,cuda:2")],
+    [([], "give a script"), (["absent.py"], "can't open file"), (["--emulate", "gpu", "--info"], "mps,cuda:2")],
 )
 def test_a_bad_command_line_is_explained(arguments, message):
     assert message in python("-m", "jtensor", *arguments, status=2).stderr

@@ -10,6 +10,7 @@ from oracle import agree, compiling, in_mode
 
 import jtensor as torch
 from jtensor._core.storage.access import host_array
+from jtensor._engine import background
 
 pytestmark = pytest.mark.usefixtures("auto_mode")
 
@@ -52,6 +53,7 @@ def test_a_hot_graph_is_compiled_once_and_logged(caplog):
     with compiling(1), caplog.at_level(logging.INFO, "jtensor.compile"):
         for turn in range(300):
             (x * turn + 1).sin().mul(x).sum().item()
+        background.wait()
     assert "float32[400, 401]" in caplog.text
 
 
