@@ -30,9 +30,8 @@ def measure(side, name, dtype, options):
     device = "cuda" if side == "emulated" else options.device
     prompt = transformers.AutoTokenizer.from_pretrained(name)(PROMPT, return_tensors="pt").to(device)
     called = time.perf_counter()
-    kind = getattr(
-        transformers, transformers.AutoConfig.from_pretrained(name).architectures[0]
-    )  # which imports its code
+    architecture = transformers.AutoConfig.from_pretrained(name).architectures[0]
+    kind = getattr(transformers, architecture)  # which imports its code
     start = time.perf_counter()
     model = kind.from_pretrained(name, dtype=getattr(torch, dtype), local_files_only=True).to(device)
     with torch.no_grad():
