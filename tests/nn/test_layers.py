@@ -164,3 +164,16 @@ def test_recurrent_layers_on_unsorted_packed_batches(torch, kind):
     output, final = layer(packed, (state, state * 2) if kind == "LSTM" else state)
     output.data.square().sum().backward()
     return output, final, gradients(layer), layer.all_weights
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@matches_pytorch
+def test_a_large_lstm_cell_which_saves_its_gates(torch, bias):
+    cell, x = torch.nn.LSTMCell(3, 32, bias), torch.randn(3, 64, 3, requires_grad=True)
+    state = None
+    for frame in x:
+        state = cell(frame, state)
+    (slope,) = torch.autograd.grad(state[0].square().sum() + state[1].sum(), x, create_graph=True)
+    (slope.square().mean() + state[0].mean()).backward()
+    wrong = [(x[0, :, :2], state), (x[0], (state[0][:1], state[1])), (x[0], (state[0], state[1].repeat(2, 1)))]
+    return state, slope, x.grad, gradients(cell), [error_of(lambda each=each: cell(*each)) for each in wrong]

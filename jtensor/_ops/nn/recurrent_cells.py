@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jtensor._core.api.op import op
-from jtensor._core.dispatch.apply import apply_many
+from jtensor._core.dispatch.apply import apply, apply_many
 from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
 from jtensor._core.kernels.jax_utils import only_where
 from jtensor._core.kernels.kernel import Array, Kernel
@@ -20,6 +21,8 @@ from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 
 __all__ = ["gru_cell", "lstm_cell", "rnn_relu_cell", "rnn_tanh_cell"]
+
+LARGE_STATE = 2**11  # elements
 
 States = tuple[Array, ...]
 
@@ -42,18 +45,18 @@ def _by_gate(values: Sequence[float], like: Array) -> np.ndarray:
     return np.repeat(np.array(values, like.dtype), like.shape[-1] // len(values))
 
 
-def _open_lstm(seen: Array, recalled: Array) -> States:
+def _lstm_gates(inputs: Array) -> Array:
     # A sigmoid is a scaled tanh. One pass over all four gates is vectorised by XLA, where four passes are not.
-    scale = _by_gate([0.5, 0.5, 1, 0.5], seen)
-    return (lax.tanh((seen + recalled) * scale) * scale + (1 - scale),)
+    scale = _by_gate([0.5, 0.5, 1, 0.5], inputs)
+    return lax.tanh(inputs * scale) * scale + (1 - scale)
 
 
-def _lstm_jvp(gates: States, d_seen: Array, d_recalled: Array) -> States:
-    return ((d_seen + d_recalled) * ((1 - gates[0]) * (gates[0] + _by_gate([0, 0, 1, 0], d_seen))),)
+def _lstm_gates_jvp(tangent: Array, gates: Array) -> Array:
+    return tangent * ((1 - gates) * (gates + _by_gate([0, 0, 1, 0], tangent)))
 
 
-def _combine_lstm(gates: States, hidden: Array, cell: Array) -> States:
-    admit, retain, candidate, emit = _parts(gates[0], 4)
+def _lstm_states(gates: Array, cell: Array) -> States:
+    admit, retain, candidate, emit = _parts(gates, 4)
     cell = retain * cell + admit * candidate
     return emit * lax.tanh(cell), cell
 
@@ -71,7 +74,12 @@ def _gru_jvp(gates: States, d_seen: Array, d_recalled: Array) -> States:
     return (d_new[1] + d_old[1]) * (update * (1 - update)), d_candidate, d_reset, d_old[2]
 
 
-LSTM = Cell(4, _open_lstm, _lstm_jvp, _combine_lstm)
+LSTM = Cell(
+    4,
+    lambda seen, recalled: (_lstm_gates(seen + recalled),),
+    lambda gates, d_seen, d_recalled: (_lstm_gates_jvp(d_seen + d_recalled, gates[0]),),
+    lambda gates, hidden, cell: _lstm_states(gates[0], cell),
+)
 GRU = Cell(3, _open_gru, _gru_jvp, lambda gates, hidden: (gates[1] + gates[0] * (hidden - gates[1]),), False)
 TANH = Cell(
     1,
@@ -87,7 +95,7 @@ RELU = Cell(
 )
 
 
-def check_states(cell: Cell, batch: Shape, states: Sequence[Array], w_hh: Array) -> None:
+def check_states(cell: Cell, batch: Shape, states: Sequence[Array | Tensor], w_hh: Array | Tensor) -> None:
     widths = w_hh.shape[-1], len(w_hh) // cell.gates
     if len(states) != 1 + (cell is LSTM):
         raise RuntimeError(f"expected {1 + (cell is LSTM)} hidden states, but got {len(states)}")
@@ -104,6 +112,20 @@ def _step(x: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, *states:
 _LSTM_STEP, _GRU_STEP, _TANH_STEP, _RELU_STEP = (
     Kernel(_step, name, accepts=dtypes.FLOATS, autocast="lower") for name in ("Mul", "Add", "Tanh", "Relu")
 )
+
+
+def _gate_inputs(x: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, hidden: Array) -> Array:
+    return affine(x, w_ih, b_ih) + affine(hidden, w_hh, b_hh)
+
+
+_GATE_INPUTS, _LSTM_STATES = Kernel(_gate_inputs, "Add"), Kernel(_lstm_states, "Mul")
+_LSTM_GATES = Kernel(_lstm_gates, "Sigmoid", jvp=_lstm_gates_jvp)
+
+
+def _saves_gates(state: Tensor) -> bool:
+    """Return whether computing the gates again in backward would cost more than making an op of each part of a step."""
+    is_plain = state.is_cpu and state._spec.dtype in (dtypes.float32, dtypes.float64) and not local.state.autocast
+    return is_plain and local.state.grad and math.prod(state._spec.shape) >= LARGE_STATE
 
 
 def keeps_float32(state: Tensor) -> bool:
@@ -130,6 +152,10 @@ def lstm_cell(
     b_hh: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     """Return the next hidden and cell states of a long short-term memory."""
+    if len(hx) == 2 and _saves_gates(hx[1]):
+        check_states(LSTM, input.shape[:-1], hx, w_hh)
+        gates = apply(_LSTM_GATES, apply(_GATE_INPUTS, input, w_ih, w_hh, b_ih, b_hh, hx[0]))
+        return apply_many(_LSTM_STATES, gates, hx[1])
     return _gated_step(_LSTM_STEP, LSTM, input, w_ih, w_hh, b_ih, b_hh, *hx)
 
 
