@@ -17,7 +17,7 @@ from jtensor._core.storage.numpy_alias import storage_spec_of
 from jtensor._core.storage.strided import flat_spec, window_of
 from jtensor._core.tensor_impl import Tensor, ViewInfo, new_record, wrap
 from jtensor._core.thread_state import Recorder, ThreadState, local
-from jtensor._engine.node import HOST_TYPES, HostArray, Node, Scalar, constant_node, value_of
+from jtensor._engine.node import HOST_TYPES, HostArray, Node, Scalar, constant_node
 from jtensor._engine.state import counters, quiet, settings
 from jtensor._engine.transfers import upload
 from jtensor._types import layout
@@ -195,10 +195,14 @@ def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Scal
         for tensor in tensors:
             nodes.append(tensor._storage.node if tensor._storage.spec is tensor._spec else read(tensor))
         if bound.tiny and edges is None and scheduler.may_compute_at_call():
-            values = list(map(value_of, nodes))
-            if HOST_TYPES.issuperset(map(type, values)):  # 3. So tiny that recording it would take longer.
+            values: list[Any] = []
+            for node in nodes:
+                if type(node.value) not in HOST_TYPES:
+                    del values, node  # a flush must not find them held
+                    break
+                values.append(node.value)
+            else:  # 3. So tiny that recording it would take longer.
                 return _computed(bound, values, scalars)
-            del values
         if bound.getters is None:  # 4. Recorded, to run later.
             outcome = wrap(scheduler.record(bound, nodes, scalars), bound.spec)
         else:
