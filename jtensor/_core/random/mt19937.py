@@ -19,6 +19,25 @@ _STATE = struct.Struct("<QiiQ624Q3di4xf?3x")
 BLOCK = 16  # normals are made in blocks of this many, when there are at least this many
 
 
+def _after_swaps(partners: np.ndarray) -> np.ndarray:
+    """Return `range(count)` once each place in turn has been swapped with its partner, which is never an earlier one.
+
+    A loop in Python would take several times as long.
+    """
+    count = len(partners)
+    targets, turns = np.divmod(np.sort(partners * count + np.arange(count)), count)
+    again = targets[1:] == targets[:-1]
+    # What a turn gives away is what its place got from the last turn that chose it, and so on back.
+    given, is_last = np.arange(count), np.append(~again, True)
+    given[targets[is_last]] = turns[is_last]
+    while not np.array_equal(earlier := given[given], given):
+        given = earlier
+    # A turn takes what the turn before it left with the same partner, or else the partner's own number.
+    order = partners.copy()
+    order[turns[1:][again]] = given[turns[:-1][again]]
+    return order
+
+
 class Mersenne:
     def __init__(self, seed: int) -> None:
         self._bits = np.random.MT19937(0)
@@ -81,12 +100,11 @@ class Mersenne:
         return draws if limit == 2**64 else draws % draws.dtype.type(limit)
 
     def permutation(self, count: int) -> np.ndarray:
-        order = list(range(count))
-        if count > 1:
-            partners = np.arange(count - 1) + self.words(count - 1) % np.arange(count, 1, -1)
-            for first, second in enumerate(partners.tolist()):
-                order[first], order[second] = order[second], order[first]
-        return np.array(order, np.int64)
+        partners = np.arange(count, dtype=np.int64)
+        if count < 2:
+            return partners
+        partners[:-1] += self.words(count - 1) % np.arange(count, 1, -1)
+        return _after_swaps(partners)
 
     def normals_one_by_one(self, count: int) -> np.ndarray:
         """Box-Muller in double precision. Each pair's second number is kept for the next draw, even across calls."""

@@ -22,7 +22,7 @@ DRAWS = {
         torch.empty(3).random_(2, 9),
         torch.empty(3).random_(to=4),
     ],
-    "randperm": lambda torch: [torch.randperm(count) for count in (0, 1, 50)],
+    "randperm": lambda torch: [torch.randperm(count) for count in (0, 1, 2, 3, 50, 20_000)],
     "bernoulli": lambda torch: [torch.rand(9).bernoulli(), torch.empty(9).bernoulli_(0.3)],
     "normal": lambda torch: [
         torch.normal(torch.ones(3), 2.0),
