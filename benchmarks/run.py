@@ -93,7 +93,8 @@ def draw(table, path):
             [speed_up(table[name], side) for name in names], names, 22, colour, marker=marker, label=side, zorder=3
         )
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlabel="speed against eager PyTorch (right is faster)")
+    axes.set_xscale("log", base=2)
+    axes.set_xlabel("speed against eager PyTorch (right is faster)")
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.legend(loc="lower right")
     figure.savefig(path, dpi=110)
