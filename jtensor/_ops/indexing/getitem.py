@@ -13,7 +13,7 @@ from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch import views
 from jtensor._core.dispatch.arguments import as_number, fit
 from jtensor._core.dispatch.staging import is_traced
-from jtensor._core.dispatch.write import check_overlap, inplace, write
+from jtensor._core.dispatch.write import inplace
 from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.creation.factories import filled
 from jtensor._ops.creation.from_data import tensor
@@ -166,9 +166,6 @@ def __setitem__(input: Tensor, index: Any, value: Any) -> None:
         except TypeError:
             raise TypeError(f"can't assign a {type(value).__name__} to a {input.type()}") from None
     row = _row(input, index) if type(index) is int else None
-    if row is not None and isinstance(value, Tensor) and value._spec is row._spec:  # nothing to broadcast or convert
-        check_overlap(row, (value,))
-        return write(row, value, "CopyBackwards")
     target, indices = _located(input, index) if row is None else (row, ())
     if isinstance(value, Tensor) and value._spec.shape != target._spec.shape:
         value = _without_leading_ones(value)
