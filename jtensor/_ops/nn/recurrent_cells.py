@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -125,7 +124,7 @@ _LSTM_GATES = Kernel(_lstm_gates, "Sigmoid", jvp=_lstm_gates_jvp)
 def _saves_gates(state: Tensor) -> bool:
     """Return whether computing the gates again in backward would cost more than making an op of each part of a step."""
     is_plain = state.is_cpu and state._spec.dtype in (dtypes.float32, dtypes.float64) and not local.state.autocast
-    return is_plain and local.state.grad and math.prod(state._spec.shape) >= LARGE_STATE
+    return is_plain and local.state.grad and state._spec.numel >= LARGE_STATE
 
 
 def keeps_float32(state: Tensor) -> bool:
