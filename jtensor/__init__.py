@@ -10,6 +10,9 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from jtensor import _importing as _importing
+
+# isort: split
 from jtensor import _C as _C
 from jtensor._compat.einops import register_backend as _register_einops_backend
 from jtensor._compat.import_hook import alias_as_torch as alias_as_torch

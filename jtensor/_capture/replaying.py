@@ -69,7 +69,8 @@ class AtSizes:
         self.block = Block(capture.structure, steps, is_captured=True) if steps else None
         self.tape = tape.Sized(capture.tape, table, self.block.load if self.block else 0.0)
         distinct, is_plain = set(steps), not capture.tape.prototypes and not capture.keyed
-        self.has_convolution = not is_plain and any(s.cost.convolutions and s.device is CPU for s in distinct)
+        self.is_taped = bool(capture.tape.prototypes)
+        self.has_convolution = self.is_taped and any(step.cost.convolutions for step in distinct)
         self.hosts: list[Any] = []  # if every op is so tiny that recording it would take longer
         if is_plain and all(step.tiny if hasattr(step, "tiny") else step.device is CPU for step in distinct):
             self.hosts = [step.host or step.family.function_for(()) for step in steps]
@@ -257,8 +258,8 @@ class Capture:
         for flags, subject, error in self._deferred if self._defers else ():
             transfers.defer_check(nodes[flags], nodes[subject], error)
         result = self._finish([*objects, *table, *self._new_tensors(sized, tensors, nodes, source)])
-        if sized.has_convolution:
-            scheduler.convolution_taped()
+        if sized.has_convolution or (scheduler.trains and sized.is_taped):
+            scheduler.is_training_step = True
         return result, [source] if source is not None and source.value is None else []
 
     def _passes_checks(self, table: list[Any], leaves: list[Node]) -> bool:

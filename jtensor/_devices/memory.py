@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtensor._engine.platform import devices
+from jtensor._engine.platform import devices, memory
 from jtensor._engine.runtime import transfers
 from jtensor._types.device import device as Device
 
@@ -44,4 +44,4 @@ def reset_peak(device: Device) -> None:
 
 def limit(device: Device) -> int:
     """Return the bytes that JAX may use."""
-    return (devices.jax_device(device).memory_stats() or {}).get("bytes_limit") or devices.host_memory()
+    return (devices.jax_device(device).memory_stats() or {}).get("bytes_limit") or memory.host_memory()

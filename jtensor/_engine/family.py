@@ -22,7 +22,7 @@ from jtensor._engine.numpy import lowering
 from jtensor._engine.numpy.rule import Function
 from jtensor._engine.policy.cost import Cost
 from jtensor._engine.policy.tuning import MAX_SHAPES, MAX_VARIANTS, REPEATS
-from jtensor._engine.state import counters
+from jtensor._engine.tracing import trace_cache
 from jtensor._engine.tracing.pattern import Pattern, Sizes
 from jtensor._engine.tracing.symint import ShapeEnv, Size, SymInt
 from jtensor._engine.tracing.trace import trace
@@ -60,8 +60,7 @@ class _Lowered:
     """A trace and its NumPy functions. With `env` its sizes are symbols, and without it there are no symbols."""
 
     def __init__(self, family: Family, sizes: Sequence[Size], inputs: list[ArrayType], env: ShapeEnv | None) -> None:
-        counters.traces += 1
-        traced, self._several = trace(family.function_for(sizes), inputs, family.scalar_types)
+        traced, self._several = trace_cache.traced(family.function_for(sizes), inputs, family.scalar_types, env)
         self._used = frozenset(traced.used.intersection(traced.inputs))
         traced.inputs = [each for each in traced.inputs if each in self._used or each not in family.optional_inputs]
         lower = functools.partial(
@@ -74,8 +73,8 @@ class _Lowered:
         self._outputs = (lambda: outputs) if env is None else env.function(outputs)
 
     def bind(self, symbols: Sizes = ()) -> Binding:
-        outputs, cost, host = self._outputs(*symbols), self._host.cost(symbols), self._host.function(symbols)
-        in_place = self._in_place and self._in_place.function(symbols)
+        outputs, (host, cost) = self._outputs(*symbols), self._host.bind(symbols)
+        in_place = self._in_place and self._in_place.bind(symbols)[0]
         return tuple.__new__(Binding, (outputs, self._several, cost, host, in_place, self._used))
 
 

@@ -52,4 +52,5 @@ counters = Counters()
 # NumPy keeps its error state in a context variable; `quiet().run(f)` is far cheaper than entering `np.errstate`.
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
+_quiet.run(np.setbufsize, 1024)  # rows that are shorter than this many elements are copied into a buffer first
 quiet = _quiet.copy

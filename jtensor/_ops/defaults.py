@@ -27,7 +27,7 @@ def get_default_dtype() -> dtypes.dtype:
 def set_default_dtype(d: dtypes.dtype) -> None:
     """Set the dtype that Python floats become."""
     dtypes.set_default(d)
-    forget_signatures()
+    forget_signatures(default_dtype=d)
 
 
 def get_default_device() -> Device:

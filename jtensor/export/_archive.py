@@ -16,7 +16,7 @@ from jax import export
 
 from jtensor._core.storage.access import from_host, host_array
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.platform import devices, jax_compat
+from jtensor._engine.platform import devices, jax_compat, memory
 from jtensor._types.device import CPU
 from jtensor._types.device import device as Device
 from jtensor.export import _trees
@@ -131,7 +131,7 @@ def _opened(f: File) -> zipfile.ZipFile:
             problem = "this is a .pt2 from PyTorch, whose ATen graph jtensor cannot run; export the module with jtensor"
         elif "data.pkl" in names:
             problem = "this file is from torch.save or TorchScript, and not from torch.export.save"
-    elif (size := sum(each.file_size for each in archive.infolist())) > devices.host_memory():
+    elif (size := sum(each.file_size for each in archive.infolist())) > memory.host_memory():
         problem = f"the exported program claims to hold {size} bytes, which is more than this machine's memory"
     if problem:
         archive.close()

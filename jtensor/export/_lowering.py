@@ -125,4 +125,4 @@ def lower(capture: Capture) -> tuple[export.Exported, dict[str, dict[str, Any]]]
         types = symbols.types(capture.types)
         exported = export.export(jax.jit(program), platforms=PLATFORMS)(dict(zip(names, types[count:])), *types[:count])
     cuda = {name: each for name, each in jax_compat.gpu_options(False).items() if name != llvm_flags.OPTION}
-    return exported, {"cpu": jax_compat.cpu_options(jaxprs["cpu"].jaxpr, False), "cuda": cuda, "tpu": {}}
+    return exported, {"cpu": jax_compat.cpu_options(jaxprs["cpu"].jaxpr), "cuda": cuda, "tpu": {}}

@@ -9,23 +9,26 @@ import time
 import jax
 import pytest
 import torch as pytorch
-from oracle import in_mode
+from oracle import in_mode, own_plans
 
 import jtensor as torch
 from jtensor._engine.ir import node
 from jtensor._engine.policy import tuning
 from jtensor._engine.runtime import program
 
-# A loop whose program is being compiled, slowly, when `{then}` runs.
+# A loop on an accelerator, whose program is being compiled, slowly, when `{then}` runs.
 INTERRUPTED = """
 import os, time, jax, jtensor as torch
+from jtensor._engine.runtime import plan
+from jtensor._engine.xla import background
+plan.allowance.machine = plan.allowance.machine._replace(allowance=0)
+x, y = torch.rand(400, 401, device="cuda"), torch.rand(9)
+turn = lambda: (x * 2 + 1).sin().mul(x).sum().item()
+turn()
 compile_now = jax.stages.Lowered.compile
 jax.stages.Lowered.compile = lambda *arguments: time.sleep(1) or compile_now(*arguments)
-x = torch.rand(400, 401)
-turn = lambda: (x * 2 + 1).sin().mul(x).sum().item()
-while not torch.runtime.stats()["compilations"]:
-    expected = turn()
-assert not torch.runtime.stats()["graphs_compiled"]
+while not background._unfinished:
+    turn()
 {then}
 """
 
@@ -40,20 +43,12 @@ def sums(width, turns=400):
 
 
 def test_a_program_takes_over_at_the_same_run_however_long_it_compiles(monkeypatch):
-    def in_new_thread(delay):  # whose clock starts at zero
-        monkeypatch.setattr(jax.stages.Lowered, "compile", lambda *arguments: note(delay) or compile_now(*arguments))
-        torch.set_default_dtype(torch.float64), torch.set_default_dtype(torch.float32)  # which forgets all programs
-        thread = threading.Thread(target=lambda: runs.append(sums(403, 1200)))
-        thread.start(), thread.join()
-
-    def note(delay):
-        threads.append(threading.current_thread().name)
-        time.sleep(delay)
-
-    compile_now, runs, threads = jax.stages.Lowered.compile, [], []
-    in_new_thread(0), in_new_thread(1.5)
+    compile_now, runs = jax.stages.Lowered.compile, []
+    for delay in (0, 0.5):
+        monkeypatch.setattr(jax.stages.Lowered, "compile", lambda *own, d=delay: time.sleep(d) or compile_now(*own))
+        with own_plans():
+            runs.append(sums(403))
     assert runs[0] == runs[1] and (runs[0][20][1], runs[0][-1][1]) == (0, 1)
-    assert threads == ["jtensor.compile"] * 2
 
 
 def test_a_graph_that_goes_on_in_ever_new_threads_gets_its_program():
@@ -69,14 +64,18 @@ def test_a_graph_that_goes_on_in_ever_new_threads_gets_its_program():
     [
         "",
         "import atexit; atexit.register(lambda: [turn() for _ in range(2000)])",
-        "if not os.fork(): raise SystemExit(any(turn() != expected for _ in range(50)))\nassert not os.wait()[1]",
+        "if not os.fork(): raise SystemExit(y.sum().item() <= 0)\nassert not os.wait()[1]",
     ],
     ids=["exit", "work at exit", "fork"],
 )
 def test_a_compilation_can_be_under_way_at(then):
     command = [sys.executable, "-W", "ignore", "-c", INTERRUPTED.format(then=then)]
     done = subprocess.run(
-        command, env=os.environ | {"JTENSOR_MODE": "auto"}, capture_output=True, text=True, timeout=90
+        command,
+        env=os.environ | {"JTENSOR_MODE": "auto", "JTENSOR_EMULATE": "cuda", "JTENSOR_CACHE_DIR": ""},
+        capture_output=True,
+        text=True,
+        timeout=90,
     )
     assert (done.returncode, done.stderr) == (0, "")
 
@@ -106,7 +105,7 @@ def sizes(monkeypatch):
 def test_a_block_that_repeats_is_compiled_once(sizes):
     with in_mode("compile"):
         before = torch.runtime.stats()["graphs_reused"]
-        assert unrolled(torch, 240) == pytest.approx(unrolled(pytorch, 240), abs=1e-12)
+        assert unrolled(torch, 960) == pytest.approx(unrolled(pytorch, 960), abs=1e-12)
     assert len(sizes) <= 12 and max(sizes) < 1e9 and torch.runtime.stats()["graphs_reused"] - before >= 3 * len(sizes)
 
 

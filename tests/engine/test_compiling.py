@@ -147,12 +147,12 @@ def test_the_first_training_step_is_the_same_program_as_the_rest(name):
             training_step(model, optimizer, x)
 
 
-def test_a_step_through_large_convolutions_is_one_program():
+def test_a_pass_through_large_convolutions_is_one_program_and_its_update_another():
     with in_mode("compile"):
         model = torch.nn.Sequential(torch.nn.Conv2d(8, 32, 3), torch.nn.ReLU(), torch.nn.Conv2d(32, 64, 3))
         optimizer, x = torch.optim.SGD(model.parameters()), torch.randn(32, 8, 64, 64)
         torch.runtime.flush()
-        with compiling(1):
+        with compiling(2):
             training_step(model, optimizer, x)
 
 

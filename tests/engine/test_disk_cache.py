@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import jtensor
-from jtensor._engine.platform import jax_compat, startup
+from jtensor._engine.platform import cache_files, jax_compat, startup
 from jtensor._engine.xla import compilation, disk_cache
 from jtensor._engine.xla.lower import lower
 from jtensor._types.device import CPU
@@ -78,7 +78,8 @@ def test_a_script_gives_the_same_bits_with_a_cold_cache_a_warm_one_or_none(tmp_p
     assert [finish(each)[0] for each in together] == [expected] * 2
     seen, stats = finish(start(XDG_CACHE_HOME=str(tmp_path)))
     assert seen == expected
-    assert stats["programs_from_disk"] == stats["compilations"] >= len(entries(tmp_path / "jtensor")) > 1
+    assert stats["programs_from_disk"] == stats["compilations"] >= len(entries(tmp_path / "jtensor/programs")) > 1
+    assert stats["traces"] <= 2 and len(entries(tmp_path / "jtensor/traces")) > 9  # `inv` holds jaxprs
 
 
 def test_another_constant_processor_or_option_is_another_program(cache, monkeypatch):
@@ -138,14 +139,14 @@ def test_the_folder_is_private_and_one_that_others_can_write_to_is_not_used(cach
     assert not is_loaded()
 
 
-@pytest.mark.parametrize(("limit", "value"), [("FOLDER_BYTES", 250), ("FOLDER_ENTRIES", 2)])
-def test_the_entries_that_were_used_last_are_kept(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(disk_cache, limit, value)
+@pytest.mark.parametrize(("limit", "value"), [("folder_bytes", 250), ("folder_entries", 2)])
+def test_the_entries_that_were_used_last_are_kept(tmp_path, limit, value):
+    store = disk_cache.PROGRAMS._replace(**{limit: value})
     for age, name in enumerate("ab"):
-        disk_cache._write(tmp_path / name, bytes(68))
+        store.write(tmp_path / name, bytes(68))
         os.utime(tmp_path / name, (age, age))
-    disk_cache._read(tmp_path / "a")
-    disk_cache._write(tmp_path / "c", bytes(68))
+    cache_files.read(tmp_path / "a")
+    store.write(tmp_path / "c", bytes(68))
     assert [path.name for path in entries(tmp_path)] == ["a", "c"]
 
 

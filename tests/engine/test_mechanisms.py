@@ -1,5 +1,6 @@
 """Each of the engine's heuristics, by a count that changes if it is switched off."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -12,10 +13,10 @@ import jtensor as torch
 from jtensor._core.kernels.specialize import bound_kernels
 from jtensor._engine.ir.node import Padded
 from jtensor._engine.numpy import threads
-from jtensor._engine.platform import jax_compat, memory
+from jtensor._engine.platform import memory
 from jtensor._engine.policy import tuning
-from jtensor._engine.policy.clock import clock
 from jtensor._engine.runtime import plan
+from jtensor._engine.runtime.scheduler import current
 
 
 @pytest.fixture(autouse=True)
@@ -44,9 +45,9 @@ def test_a_write_is_not_flushed_before_it_replaces_the_old_value():
 
 def test_a_loop_that_reads_nothing_flushes_after_the_same_op_each_time():
     x = torch.ones(30_001)
-    for _ in range(700):  # seven ops, which do not divide the budget
+    for _ in range(2800):  # seven ops, which do not divide the budget
         x = (x.sin().cos().tanh().abs().neg() + 1).sqrt()
-    assert len(plan.plans.entries) <= 3
+    assert sum(len(each.graph.families) > 1000 for each in plan.plans.entries.values()) <= 3  # the rest are parts
 
 
 def test_data_that_pending_work_keeps_alive_counts_towards_the_budget():
@@ -64,13 +65,33 @@ def test_a_loop_that_only_calls_backward_repeats_its_graph():
     assert counted("graphs_op_by_op", lambda: [weight.sum().backward() for _ in range(8)]) == 7
 
 
+def test_a_heavy_pass_is_one_graph_once_the_thread_trains():
+    weights = [torch.full((800, 800), 1e-3, requires_grad=True) for _ in range(4)]
+
+    def one_pass():
+        torch.linalg.multi_dot(weights).square().mean().backward()
+
+    one_pass(), torch.runtime.flush()
+    assert counted("graphs_op_by_op", one_pass) == 1 and not current.scheduler.nodes
+
+
+def test_a_loop_keeps_its_graph_when_its_state_comes_from_a_program():
+    state, total = torch.ones(2, 50), torch.zeros(())
+    for _ in range(400):
+        x = (torch.ones(3000, 50) * state[0] + total).sin().exp()
+        state, loss = x[:2] / 2, x.mean()
+        loss.item()
+        total = total * 0.5 + loss
+    assert [bool(each._programs) for each in plan.plans.entries.values()] == [True]
+
+
 def test_blas_keeps_to_one_thread_for_a_while_after_a_program():
     with in_mode("compile"):
-        clock.now = clock.xla_until
+        threads.hold.nanoseconds = 0
         torch.ones(17).sum().item()
-    assert threads.is_xla_active()
-    clock.now += tuning.XLA_RETURNS
-    assert not threads.is_xla_active()
+    assert threads.splits_matmuls()
+    threads.hold.count_down(tuning.THREADS_RETURN, is_program=False)
+    assert not threads.splits_matmuls()
 
 
 def test_a_lasting_numpy_input_is_aligned_so_that_xla_copies_it_once():
@@ -103,14 +124,6 @@ def test_a_large_sort_runs_on_numpy_at_its_call():
     assert counted("ops_at_call", x.argsort) == 1
 
 
-def test_only_graphs_of_large_matmuls_ask_for_their_kernel(monkeypatch):
-    asked, options = [], jax_compat.cpu_options
-    monkeypatch.setattr(jax_compat, "cpu_options", lambda jaxpr, large: asked.append(large) or options(jaxpr, large))
-    with in_mode("compile"):
-        [(torch.ones(size, size) @ torch.ones(size, size)).sum().item() for size in (9, 800)]
-    assert asked == [False, True]
-
-
 def test_a_bucket_that_stays_in_use_gets_a_finer_one():
     lengths = []
     with in_mode("compile"):
@@ -138,3 +151,19 @@ print(faults() - before)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert int(done.stdout) < 2000
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's malloc")
+def test_a_large_program_reuses_its_memory_and_takes_a_bounded_share():
+    script = """
+import resource, jtensor as torch
+x, usage = torch.ones(3500, 16), []
+for iteration in range(30):
+    (x @ x.T).softmax(1).amax().item()
+    usage.append(resource.getrusage(resource.RUSAGE_SELF))
+print(usage[-1].ru_minflt - usage[9].ru_minflt, usage[-1].ru_maxrss - usage[0].ru_maxrss)
+"""
+    environment = os.environ | {"JTENSOR_MODE": "compile", "JTENSOR_EMULATE": ""}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, env=environment)
+    faults, kibibytes = map(int, done.stdout.split())
+    assert faults < 30_000 and kibibytes < 200_000  # each run's scratch has 24,000 pages

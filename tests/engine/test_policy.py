@@ -44,10 +44,11 @@ def test_compiling_is_bounded_by_running_and_the_allowance(machine, graphs, rand
         assert compiling <= first_program + machine.allowance + running / machine.patience
 
 
-def test_a_graph_is_compiled_in_the_background_at_half_its_compile_time_and_at_once_if_one_run_pays():
+def test_a_graph_is_compiled_at_a_share_of_its_compile_time_and_at_once_if_one_run_pays():
     light, account = Estimate(3e6, 1e6, 100e6), Account()
-    tiers = [account.add(light) or tiering.tier(light, account, PROCESSOR) for _ in range(25)]
-    assert tiers == [Tier.FALLBACK] * 24 + [Tier.BACKGROUND]
+    tiers = [account.add(light) or tiering.tier(light, account, PROCESSOR) for _ in range(17)]
+    assert tiers == [Tier.FALLBACK] * 16 + [Tier.NOW]
+    assert tiering.tier(light, account, ACCELERATOR) is Tier.BACKGROUND
     assert tiering.tier(Estimate(200e6, 1e6, 100e6), Account(1, 199e6), PROCESSOR) is Tier.NOW
     assert tiering.tier(Estimate(80e6, 1e6, 100e6), Account(1, 79e6), PROCESSOR) is Tier.FALLBACK  # it may not recur
 
@@ -124,8 +125,8 @@ class Ledger:
 
     def program(self, call, nodes, tier, estimate, bucket):
         self.programs.append((call, estimate.compiling))
-        self.running += sum(step.time_alone for step in call.steps) * (tier is Tier.NOW)  # what it spares this run
-        return mock.Mock(is_due=True, time=estimate.compiled, padding_time=0)
+        self.running += sum(step.time_alone for step in call.steps)  # what it spares this run
+        return mock.Mock(time=estimate.compiled, padding_time=0)
 
     def follow(self, own_plan, route, steps, scalars, nodes, iteration):
         self.running += route.time

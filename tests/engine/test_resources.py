@@ -60,6 +60,7 @@ assert state() == before
 assert step(x[:2]) and state() != before  # though nothing has zeroed the failed steps' gradients
 """,
         JTENSOR_MODE="compile",
+        GLIBC_TUNABLES="",  # so that no memory is reserved, in which the step would fit
     )
 
 

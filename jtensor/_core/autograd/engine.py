@@ -281,6 +281,7 @@ def _walk(
         if runs and not retain_graph and type(grad_fn) is not AccumulateGrad:
             grad_fn._release()
         grads = None  # or a flush here would have to store them
+        state.scheduler.is_training_step = True
         if state.scheduler.load >= settings.budget:
             state.scheduler.op_finished()
     return reached, order

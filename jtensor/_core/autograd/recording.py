@@ -26,7 +26,7 @@ from jtensor._core.storage.numpy_alias import storage_spec_of
 from jtensor._core.storage.strided import flat_spec, window_of
 from jtensor._core.tensor_impl import Tensor, ViewInfo, new_record, wrap
 from jtensor._core.thread_state import Recorder, ThreadState, local
-from jtensor._engine.ir.node import HOST_TYPES, HostArray, Node, Scalar, constant_node
+from jtensor._engine.ir.node import DEVICE_ARRAY, HOST_TYPES, HostArray, Node, Scalar, constant_node
 from jtensor._engine.runtime.transfers import upload
 from jtensor._engine.state import counters, quiet, settings
 from jtensor._types import layout
@@ -246,9 +246,12 @@ def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Scal
             if bound.tiny and edges is None and scheduler.may_compute_at_call():
                 values: list[Any] = []
                 for node in nodes:
-                    if type(node.value) not in HOST_TYPES:
+                    if type(node.value) in HOST_TYPES:
+                        values.append(node.value)
+                    elif type(node.value) is DEVICE_ARRAY:  # or a program's results would change the next graph
+                        values.append(np.array(node.value))
+                    else:
                         break
-                    values.append(node.value)
                 else:  # 3. Eager: so tiny that deferring it would take longer.
                     return _computed(bound, values, scalars)
             if bound.getters is None:  # 4. Lazy: recorded, to run at the next flush.
@@ -258,8 +261,8 @@ def invoke(bound: BoundKernel, tensors: Sequence[Tensor], scalars: Sequence[Scal
 
     if edges is not None:
         _link(bound, tensors, edges, scalars, outcome)
-        if bound.cost.convolutions and bound.device is CPU:
-            scheduler.convolution_taped()
+        if scheduler.trains or bound.cost.convolutions:
+            scheduler.is_training_step = True
     if scheduler.load >= settings.budget:
         scheduler.op_finished()
     return outcome

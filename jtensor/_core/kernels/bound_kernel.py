@@ -13,7 +13,7 @@ from jtensor._core.thread_state import local
 from jtensor._engine.family import Binding, Family
 from jtensor._engine.ir.graph import Picker
 from jtensor._engine.ir.node import ArrayType, Step
-from jtensor._engine.platform import devices
+from jtensor._engine.platform import memory
 from jtensor._engine.policy.cost import Cost
 from jtensor._engine.tracing.pattern import Sizes
 from jtensor._engine.tracing.symint import is_symbolic
@@ -38,7 +38,7 @@ def check_allocation(spec: Spec) -> None:
     """Refuse a tensor that its device cannot hold."""
     if spec.device is CPU and type(spec.numel) is int:
         size = spec.numel * spec.dtype.itemsize
-        if size > devices.host_memory():
+        if size > memory.host_memory():
             raise RuntimeError(f"can't allocate memory: {spec.dtype._name}{list(spec.shape)} would take {size} bytes")
     elif spec.device.type == "mps" and spec.dtype in (dtypes.float64, dtypes.complex128):
         raise TypeError(

@@ -18,7 +18,7 @@ def set_level(kind: str, value: str) -> None:
     if value != levels[kind]:
         flush()
         levels[kind] = value
-        forget_signatures()
+        forget_signatures(**levels)
 
 
 def of(kind: str) -> lax.Precision:

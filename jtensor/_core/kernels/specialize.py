@@ -16,10 +16,9 @@ from jtensor._core.kernels.result_layouts import Order, as_input
 from jtensor._engine.family import Family, converters
 from jtensor._engine.ir.graph import picker
 from jtensor._engine.ir.node import ArrayType
-from jtensor._engine.numpy import lowering
+from jtensor._engine.numpy import lowering, row_blocks
 from jtensor._engine.policy.cost import Cost
-from jtensor._engine.state import counters
-from jtensor._engine.tracing.trace import trace
+from jtensor._engine.tracing import trace_cache
 from jtensor._types import dtypes, layout
 from jtensor._types.cache import Interned
 from jtensor._types.device import CPU
@@ -34,8 +33,9 @@ _forms: Interned[_Form] = Interned(2048)
 _is_contiguous, _shape_of = operator.attrgetter("contiguous"), operator.attrgetter("shape")
 
 
-def forget_signatures() -> None:
-    """Drop what was worked out under a setting that has changed, such as the default dtype."""
+def forget_signatures(**changed: object) -> None:
+    """Drop what was worked out under settings that kernels read, such as the default dtype, given their new values."""
+    trace_cache.kernel_settings.update(changed)
     bound_kernels.clear()
     _recipes.clear()
     _forms.clear()
@@ -57,10 +57,11 @@ def _prepared(kernel: Kernel, operands: Sequence[Operand], options: dict[str, An
         return recipe, None
     inputs = [array_type(each) for each in operands if isinstance(each, Spec)]
     try:
-        traced, several = trace(recipe.function, [each._replace(shape=()) for each in inputs], recipe.scalar_types)
+        traced, several = trace_cache.traced(
+            recipe.function, [each._replace(shape=()) for each in inputs], recipe.scalar_types
+        )
     except (TypeError, ValueError) as error:
         raise RuntimeError(str(error)) from error
-    counters.traces += 1
     if not lowering.is_elementwise(traced):
         return recipe, None
     host, cost = lowering.lower(traced, several, converters(inputs, recipe.scalar_types))
@@ -208,5 +209,9 @@ def _bind_elementwise(
         own = [strided_spec(shape, strides, each, device) for each in traced.dtypes]
     else:
         own = strided_spec(shape, strides, traced.dtypes[0], device)
-    cost = traced.cost.scaled(math.prod(shape))
-    return BoundKernel(recipe.function, inputs, recipe.scalar_types, own, device, traced.host, cost, form.name, form)
+    host, count = traced.host, math.prod(shape)
+    is_large = type(count) is int and count >= row_blocks.MIN_ELEMENTS
+    if host and is_large and traced.cost.host_elements >= row_blocks.MIN_PASSES:
+        host = row_blocks.elementwise(host, shape, len(traced.dtypes) if traced.several else None)
+    cost = traced.cost.scaled(count)
+    return BoundKernel(recipe.function, inputs, recipe.scalar_types, own, device, host, cost, form.name, form)

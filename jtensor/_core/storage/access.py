@@ -13,7 +13,7 @@ from jtensor._core.storage.strided import window_of
 from jtensor._core.tensor_impl import Storage, Tensor, wrap
 from jtensor._core.thread_state import local
 from jtensor._engine.ir import ownership
-from jtensor._engine.ir.node import HOST_TYPES, Node, Padded, constant_node
+from jtensor._engine.ir.node import DEVICE_ARRAY, HOST_TYPES, Node, Padded, constant_node
 from jtensor._engine.runtime.transfers import fetch, fetch_alone, upload
 from jtensor._engine.state import settings
 from jtensor._types import dtypes
@@ -43,7 +43,9 @@ def load(storage: Storage, spec: Spec, offset: int, at_once: bool = True) -> Nod
         seen = shared_view(storage, spec, offset)
         return load(storage, spec, offset) if seen is None else upload(seen.copy(), CPU)
     node, window = storage.node, window_of(storage.spec, spec)
-    if at_once and type(node.value) is np.ndarray and _is_on_numpy(spec) and spec.numel <= SMALL_READ:
+    if at_once and type(node.value) in (np.ndarray, DEVICE_ARRAY) and _is_on_numpy(spec) and spec.numel <= SMALL_READ:
+        if type(node.value) is DEVICE_ARRAY:  # a view of it would keep it from being donated
+            return constant_node(np.array(window.read(np.asarray(node.value), offset)))
         if spec.shape or not storage.spec.contiguous:
             ownership.replace_buffer(node, window.laid_out(node.value))  # so that later reads need not reorder it
         return constant_node(window.read(node.value, offset))

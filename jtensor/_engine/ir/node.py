@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import jax
 import numpy as np
 
+from jtensor._engine.platform import jax_compat
 from jtensor._engine.policy.cost import Cost
 from jtensor._engine.policy.tuning import ACCELERATOR, PROCESSOR, TINY, Machine
 from jtensor._types import dtypes
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from jtensor._engine.runtime.checks import Check
 
 HOST_TYPES = frozenset({np.ndarray, np.longlong, np.ulonglong, *(each._numpy.type for each in dtypes.ALL)})
+DEVICE_ARRAY = jax_compat.ArrayImpl
 
 Scalar: TypeAlias = bool | int | float | complex
 HostArray: TypeAlias = Any  # a NumPy array or scalar, of `HOST_TYPES`; checkers know no one type with both's methods

@@ -6,104 +6,88 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jtensor._engine.numpy import threads
 from jtensor._engine.numpy.matmul import for_blas, large_matmul
 from jtensor._engine.numpy.movement import padded
-from jtensor._engine.numpy.rule import (
-    Function,
-    NumpyArray,
-    Rule,
-    Types,
-    in_single_precision,
-    size,
-)
+from jtensor._engine.numpy.rule import Function, NumpyArray, Rule, Types, in_single_precision, size
 
-WINDOW_SLOWNESS = 1  # copying an element of a convolution's window, against an addition
-MAP_SLOWNESS = 5  # transposing and padding an element of a feature map, likewise
+MAP_SLOWNESS = 5  # transposing and padding an element of a feature map, against an addition
 GROUPED_SLOWNESS = 30  # the same where groups make the matmuls thin
 IM2COL_SIZE = 2**19  # elements of the windows that are copied out at once
 MIN_WINDOWS = 288
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Block = tuple[int | slice, ...]
+
+
+class _Geometry(NamedTuple):
+    """The algorithms take (batch, *plane, input) and (output, *window, input), and give (batch, *plane, output)."""
+
+    strides: Sequence[int]
+    padding: Sequence[tuple[int, int]]
+    spacing: Sequence[int]  # of the input's elements
+    dilation: Sequence[int]
+    plane: Sequence[int]  # of the result
+    feature_groups: int = 1
+    batch_groups: int = 1
+
+    def padded(self, x: NumpyArray) -> NumpyArray:
+        edges = [(low, high, gap - 1) for (low, high), gap in zip(self.padding, self.spacing)]
+        return padded(x, 0, [(0, 0, 0), *edges, (0, 0, 0)], "C")
+
 
 def _convolution(
-    inputs: Types,
-    outputs: Types,
-    *,
-    window_strides: Sequence[int],
-    padding: Sequence[tuple[int, int]],
-    lhs_dilation: Sequence[int],
-    rhs_dilation: Sequence[int],
-    dimension_numbers: lax.ConvDimensionNumbers,
-    feature_group_count: int,
-    batch_group_count: int,
-    **_: object,
+    inputs: Types, outputs: Types, *, dimension_numbers: lax.ConvDimensionNumbers, **params: Any
 ) -> Function:
     if not (size(inputs[0]) and size(inputs[1]) and size(outputs[0])):
         return lambda *_: np.zeros(*outputs[0])
-    groups, rank = feature_group_count * batch_group_count, len(window_strides)
-    is_plain = groups == math.prod(window_strides) == 1
-    spreads = is_plain and _spread(inputs, outputs, dimension_numbers) >= 2
-    if is_plain and not spreads and math.prod(lhs_dilation) > 1 == math.prod(rhs_dilation):
-        return _with_operands_swapped(inputs, outputs, padding, lhs_dilation, dimension_numbers)
-    config = [(0, 0, 0), *((low, high, gap - 1) for (low, high), gap in zip(padding, lhs_dilation)), (0, 0, 0)]
-    batch_axis, feature_axis, *spatial_axes = dimension_numbers.lhs_spec
-    out_axis, in_axis, *kernel_axes = dimension_numbers.rhs_spec
-    to_output = np.argsort(dimension_numbers.out_spec).tolist()
+    orders = [(first, *axes, second) for first, second, *axes in dimension_numbers]
+    geometry = _Geometry(
+        params["window_strides"],
+        params["padding"],
+        params["lhs_dilation"],
+        params["rhs_dilation"],
+        [outputs[0].shape[axis] for axis in orders[2][1:-1]],
+        params["feature_group_count"],
+        params["batch_group_count"],
+    )
+    to_output = np.argsort(orders[2]).tolist()
 
     def convolve(x: NumpyArray, weight: NumpyArray) -> NumpyArray:
-        x = padded(x.transpose(batch_axis, *spatial_axes, feature_axis), 0, config)
-        weight = weight.transpose(out_axis, *kernel_axes, in_axis)
-        windows = _windows(x, weight.shape[1:-1], window_strides, rhs_dilation)
-        grid = (len(x) // batch_group_count, *windows.shape[1 : rank + 1])
-        filters = for_blas(weight.reshape(groups, len(weight) // groups, -1)).transpose(0, 2, 1)
-        if batch_group_count > 1:
-            windows = windows.reshape(groups, -1, *windows.shape[1:])
-        else:
-            windows = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
-        result, width = np.empty((groups, *grid, filters.shape[-1]), x.dtype), filters.shape[1]
-        limit = max(IM2COL_SIZE // (groups * width), MIN_WINDOWS)
-        # A filter's gradient has few windows, each as large as the images. Only some groups' windows then fit at once.
-        step = max(IM2COL_SIZE // (min(limit, math.prod(grid)) * width), 1) if batch_group_count > 1 else groups
-        for first, block in itertools.product(range(0, groups, step), _grid_blocks(grid, limit)):
-            some = slice(first, first + step)
-            target = result[some, *block]
-            rows = windows[some, *block].reshape(len(target), -1, width)
-            target[...] = large_matmul(rows, filters[some]).reshape(target.shape)
-        return finished(result.reshape(groups, math.prod(grid), -1), grid)
+        x, weight = x.transpose(orders[0]), weight.transpose(orders[1])
+        return _algorithm(x, weight, geometry)(x, weight, geometry).transpose(to_output)
 
-    def finished(result: NumpyArray, grid: tuple[int, ...]) -> NumpyArray:
-        return np.moveaxis(result.transpose(1, 0, 2).reshape(*grid, -1), -1, 1).transpose(to_output)
+    return in_single_precision(convolve, inputs[0].dtype, outputs[0].dtype)
 
-    def transposed(x: NumpyArray, weight: NumpyArray) -> NumpyArray:
-        x, weight = (
-            x.transpose(batch_axis, *spatial_axes, feature_axis),
-            weight.transpose(*kernel_axes, out_axis, in_axis),
-        )
-        return np.moveaxis(_col2im(x, weight, padding, lhs_dilation, rhs_dilation), -1, 1).transpose(to_output)
 
-    def filter_gradient(x: NumpyArray, cotangent: NumpyArray) -> NumpyArray:
-        """Take the forward pass's windows, for which no image has to be transposed, and sum over them in blocks."""
-        x = padded(x.transpose(feature_axis, *spatial_axes, batch_axis), 0, config)
-        cotangent = cotangent.transpose(in_axis, *kernel_axes, out_axis)
-        windows = _windows(x, plane, rhs_dilation, window_strides)[:, *map(slice, cotangent.shape[1:-1])]
-        width, channels = math.prod(plane) * x.shape[-1], cotangent.shape[-1]
-        parts = (
-            large_matmul(cotangent[block].reshape(-1, channels).T, windows[block].reshape(-1, width))
-            for block in _grid_blocks(cotangent.shape[:-1], max(IM2COL_SIZE // width, 4 * MIN_WINDOWS))
-        )
-        total = functools.reduce(operator.iadd, parts).reshape(channels, *plane, -1)
-        return np.moveaxis(total, -1, 0).transpose(to_output)
+def _algorithm(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> Function:
+    if g.feature_groups * g.batch_groups > 1:
+        if g.feature_groups == len(weight) == x.shape[-1]:
+            return _depthwise
+        return _depthwise_gradient if g.batch_groups == len(weight) == len(x) else _im2col
+    if max(g.strides, default=1) == 1:
+        if math.prod(g.plane) >= 2 * math.prod(x.shape[1:-1]):  # windows would be mostly zeros
+            return _col2im
+        if math.prod(g.spacing) > 1 == math.prod(g.dilation):
+            return _with_operands_swapped
+    # Either computes any convolution. In a filter's gradient the window is the larger, or the batch lies innermost.
+    sums_images = math.prod(g.plane) < math.prod(weight.shape[1:-1]) + (0 < x.strides[0] < x.strides[-1])
+    return _filter_gradient if sums_images else _im2col
 
-    plane = [outputs[0].shape[axis] for axis in dimension_numbers.out_spec[2:]]
-    sums_images = groups == 1 and math.prod(plane) < math.prod(inputs[1].shape[axis] for axis in kernel_axes)
-    function = transposed if spreads else filter_gradient if sums_images else convolve
-    return in_single_precision(function, inputs[0].dtype, outputs[0].dtype)
+
+def _shared_out(work: Callable[[Sequence[Item]], Result], blocks: Sequence[Item]) -> list[Result]:
+    """Give each thread some blocks. With too few for that, their matmuls are split instead."""
+    if len(blocks) < 2 or len(blocks) < threads.count():
+        return [work(blocks)]
+    return threads.parallel_for(lambda part: work(blocks[part]), len(blocks))
 
 
 def _windows(x: NumpyArray, sizes: Sequence[int], strides: Sequence[int], gaps: Sequence[int]) -> NumpyArray:
@@ -113,69 +97,126 @@ def _windows(x: NumpyArray, sizes: Sequence[int], strides: Sequence[int], gaps: 
     return np.moveaxis(sliding_window_view(x, reach, axes)[*steps], x.ndim - 1, -1)
 
 
-def _with_operands_swapped(
-    inputs: Types,
-    outputs: Types,
-    padding: Sequence[tuple[int, int]],
-    spacing: Sequence[int],
-    dimension_numbers: lax.ConvDimensionNumbers,
-) -> Function:
-    """Slide a spaced input over the filters, which reverses the result, so that no inserted zero is multiplied."""
-    (x_spec, weight_spec, (batch, feature, *axes)), ones, edges = dimension_numbers, (1,) * len(spacing), []
-    for (low, _), gap, own, window, axis in zip(padding, spacing, x_spec[2:], weight_spec[2:], axes):
-        span = (inputs[0].shape[own] - 1) * gap + 1
-        edges.append((outputs[0].shape[axis] - 1 - low, span - inputs[1].shape[window] + low))
-    convolve = _convolution(
-        inputs[::-1],
-        outputs,
-        window_strides=ones,
-        padding=edges,
-        lhs_dilation=ones,
-        rhs_dilation=spacing,
-        dimension_numbers=lax.ConvDimensionNumbers(weight_spec, x_spec, (feature, batch, *axes)),
-        feature_group_count=1,
-        batch_group_count=1,
+def _im2col(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
+    groups, grid = g.feature_groups * g.batch_groups, (len(x) // g.batch_groups, *g.plane)
+    windows = _windows(g.padded(x), weight.shape[1:-1], g.strides, g.dilation)
+    filters = for_blas(weight.reshape(groups, len(weight) // groups, -1)).transpose(0, 2, 1)
+    if g.batch_groups > 1:
+        windows = windows.reshape(groups, -1, *windows.shape[1:])
+    else:
+        windows = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
+    result, width = np.empty((groups, *grid, filters.shape[-1]), x.dtype), filters.shape[1]
+    limit = max(IM2COL_SIZE // (groups * width), MIN_WINDOWS)
+    # A filter's gradient has few windows, each as large as the images. Only some groups' windows then fit at once.
+    step = max(IM2COL_SIZE // (min(limit, math.prod(grid)) * width), 1) if g.batch_groups > 1 else groups
+
+    def multiply(blocks: Sequence[tuple[slice, Block]]) -> None:
+        for some, block in blocks:
+            target = result[some, *block]
+            rows = windows[some, *block].reshape(len(target), -1, width)
+            target[...] = large_matmul(rows, filters[some]).reshape(target.shape)
+
+    _shared_out(multiply, list(itertools.product(threads.even_slices(groups, step), _grid_blocks(grid, limit))))
+    return np.moveaxis(result, 0, -2).reshape(*grid, -1)
+
+
+def _filter_gradient(x: NumpyArray, cotangent: NumpyArray, g: _Geometry) -> NumpyArray:
+    """Take the forward pass's windows, for which no image has to be transposed, and sum over them in blocks."""
+    x, cotangent = g.padded(x.swapaxes(0, -1)), cotangent.swapaxes(0, -1)
+    windows = _windows(x, g.plane, g.dilation, g.strides)[:, *map(slice, cotangent.shape[1:-1])]
+    width, channels = math.prod(g.plane) * x.shape[-1], cotangent.shape[-1]
+
+    def summed(blocks: Sequence[Block]) -> NumpyArray:
+        pairs = ((cotangent[each].reshape(-1, channels).T, windows[each].reshape(-1, width)) for each in blocks)
+        return functools.reduce(operator.iadd, itertools.starmap(large_matmul, pairs))
+
+    parts = _shared_out(summed, _grid_blocks(cotangent.shape[:-1], max(IM2COL_SIZE // width, 2 * MIN_WINDOWS)))
+    return functools.reduce(operator.iadd, parts).reshape(channels, *g.plane, -1).swapaxes(0, -1)
+
+
+def _depthwise(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
+    """Each channel's matmul would have one column. Sums of products need no copy of the windows."""
+    windows, filters = (
+        _windows(g.padded(x), weight.shape[1:-1], g.strides, g.dilation),
+        np.moveaxis(weight[..., 0], 0, -1).copy(),
     )
-    return lambda x, weight: np.flip(convolve(weight, x), tuple(axes))
+    result, taps = np.empty((len(x), *g.plane, len(weight)), x.dtype), range(1, x.ndim - 1)
+
+    def multiply(blocks: Sequence[Block]) -> None:
+        for each in blocks:
+            np.einsum(windows[each], [..., *taps, 0], filters, [*taps, 0], [..., 0], out=result[each])
+
+    _shared_out(multiply, _grid_blocks(result.shape[:-1], max(IM2COL_SIZE // weight.size, 1)))
+    return result
 
 
-def _spread(inputs: Types, outputs: Types, dimension_numbers: lax.ConvDimensionNumbers) -> int:
-    """Return how many times larger the result's plane is than the input's. Windows would then be mostly zeros."""
-    planes = zip((outputs[0], inputs[0]), (dimension_numbers.out_spec, dimension_numbers.lhs_spec))
-    after, before = (math.prod(each.shape[axis] for axis in spec[2:]) for each, spec in planes)
-    return after // max(before, 1)
+def _depthwise_gradient(x: NumpyArray, cotangent: NumpyArray, g: _Geometry) -> NumpyArray:
+    x, cotangent = g.padded(x.swapaxes(0, -1)), np.ascontiguousarray(cotangent.swapaxes(0, -1))
+    windows = _windows(x, g.plane, g.dilation, g.strides)[:, *map(slice, cotangent.shape[1:-1])]
+    taps, channels = range(2, x.ndim), x.shape[-1]
+
+    def summed(block: Block) -> NumpyArray:
+        """`einsum` adds one term after another, so it is given only a block's rows, and keeps the columns apart."""
+        own = cotangent[block]
+        rows = list(range(x.ndim, x.ndim + own.ndim - 2))
+        return np.einsum(windows[block], [*rows, 1, *taps, 0], own, [*rows, 1, 0], [1, *taps, 0]).sum(0, wide)
+
+    wide = np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype
+    blocks = _grid_blocks(cotangent.shape[:-1], max(IM2COL_SIZE // (math.prod(g.plane) * channels), 1))
+    return np.asarray(sum(_shared_out(lambda some: sum(map(summed, some)), blocks)), x.dtype)[None]
 
 
-def _col2im(
-    x: NumpyArray,
-    weight: NumpyArray,
-    padding: Sequence[tuple[int, int]],
-    spacing: Sequence[int],
-    dilation: Sequence[int],
-) -> NumpyArray:
-    """Add each input's products to the results that it reaches. `weight` is (*window, output, input)."""
-    (count, *plane, inputs), (*window, channels, _) = x.shape, weight.shape
-    reach, spans = (np.array(window) - 1) * dilation, (np.array(plane) - 1) * spacing + 1
-    low, high = np.array(padding).T - reach  # what the result has beyond all that the inputs reach
+def _with_operands_swapped(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
+    """Slide a spaced input over the filters, which reverses the result, so that no inserted zero is multiplied."""
+    edges = [
+        (steps - 1 - low, (length - 1) * gap + 1 - window + low)
+        for steps, (low, _), length, gap, window in zip(g.plane, g.padding, x.shape[1:], g.spacing, weight.shape[1:])
+    ]
+    swapped = _Geometry(g.strides, edges, g.dilation, g.spacing, g.plane)
+    return np.flip(_algorithm(weight, x, swapped)(weight, x, swapped), tuple(range(1, x.ndim - 1))).swapaxes(0, -1)
+
+
+def _col2im(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
+    """Add each input's products to the results that it reaches."""
+    (count, *plane, inputs), (channels, *window, _) = x.shape, weight.shape
+    reach, spans = (np.array(window) - 1) * g.dilation, (np.array(plane) - 1) * g.spacing + 1
+    low, high = np.array(g.padding).T - reach  # what the result has beyond all that the inputs reach
     starts, lengths = np.maximum(low, 0), np.maximum(low, 0) + spans + reach + np.maximum(high, 0)
-    is_thin = channels < plane[-1]  # the longer axis lies innermost
-    result = np.zeros((channels, count, *lengths) if is_thin else (count, *lengths, channels), x.dtype)
-    result, filters = np.moveaxis(result, 0, -1) if is_thin else result, weight.reshape(-1, inputs)
-    step = max(max(IM2COL_SIZE // len(filters), MIN_WINDOWS) // math.prod(plane), 1)
-    for first in range(0, count, step):
-        rows = x[first : first + step].reshape(-1, inputs)
-        products = large_matmul(filters, rows.T).T if is_thin else large_matmul(rows, filters.T)
-        products = products.reshape(-1, *plane, math.prod(window), channels)
-        for tap, corner in enumerate(starts + reach - np.array(list(np.ndindex(*window))) * dilation):
-            result[first : first + step, *map(slice, corner, corner + spans, spacing)] += products[..., tap, :]
-    return result[:, *map(slice, np.maximum(-low, 0), np.maximum(lengths + np.minimum(high, 0), 0))]
+    kept = tuple(map(slice, np.maximum(-low, 0), np.maximum(lengths + np.minimum(high, 0), 0)))
+    is_thin, gap = channels < plane[-1], g.spacing[-1]
+    # Neighbouring taps that fill the gaps between a row's inputs are added at once, as one contiguous row.
+    run = gap if g.dilation[-1] == 1 and window[-1] % gap == 0 and not is_thin else 1
+    ends, steps = spans + [*[0] * (len(plane) - 1), run - 1], (*g.spacing[:-1], gap // run)
+    corners = starts + np.array(list(np.ndindex(*window))[::run]) * g.dilation
+    taps = [tuple(map(slice, each, (each + ends).tolist(), steps)) for each in corners.tolist()]
+    filters = np.moveaxis(np.flip(weight, tuple(range(1, x.ndim - 1))), 0, -2).reshape(len(taps), -1, inputs)
+
+    def images(make: Function, count: int, plane: Sequence[int]) -> NumpyArray:
+        """The longer of a row and the channels lies innermost."""
+        made = make((count, channels, *plane) if is_thin else (count, *plane, channels), x.dtype)
+        return np.moveaxis(made, 1, -1) if is_thin else made
+
+    def spread(blocks: Sequence[slice]) -> None:
+        for block in blocks:
+            rows, total = x[block].reshape(-1, inputs), images(np.zeros, len(x[block]), lengths)
+            if is_thin:
+                products = large_matmul(filters.reshape(-1, inputs), rows.T).reshape(len(taps), channels, -1).mT
+            for index, tap in enumerate(taps):
+                target, product = total[:, *tap], products[index] if is_thin else large_matmul(rows, filters[index].T)
+                target += product.reshape(target.shape)
+            result[block] = total[:, *kept]
+
+    result = images(np.empty, count, g.plane)
+    _shared_out(
+        spread, threads.even_slices(count, max(IM2COL_SIZE * inputs // weight.size, MIN_WINDOWS) // math.prod(plane))
+    )
+    return result
 
 
-def _grid_blocks(grid: tuple[int, ...], limit: int) -> list[tuple[int | slice, ...]]:
+def _grid_blocks(grid: tuple[int, ...], limit: int) -> list[Block]:
     """Cut a grid into blocks of at most `limit` positions, so that a block's im2col copy fits the cache."""
     axis = next(axis for axis in range(len(grid)) if math.prod(grid[axis + 1 :]) <= limit)
-    step = limit // math.prod(grid[axis + 1 :])
-    cuts = [slice(start, start + step) for start in range(0, grid[axis], step)]
+    cuts = threads.even_slices(grid[axis], limit // math.prod(grid[axis + 1 :]))
     return list(itertools.product(*map(range, grid[:axis]), cuts))
 
 
@@ -194,8 +235,13 @@ def _copies(inputs: Types, outputs: Types, *, dimension_numbers: lax.ConvDimensi
     grid = size(outputs[0]) // max(channels, 1) * params["batch_group_count"]
     windows = grid * groups * _window_size(inputs, dimension_numbers) // math.prod(params["lhs_dilation"])
     # XLA moves a large weight too, so only the maps count. Of the three arrays, the middle one in size is a map.
-    slowness = GROUPED_SLOWNESS if groups * params["batch_group_count"] > 1 else MAP_SLOWNESS
-    return WINDOW_SLOWNESS * windows + slowness * sorted(map(size, (*inputs, *outputs)))[1]
+    slowness = GROUPED_SLOWNESS if 1 < groups * params["batch_group_count"] < channels else MAP_SLOWNESS
+    return windows + slowness * sorted(map(size, (*inputs, *outputs)))[1]
+
+
+def xla_delay(*, dimension_numbers: lax.ConvDimensionNumbers, lhs_dilation: Sequence[int], **_: object) -> float:
+    """Return the nanoseconds that XLA takes for a flop, beyond a matmul's. Its gradients are at half the speed."""
+    return 0.005 if dimension_numbers.out_spec[0] or max(lhs_dilation, default=1) > 1 else 0.002
 
 
 RULES = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,14 +23,16 @@ from jtensor._engine.numpy import (
     matmul,
     movement,
     reductions,
+    row_blocks,
     sorting,
 )
 from jtensor._engine.numpy.loops import Lowered
+from jtensor._engine.numpy.row_blocks import Line, Segment
 from jtensor._engine.numpy.rule import Function, Rule, Types, largest, size
 from jtensor._engine.policy.cost import Cost
 from jtensor._engine.policy.tuning import COMPLEX_PRIMITIVE
 from jtensor._engine.state import quiet
-from jtensor._engine.tracing.symint import ShapeEnv, is_symbolic
+from jtensor._engine.tracing.symint import ShapeEnv, hint_of, is_symbolic
 from jtensor._engine.tracing.trace import Equation, Trace
 from jtensor._types import layout
 
@@ -68,8 +71,7 @@ def lower(trace: Trace, several: bool, converters: Sequence[Function] = (), in_p
 
     The function's last arguments pass through `converters`. With `in_place`, it may overwrite its first.
     """
-    template = Template(trace, several, converters, None, in_place)
-    return template.function(()), template.cost(())
+    return Template(trace, several, converters, None, in_place).bind(())
 
 
 class Template:
@@ -81,19 +83,18 @@ class Template:
         source = _Source(trace, converters, env)
         for equation in trace.equations:
             source.add(equation, in_place)
-        self._bind = source.finish(several)
-        self.is_supported = self._bind is not None
+        self._binder = source.finish(several)
+        self.is_supported = self._binder is not None
         self._is_slow_to_bind, self._cost = bool(source.sized), source.cost
         if env is not None:
             self._cost_at = env.function([getattr(self._cost, field.name) for field in dataclasses.fields(Cost)])
 
-    def cost(self, symbols: Sequence[int]) -> Cost:
-        return Cost(*self._cost_at(*symbols)) if symbols else self._cost
-
-    def function(self, symbols: Sequence[int]) -> Function | None:
-        if self._bind is None:
-            return None
-        return _OnFirstCall(self._bind, symbols) if self._is_slow_to_bind else self._bind(*symbols)
+    def bind(self, symbols: Sequence[int]) -> Lowered:
+        cost = Cost(*self._cost_at(*symbols)) if symbols else self._cost
+        if self._binder is None:
+            return None, cost
+        bind = self._binder(cost.elements >= row_blocks.MIN_ELEMENTS)
+        return _OnFirstCall(bind, symbols) if self._is_slow_to_bind else bind(*symbols), cost
 
 
 class _OnFirstCall:
@@ -127,14 +128,6 @@ def _code(text: str) -> CodeType:
     return compile(text, "<jtensor kernel>", "exec")
 
 
-class _Line(NamedTuple):
-    """The statement `outputs = function(inputs)`. Variables are given by index, and the function by name."""
-
-    outputs: list[int]
-    function: str
-    inputs: list[int]
-
-
 class _Source:
     """Straight-line code for a trace. A broadcast is not made while only elementwise ops read it: NumPy broadcasts."""
 
@@ -144,7 +137,7 @@ class _Source:
         self._env = env
         self._trace = trace
         self._supported = trace.used.isdisjoint(trace.constant_keys)
-        self._lines: list[_Line] = []
+        self._lines: list[Line] = []
         self.names: dict[str, Any] = {}
         self._constants: dict[int, Any] = dict(trace.constants)
         self._symbolic_shapes: dict[int, layout.Shape] = {}
@@ -153,7 +146,9 @@ class _Source:
             if variable in trace.used:
                 self._emit([variable], convert, [variable])
 
-    def _emit(self, outputs: list[int], function: Function | _Sized, inputs: list[int], foldable: bool = False) -> None:
+    def _emit(
+        self, outputs: list[int], function: Function | _Sized, inputs: list[int], foldable: bool = False, **rows: Any
+    ) -> None:
         if isinstance(function, _Sized):
             self.sized[f"f{len(self.names)}"] = function
         elif foldable and all(var in self._constants for var in inputs):
@@ -161,7 +156,7 @@ class _Source:
             return
         name = f"f{len(self.names)}"
         self.names[name] = function
-        self._lines.append(_Line(outputs, name, inputs))
+        self._lines.append(Line(outputs, name, inputs, **rows))
 
     def _shape_variable(self, shape: layout.Shape) -> int:
         """Return a variable that holds a shape, so that the function which is given it serves every size."""
@@ -175,9 +170,8 @@ class _Source:
             return variable
         self._shapes.append(shape)
         full = len(self._shapes) - 1
-        self._emit(
-            [full], movement.filled, [variable, self._shape_variable(shape)], _is_small(self._trace.types[variable])
-        )
+        operands, is_small = [variable, self._shape_variable(shape)], _is_small(self._trace.types[variable])
+        self._emit([full], movement.filled, operands, is_small, rows=shape)
         with self._estimating():
             self.cost.host_elements += size(self._trace.types[variable])
         return full
@@ -188,7 +182,9 @@ class _Source:
         signature = [types[variable] for variable in inputs], [types[variable] for variable in outputs]
         if name == "broadcast_in_dim" and self._defer_broadcast(equation):
             return
-        if in_place and self._trace.inputs[0] in inputs:
+        # A large broadcast is made for this reader alone, as the zeros are under the gradient of a gather.
+        is_fresh = name.startswith("scatter") and self._shapes[inputs[0]] != types[inputs[0]].shape
+        if (in_place and self._trace.inputs[0] in inputs) or (is_fresh and not _is_small(types[inputs[0]])):
             params = params | {"in_place": True}
         function, cost = self._built(name, signature, params)
         foldable = len(outputs) == 1 and _is_small(types[outputs[0]]) and not isinstance(function, _Sized)
@@ -198,14 +194,21 @@ class _Source:
         if function is None:
             self._supported = False
             return
+        rows, summed = row_blocks.rows_of(name, *signature, params)
         if name in TABLE and TABLE[name].elementwise:
             if any(self._shapes[variable] != types[variable].shape for variable in inputs):
                 self._shapes[outputs[0]] = layout.broadcast_shapes(self._shapes[variable] for variable in inputs)
+            rows = self._shapes[outputs[0]]
+        elif name == "iota":  # a broadcast too
+            thin = [each if axis == params["dimension"] else 1 for axis, each in enumerate(types[outputs[0]].shape)]
+            self._shapes[outputs[0]] = tuple(thin)
+            inputs = [self._shape_variable(tuple(thin))]
         else:
             inputs = [self._broadcast_in_full(variable) for variable in inputs]
             if name in TABLE and TABLE[name].takes_shape:
                 inputs.append(self._shape_variable(types[outputs[0]].shape))
-        self._emit(outputs, function, inputs, foldable)
+        work = hint_of(cost.host_elements)  # type: ignore[arg-type]
+        self._emit(outputs, function, inputs, foldable, rows=rows, summed=summed, work=work)
 
     def _estimating(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext() if self._env is None else self._env.estimating()
@@ -235,13 +238,11 @@ class _Source:
         def lower_symbolic(closed: ClosedJaxpr) -> Lowered:
             with env.estimating(False):
                 bodies[id(closed)] = closed, (body := Template(Trace(closed), True, (), env))
-            return body.function(env.hints), body._cost
+            return body.bind(env.hints)[0], body._cost
 
         def make(symbols: Sequence[int], types: Signature, own: dict[str, Any]) -> Function | None:
             def lower_bound(closed: ClosedJaxpr) -> Lowered:
-                return (
-                    (bodies[id(closed)][1].function(symbols), Cost()) if id(closed) in bodies else _lower_inner(closed)
-                )
+                return bodies[id(closed)][1].bind(symbols) if id(closed) in bodies else _lower_inner(closed)
 
             return build(lower_bound, *types, **own)[0]
 
@@ -256,37 +257,54 @@ class _Source:
             return False
         sizes = dict(zip(axes[len(axes) - len(own) :], own))
         shape = self._shapes[result] = tuple(sizes.get(axis, 1) for axis in range(rank)) if own else ()
-        self._emit([result], movement.reshaped, [operand, self._shape_variable(shape)], True)
+        rows = row_blocks.common_prefix(own, shape)
+        self._emit([result], movement.reshaped, [operand, self._shape_variable(shape)], True, rows=rows)
         self.cost.calls += operand not in self._constants
         return True
 
-    def finish(self, several: bool) -> Callable[..., Function] | None:
-        """Return what makes the function from the symbols' values, or None if only XLA can run the trace."""
+    def finish(self, several: bool) -> Callable[[bool], Callable[..., Function]] | None:
+        """Return `_binder` for small or for large arrays, or None if only XLA can run the trace."""
         if not self._supported:
             return None
         results = [self._broadcast_in_full(each) for each in self._trace.outputs]
-        parameters, names = self._trace.inputs, self.names
+        return functools.cache(functools.partial(self._binder, results, several))
+
+    def _binder(self, results: list[int], several: bool, is_large: bool) -> Callable[..., Function]:
+        """Return what makes the function from the symbols' values."""
+        parameters, names, lines = self._trace.inputs, dict(self.names), list[Line | Segment](self._lines)
+        if is_large:
+            largest = max(self._shapes, key=lambda shape: math.prod(map(hint_of, shape)))
+            lines = row_blocks.in_segments(self._lines, results, largest) if largest else lines
         symbols = "" if self._env is None else ", ".join(self._env.symbols)
         text = [f"def bind({symbols}):", *(f" v{each} = {shape}" for each, shape in self._symbolic_shapes.items())]
         for name, sized in self.sized.items():
             assert self._env is not None
             names[f"make_{name}"] = sized.maker(self._env)
             text.append(f" {name} = make_{name}({symbols})")
-        if not several and self._lines == [_Line(results, "f0", parameters)]:
+        for at, each in enumerate(lines):
+            if isinstance(each, Segment):
+                names.update(partial=functools.partial, by_blocks=row_blocks.by_blocks)
+                text += self._function_text(f"rows{at}", each.inputs, each.lines, each.outputs, True)
+                text.append(f" segment{at} = partial(by_blocks, rows{at}, {each.summed}, {largest}, {each.axis})")
+                lines[at] = each._replace(lines=[Line(each.outputs, f"segment{at}", each.inputs)])
+        if not several and [line[:3] for line in lines] == [(results, "f0", parameters)]:
             text.append(" return f0")
         else:
-            text += [*self._function_text(results, several), " return run"]
+            text += [*self._function_text("run", parameters, lines, results, several), " return run"]
         names.update((f"v{variable}", value) for variable, value in self._constants.items())
         exec(_code("\n".join(text)), names)
         return names.pop("bind")
 
-    def _function_text(self, results: list[int], several: bool) -> Iterator[str]:
-        last_use = {each: index for index, line in enumerate(self._lines) for each in line.inputs}
-        yield f" def run({_listed(self._trace.inputs)}):"
-        for index, (outputs, name, inputs) in enumerate(self._lines):
-            yield f"  {_listed(outputs)} = {name}({_listed(inputs)})"
-            dead = {each for each in inputs if last_use[each] == index and self._shapes[each] and each not in results}
-            if dead := dead.difference(self._constants, self._trace.inputs):
+    def _function_text(
+        self, name: str, parameters: list[int], lines: Sequence[Line | Segment], results: list[int], several: bool
+    ) -> Iterator[str]:
+        last_use = {each: index for index, line in enumerate(lines) for each in line.inputs}
+        yield f" def {name}({_listed(parameters)}):"
+        for index, line in enumerate(lines):
+            call = line.lines[0] if isinstance(line, Segment) else line
+            yield f"  {_listed(line.outputs)}{',' * (call is not line)} = {call.function}({_listed(line.inputs)})"
+            dead = {each for each in line.inputs if last_use[each] == index and self._shapes[each]}
+            if dead := dead.difference(self._constants, parameters, results):
                 yield f"  del {_listed(sorted(dead))}"
         yield f"  return ({_listed(results)}{',' if several and results else ''})"
 
@@ -307,8 +325,14 @@ def _cost_of(name: str, rule: Rule | None, signature: Signature, params: dict[st
     if rule is None:
         return Cost(COMPLEX_PRIMITIVE, 1, largest(*signature), largest(*signature))
     elements = rule.elements(*signature, **params)
-    host_elements = elements * rule.slowness + rule.scratch(*signature, **params)
-    cost = Cost(1, rule.calls, elements, host_elements, rule.flops(*signature, **params), elements * rule.xla_delay)
+    host_elements, flops = (
+        elements * rule.slowness + rule.scratch(*signature, **params),
+        rule.flops(*signature, **params),
+    )
+    if signature[1][0].dtype == np.float64:  # half as many fit a vector, and NumPy has few vectorised functions of them
+        host_elements, flops = host_elements * (4 if rule.elementwise and rule.slowness >= 4 else 2), 2 * flops
+    cost = Cost(1, rule.calls, elements, host_elements, flops, elements * rule.xla_delay)
     cost.primitives += len(signature[0]) // OPERANDS_PER_PRIMITIVE + PRIMITIVES_PER_RESULT * len(signature[1][4:])
-    cost.convolutions = name == "conv_general_dilated"
+    if name == "conv_general_dilated":
+        cost.convolutions, cost.xla_delay = 1, flops * convolution.xla_delay(**params)
     return cost

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +27,8 @@ MIN_THREADED_WORK = 2**18  # multiplications from which OpenBLAS would start its
 MIN_WORK_PER_THREAD = 2**25  # multiplications at which waking a thread breaks even
 READ_COST = 16  # multiplications that take as long as reading an element from memory
 FEW_ROWS = 16
-CACHE_SIZE = 2**20  # elements
+MAX_MATVECS = 4  # rows that are quicker one by one, since BLAS packs a large operand for a matmul
+CACHE_SIZE = 2**18  # elements
 
 
 def _dot(inputs: Types, outputs: Types, *, dimension_numbers: lax.DotDimensionNumbers, **_: object) -> Function:
@@ -58,7 +60,7 @@ def _matmul_for(left: np.dtype[Any], right: np.dtype[Any], result: np.dtype[Any]
 
     def widened(a: NumpyArray, b: NumpyArray) -> NumpyArray:
         a = a.astype(wide, copy=False)
-        in_blocks = is_half(right) and b.ndim == 2 and len(a) <= FEW_ROWS and b.size > 2 * CACHE_SIZE
+        in_blocks = is_half(right) and b.ndim == 2 and len(a) <= FEW_ROWS and b.size > 4 * CACHE_SIZE
         return (_by_half_matrix(a, b) if in_blocks else _matmul(a, b.astype(wide, copy=False))).astype(
             result, copy=False
         )
@@ -70,13 +72,15 @@ def _matmul(a: NumpyArray, b: NumpyArray) -> NumpyArray:
     inner = a.shape[-1]
     if inner == 1 and a.dtype.kind == "f":  # BLAS is slow at it
         return np.einsum("...ij,...jk->...ik", a, b)
+    if a.ndim == 2 and 1 < len(a) <= MAX_MATVECS and b.size >= CACHE_SIZE // 2:
+        return np.concatenate([large_matmul(row[None], b) for row in a])
     return a @ b if inner <= LONG_SUM and a.size * b.shape[-1] < MIN_THREADED_WORK else large_matmul(a, b)
 
 
 def large_matmul(a: NumpyArray, b: NumpyArray) -> NumpyArray:
-    """Multiply matrices, or equal batches of them. While XLA is active, our own threads split an axis of the result."""
+    """Multiply matrices, or equal batches of them. Beside other threads, our own split an axis of the result."""
     a, b = for_blas(a), for_blas(b)
-    if not threads.is_xla_active() or a.size * b.shape[-1] < MIN_THREADED_WORK:
+    if not threads.splits_matmuls() or a.size * b.shape[-1] < MIN_THREADED_WORK:
         return a @ b
     result = np.empty((*a.shape[:-1], b.shape[-1]), a.dtype)
     parts = (result.size * a.shape[-1] + READ_COST * (a.size + b.size)) // MIN_WORK_PER_THREAD
@@ -93,11 +97,15 @@ def _by_half_matrix(a: NumpyArray, b: NumpyArray) -> NumpyArray:
     """For a few rows, upcasting a whole weight would take longer than the matmul. Cast it in cache-sized blocks."""
     by_columns = b.strides[0] < b.strides[1]
     lines = b.T if by_columns else b
-    step = max(CACHE_SIZE // lines.shape[1], 1)
-    blocks = [slice(start, start + step) for start in range(0, len(lines), step)]
-    if by_columns:
-        return np.concatenate([_matmul(a, lines[each].astype(a.dtype).T) for each in blocks], 1)
-    return functools.reduce(np.add, (_matmul(a[:, each], lines[each].astype(a.dtype)) for each in blocks))
+    blocks = threads.even_slices(len(lines), CACHE_SIZE // lines.shape[1])
+
+    def product(block: slice) -> NumpyArray:
+        wide = lines[block].astype(a.dtype)
+        return _matmul(a, wide.T) if by_columns else _matmul(a[:, block], wide)
+
+    shares = threads.parallel_for(lambda some: list(map(product, blocks[some])), len(blocks))
+    products = list(itertools.chain.from_iterable(shares))
+    return np.concatenate(products, 1) if by_columns else functools.reduce(np.add, products)
 
 
 def for_blas(x: NumpyArray) -> NumpyArray:
@@ -109,6 +117,10 @@ def _dot_flops(inputs: Types, outputs: Types, *, dimension_numbers: lax.DotDimen
     return 2 * size(outputs[0]) * math.prod(inputs[0].shape[axis] for axis in dimension_numbers[0][0])
 
 
+def _widened(inputs: Types, outputs: Types, **_: object) -> int:
+    return sum(size(each) for each in inputs if is_half(each.dtype))
+
+
 def _fft(inputs: Types, outputs: Types, *, fft_type: lax.FftType, fft_lengths: Sequence[int], **_: object) -> Function:
     transform = getattr(np.fft, f"{fft_type.name.lower()}n")
     axes = tuple(range(-len(fft_lengths), 0))
@@ -118,6 +130,6 @@ def _fft(inputs: Types, outputs: Types, *, fft_type: lax.FftType, fft_lengths: S
 
 
 RULES = {
-    "dot_general": Rule(_dot, 0, produced, _dot_flops, calls=3, any_size=True),
+    "dot_general": Rule(_dot, 0, produced, _dot_flops, calls=3, any_size=True, scratch=_widened),
     "fft": Rule(_fft, 1, lambda inputs, *_, **__: 20 * size(inputs[0]), calls=30),
 }

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
+from jtensor._engine.numpy import threads
+from jtensor._engine.numpy.row_blocks import MIN_ELEMENTS
 from jtensor._engine.numpy.rule import Function, NumpyArray, Rule, Types, nothing, produced, size
 
 
@@ -16,14 +19,25 @@ def filled(value: NumpyArray, shape: tuple[int, ...]) -> np.ndarray:
     return result
 
 
-def padded(x: NumpyArray, value: NumpyArray | int, config: Sequence[tuple[int, int, int]]) -> np.ndarray:
+def _assign(target: np.ndarray, source: NumpyArray | int) -> None:
+    if target.size < MIN_ELEMENTS:
+        target[...] = source
+    else:
+        whole = np.broadcast_to(source, target.shape)
+        threads.parallel_for(lambda rows: target.__setitem__(rows, whole[rows]), len(target))
+
+
+def padded(
+    x: NumpyArray, value: NumpyArray | int, config: Sequence[tuple[int, int, int]], order: Literal["C", "K"] = "K"
+) -> np.ndarray:
     """Pad as `lax.pad` does: (low, high, interior) for each axis, where a negative edge crops."""
     dilated = [max(0, count + (count - 1) * inner) for count, (_, _, inner) in zip(x.shape, config)]
     grown = tuple(max(low, 0) + count + max(high, 0) for count, (low, high, _) in zip(dilated, config))
-    result = filled(np.asarray(value, x.dtype), grown)
-    result[
-        tuple(slice(max(low, 0), max(low, 0) + count, inner + 1) for count, (low, _, inner) in zip(dilated, config))
-    ] = x
+    result = np.asarray(x, order=order) if grown == x.shape else np.empty_like(x, order=order, shape=grown)
+    if grown != x.shape:
+        inside = (slice(max(low, 0), max(low, 0) + count, gap + 1) for count, (low, _, gap) in zip(dilated, config))
+        _assign(result, value)
+        _assign(result[*inside], x)
     return result[tuple(slice(max(-low, 0), count + min(high, 0)) for count, (low, high, _) in zip(grown, config))]
 
 

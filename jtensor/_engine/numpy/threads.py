@@ -1,25 +1,30 @@
 """The threads that NumPy's work runs on.
 
 After each call, OpenBLAS's threads spin for tens of milliseconds. That makes its next call quick, but keeps the cores
-from XLA's threads, from a compilation, and from SciPy's own copy of OpenBLAS. While those run, BLAS is held to the
-calling thread, and a large matmul is split among threads that sleep when they are done.
+from our own threads, from XLA's, and from SciPy's copy of OpenBLAS. While those are in use, BLAS is held to the calling
+thread, and a large matmul is split among threads that sleep when they are done.
 """
 
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
+import contextvars
 import functools
+import math
 import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import threadpoolctl  # type: ignore[import-untyped]
 
 from jtensor._engine.platform import forking
-from jtensor._engine.policy.clock import clock
+from jtensor._engine.policy.tuning import THREADS_RETURN
 from jtensor._engine.state import quiet, settings
+
+Result = TypeVar("Result")
 
 
 class _OneThread:
@@ -49,6 +54,7 @@ class _OneThread:
 
 
 one_thread = _OneThread()
+_is_worker = contextvars.ContextVar("is_worker", default=False)
 
 
 @functools.cache
@@ -57,9 +63,27 @@ def _libraries(with_scipy: bool) -> list[Any]:
     return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def is_xla_active() -> bool:
+class _Hold(threading.local):
+    """For how long BLAS's threads are not to be woken. Estimates count it down, so that a seeded run repeats."""
+
+    nanoseconds = 0.0  # infinite until the graph that is running has ended
+
+    def count_down(self, run_time: float, is_program: bool) -> None:
+        is_renewed = is_program or self.nanoseconds == math.inf
+        self.nanoseconds = THREADS_RETURN if is_renewed else self.nanoseconds - run_time
+
+
+hold = _Hold()
+
+
+def splits_matmuls() -> bool:
     """Splitting a matmul can change its last bits, so deterministic algorithms never do."""
-    return clock.now < clock.xla_until and not settings.same_bits
+    return hold.nanoseconds > 0 and not (settings.same_bits or _is_worker.get())
+
+
+def count() -> int:
+    with one_thread as threads:
+        return threads
 
 
 def set_count(count: int) -> None:
@@ -75,17 +99,31 @@ def _pool() -> concurrent.futures.ThreadPoolExecutor:
 forking.at_fork(after_in_child=_pool.cache_clear)
 
 
-def parallel_for(work: Callable[[slice], object], length: int, max_parts: int) -> None:
-    """Call `work` on consecutive parts of `range(length)`, each in a thread."""
+def even_slices(length: int, most: int) -> list[slice]:
+    """Cut a range into nearly equal slices of at most `most` items, or one. Two threads get as many each."""
+    count = -(-length // max(most, 1))
+    count = min(count + count % 2 * (count > 1), length)
+    return [slice(length * at // count, length * (at + 1) // count) for at in range(count)]
+
+
+def parallel_for(work: Callable[[slice], Result], length: int, max_parts: int | None = None) -> list[Result]:
+    """Call `work` on consecutive parts of `range(length)`, each in a thread.
+
+    Only a matmul gives `max_parts`. Any other work gains from threads only while BLAS's do not spin.
+    """
+
+    def as_worker(part: slice) -> Result:
+        _is_worker.set(True)
+        return work(part)
+
+    if max_parts is None:
+        hold.nanoseconds = math.inf
     with one_thread as threads:
-        parts = max(min(threads, max_parts, length), 1)
+        parts = 1 if _is_worker.get() else max(min(threads, length if max_parts is None else max_parts, length), 1)
         own, *others = (slice(length * i // parts, length * (i + 1) // parts) for i in range(parts))
-        try:
-            futures = [_pool().submit(quiet().run, work, part) for part in others]
-        except RuntimeError:  # the interpreter is exiting, and starts no more work
-            futures = []
+        futures = []
+        with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and starts no more work
             for part in others:
-                work(part)
-        work(own)
-        for future in futures:
-            future.result()
+                futures.append(_pool().submit(quiet().run, as_worker, part))
+        results = [quiet().run(as_worker, part) for part in (own, *others[len(futures) :])]
+        return [results[0], *(future.result() for future in futures), *results[1:]]

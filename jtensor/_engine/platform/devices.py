@@ -242,11 +242,5 @@ def _sharding(device: Device) -> jax.sharding.Sharding:
     return jax_compat.sharding_on(jax_device(device))
 
 
-@functools.cache
-def host_memory() -> int:
-    """Return the bytes of physical memory: no tensor on the CPU may be larger."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
-
-
 if os.environ.get("JTENSOR_EMULATE"):
     emulate(os.environ["JTENSOR_EMULATE"])

@@ -19,12 +19,12 @@ import numpy as np
 from jax import Array
 from jax._src import api, compiler, config, distributed, xla_bridge
 from jax._src import cache_key as _cache_key
-from jax._src.core import jaxprs_in_params
-from jax._src.interpreters import partial_eval, pxla
+from jax._src.array import ArrayImpl
+from jax._src.core import Literal, Primitive, jaxpr_as_fun, jaxprs_in_params  # `jax.extend` would import Pallas
+from jax._src.interpreters import mlir, partial_eval, pxla
 from jax._src.lax import special
 from jax._src.lib import xla_client
 from jax.experimental import serialize_executable
-from jax.extend.core import Literal, jaxpr_as_fun
 
 from jtensor._engine.platform import llvm_flags
 
@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     from jax.extend.core import Jaxpr
 
 __all__ = [
+    "ArrayImpl",
     "Literal",
+    "Primitive",
     "backends_started",
     "enable_x64",
     "jaxpr_as_fun",
@@ -164,9 +166,10 @@ def forget_traces() -> None:
 
 
 def abandon_backends() -> None:
-    """Keep JAX's clients from ever being destroyed, which in a forked child joins threads that are not there."""
+    """Keep JAX's clients and MLIR's pool from being destroyed, which in a forked child joins threads that are gone."""
     atexit.unregister(api.clean_up)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(xla_bridge._backends.values())))
+    kept = [*xla_bridge._backends.values(), getattr(mlir, "global_thread_pool", None)]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
 
 
 def divert_xla(instead: Callable[..., Any]) -> None:
@@ -227,7 +230,7 @@ def random_poisson(key: Array, rate: Array, *, dtype: jax.typing.DTypeLike, **_:
     return _samplers._poisson_impl_local(key, rate, dtype=dtype)
 
 
-def cpu_options(jaxpr: Jaxpr, large_matmuls: bool) -> dict[str, str]:
+def cpu_options(jaxpr: Jaxpr) -> dict[str, str]:
     """Return the options for the CPU's compiler. Their names vary, so each is set only for versions that have it."""
     # `xla_cpu_prefer_vector_width=512` is tempting, and makes `atan` return garbage.
     version, options = jax.__version_info__[:2], {}
@@ -236,8 +239,8 @@ def cpu_options(jaxpr: Jaxpr, large_matmuls: bool) -> dict[str, str]:
         if _has_barrier_in_loop(jaxpr):  # making one kernel of a small loop is faster, but fails on a barrier
             options["xla_disable_hlo_passes"] += ",small-while-loop-hoisting"
     if version == (0, 10):
-        # YNNPACK's convolutions take twice as long as Eigen's, and its large matmuls a tenth longer.
-        fusions = "LIBRARY_FUSION_TYPE_REDUCE" + ("" if large_matmuls else ",LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT")
+        # YNNPACK's convolutions take twice as long as Eigen's.
+        fusions = "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
         options["xla_cpu_experimental_ynn_fusion_type"] = fusions
     return options
 

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import functools
 import math
 import mmap
+import os
+import sys
 from typing import Any
 
 import numpy as np
 
 ALIGNMENT = 64  # bytes; XLA borrows NumPy memory that starts on this boundary, and copies any other
+MAX_HEAP_BLOCK = 2**25 - 2**16  # bytes, above which glibc maps each block afresh
+MAX_RESERVE = 2**30  # bytes
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_reserved = [0]
 
 
 class OutOfMemoryError(RuntimeError):
@@ -46,4 +55,27 @@ def keep_freed_memory() -> None:
 
     Its threshold for that follows the largest block freed so far, up to 32 MiB. This one's pages are never touched.
     """
-    np.empty(2**25 - 2**16, np.uint8)
+    np.empty(MAX_HEAP_BLOCK, np.uint8)
+
+
+def reserve_for_program(needed: int) -> None:
+    """Leave room on glibc's heap for a program's buffers, which would be mapped and faulted in again at every run."""
+    size = min(2 * needed, MAX_RESERVE, host_memory() // 12)  # its last results are still alive when it runs again
+    if size > max(needed, _reserved[0]) and _is_default_glibc():
+        _reserved[0], mallopt = size, ctypes.CDLL(None).mallopt
+        if mallopt(_M_MMAP_THRESHOLD, size + 2**20):
+            mallopt(_M_TRIM_THRESHOLD, size * 3 // 2 + 2 * MAX_HEAP_BLOCK)
+            with contextlib.suppress(MemoryError):
+                np.empty(size, np.uint8)
+            mallopt(_M_MMAP_THRESHOLD, MAX_HEAP_BLOCK)  # so that no other large block makes the heap grow
+
+
+def _is_default_glibc() -> bool:
+    is_tuned = {"GLIBC_TUNABLES", "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"} & set(os.environ)
+    return sys.platform == "linux" and hasattr(ctypes.CDLL(None), "gnu_get_libc_version") and not is_tuned
+
+
+@functools.cache
+def host_memory() -> int:
+    """Return the bytes of physical memory: no tensor on the CPU may be larger."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40

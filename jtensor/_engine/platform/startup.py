@@ -1,4 +1,4 @@
-"""What XLA reads from the environment when JAX starts: the GPU memory fraction, and the number of CPU threads."""
+"""What XLA reads when JAX starts: the GPU memory fraction, and which threads run the CPU's programs."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import jax
+
 from jtensor._engine.platform import jax_compat
 
 pool = types.SimpleNamespace(size=None)  # fixed by `set_num_threads`, or when JAX starts
+_ASYNC = "jax_cpu_enable_async_dispatch"
 _THREAD_VARIABLES = ("PJRT_NPROC", "NPROC")  # older versions of XLA read only the second
 
 
@@ -33,9 +36,14 @@ def _with_threads(make_client: Callable[..., Any], *args: Any) -> Any:
     outer = {name: os.environ[name] for name in _THREAD_VARIABLES if name in os.environ}
     pool.size = cpu_threads()
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(pool.size)))
+    # A program on the CPU is waited for anyway. Run by the calling thread, it gets the memory that `memory` reserves.
+    is_async = jax.config.values[_ASYNC]
+    if jax.config.values["jax_num_cpu_devices"] <= 1 and _ASYNC.upper() not in os.environ:
+        jax.config.update(_ASYNC, False)
     try:
         return make_client(*args)
     finally:
+        jax.config.update(_ASYNC, is_async)
         for name in _THREAD_VARIABLES:
             del os.environ[name]
         os.environ.update(outer)

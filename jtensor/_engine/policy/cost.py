@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jtensor._engine.policy import tuning
@@ -78,8 +78,3 @@ def compile_time(costs: Iterable[Cost], distinct: Iterable[Cost]) -> float:
     primitives = sum(cost.primitives + tuning.COMPLEX_PRIMITIVE * min(cost.convolutions, 2) for cost in distinct)
     steps = sum(1 for cost in costs if cost.primitives)
     return tuning.COMPILE_BASE + steps * tuning.COMPILE_STEP + primitives * tuning.COMPILE_PRIMITIVE
-
-
-def mostly_large_matmuls(costs: Sequence[Cost]) -> bool:
-    flops = [cost.flops for cost in costs if not cost.convolutions]
-    return sum(each for each in flops if each >= tuning.LARGE_MATMUL) > 0.95 * sum(flops)

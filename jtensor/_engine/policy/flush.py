@@ -18,14 +18,15 @@ def anchor(families: Sequence[Hashable]) -> Hashable:
     return min(recurring, key=counts.__getitem__, default=families[-1])
 
 
-def should_flush(load: float, nodes: int, has_convolution: bool, is_at_anchor: bool) -> bool:
+def should_flush(load: float, nodes: int, is_training_step: bool, is_at_anchor: bool) -> bool:
     """`load` is in budgets. `is_at_anchor` is whether the latest op is the one that is to end each flush."""
-    if has_convolution and load < tuning.CONVOLUTION_BUDGETS and nodes < 4 * tuning.PROCESSOR.node_budget:
+    if is_training_step and load < tuning.TRAINING_BUDGETS and nodes < tuning.PROCESSOR.node_budget:
         return False
     return load >= (1 if is_at_anchor else tuning.LATEST_FLUSH)
 
 
-def should_start_early(steps: Sequence[Any]) -> bool:
-    """Return whether a device gains by running forward and backward while the host records the optimizer's update."""
-    is_on_device = bool(steps) and steps[-1].device is not CPU
-    return is_on_device and sum(map(operator.attrgetter("time_fused"), steps)) > tuning.EARLY_START
+def should_flush_after_backward(steps: Sequence[Any], load: float) -> bool:
+    """A device then works while the host records the update. On the CPU, a heavy pass gets its program sooner."""
+    if not steps or steps[-1].device is CPU:
+        return load >= 1
+    return sum(map(operator.attrgetter("time_fused"), steps)) > tuning.EARLY_START

@@ -84,7 +84,10 @@ def tier(estimate: Estimate, account: Account, machine: Machine, at_once: bool =
     if at_once or estimate.overhead >= estimate.compiling:
         return Tier.NOW
     share = machine.patience if account.runs >= tuning.REPEATS else 1
-    return Tier.BACKGROUND if account.overhead >= share * estimate.compiling else Tier.FALLBACK
+    if account.overhead < share * estimate.compiling:
+        return Tier.FALLBACK
+    # Fusion changes rounding, so on the CPU a program must take over at the same run, however long it compiles.
+    return Tier.NOW if machine.interprets else Tier.BACKGROUND
 
 
 def is_awaited(captured_runs: float, in_parts: float, whole: float) -> bool:

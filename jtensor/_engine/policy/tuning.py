@@ -26,16 +26,15 @@ class Machine(NamedTuple):
     block_primitives: int  # iterations are grouped until a block has this many, so that its call costs little
 
 
-# Small budgets keep a program's scratch buffer under 32 MiB, from which glibc maps it afresh at every run.
-# Patience is high since compiling takes cores from the script.
-PROCESSOR = Machine(True, 1e8, 600, 2**28, 0.25, 0.07, 0.005, 1 / 2, 0, 4e9, 0, 300)
+# Small budgets keep a user's clock honest. Patience is high since the script waits while XLA compiles.
+PROCESSOR = Machine(True, 1e8, 2400, 2**28, 0.25, 0.07, 0.005, 1 / 3, 0, 4e9, 0, 300)
 # The budgets hold a model's whole training step, and the allowance its first programs.
 ACCELERATOR = Machine(False, 4e12, 6000, 2**26, 0.004, 0.001, 1e-5, 1 / 16, 60e9, 60e9, 2e9, 100)
 
 # When to flush
 FUSED_RUN = 12  # elementwise ops that fit a budget however large they are, since fused they are one pass over memory
 LATEST_FLUSH = 1.5  # budgets to wait for the op after which the last flush came, so that iterations give equal graphs
-CONVOLUTION_BUDGETS = 64  # to wait behind a convolution on the tape, whose results a flush would have to transpose
+TRAINING_BUDGETS = 64  # that a training step on the CPU may take: a cut stores its residuals, and splits its account
 MIN_BLOCK = 12  # ops from which recording them as one block is quicker
 EARLY_START = 3e6  # ns of a device's work from which the call of one more program is worth the overlap
 
@@ -48,13 +47,12 @@ PROGRAM_CALL = 80_000  # ns
 PROGRAM_BUFFER = 3_000  # ns for each argument or result
 TINY = 7_500  # ns up to which computing an op costs no more than recording it
 SPLIT = 1_000_000  # ns that taking an op out of a graph is assumed to cost, in lost fusion
-LARGE_MATMUL = 1e9  # flops from which Eigen's kernel beats YNNPACK's
-XLA_RETURNS = 50e6  # ns for which BLAS stays single-threaded after an XLA run, since its threads spin
+THREADS_RETURN = 50e6  # ns for which BLAS stays single-threaded after other threads have run, since its own spin
 
 # What compiling takes
 COMPILE_BASE = 45e6  # ns for any program
 COMPILE_STEP = 5.5e6  # ns for each op
-COMPILE_PRIMITIVE = 2.4e6  # ns for each primitive of an op's first use: XLA compiles equal kernels once
+COMPILE_PRIMITIVE = 3.2e6  # ns for each primitive of an op's first use: XLA compiles equal kernels once
 COMPLEX_PRIMITIVE = 20  # primitives that a loop, a convolution or an unknown primitive counts as
 
 # What counts as a pattern: runs of a graph, shapes of a kernel or a graph, or blocks. Any two would seem related.

@@ -13,8 +13,8 @@ from jtensor._engine.ir import ownership
 from jtensor._engine.ir.block import Block, all_expanded, spliced
 from jtensor._engine.ir.graph import Graph, Picker, picker
 from jtensor._engine.ir.node import HOST_TYPES, GetOutput, Node, Padded, Step, Transfer, recycle, step_of, value_of
+from jtensor._engine.numpy.threads import hold
 from jtensor._engine.platform import memory
-from jtensor._engine.policy.clock import clock
 from jtensor._engine.policy.tuning import MAX_GRAPHS, MAX_VARIANTS
 from jtensor._engine.runtime import buffers, checks, pending, recovery
 from jtensor._engine.runtime.plan import Part, Plan, allowance, iterations, part_of
@@ -187,18 +187,18 @@ def _follow(
     route = _admitted(plan, route, steps, scalars, iteration)
     if route.program is not None:
         route.program.run(nodes, scalars, route.symbols)
-        clock.ran_program(route.time)
+        hold.count_down(route.time, True)
         if plan.device is not CPU:
             allowance.earn(route.time)
     elif not route.parts:
         counters.graphs_op_by_op += type(steps[0]) is not Transfer
-        clock.now += route.time
         del nodes[len(steps) :]
         nodes.reverse()
         try:
             quiet().run(_interpret, nodes, iteration)
         except MemoryError as error:
             raise memory.translated(error) from None
+        hold.count_down(route.time, False)
     for part, own_steps, own_scalars, own_route in route.parts:
         own = list(part.nodes(nodes))
         for slot in part.released:

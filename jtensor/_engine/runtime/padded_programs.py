@@ -96,7 +96,7 @@ class PaddedPrograms:
             for bucket, program in match.variant.programs.items()
             if all(map(operator.le, match.needed, bucket))
             and buckets.is_bounded(match.work, match.symbolic.padded_work(bucket), self._machine)
-            and program.becomes_due(shape.alone)
+            and program.is_due()
         ]
         if not routes or settings.same_bits:  # the oldest is the one that these sizes had before
             return next(iter(routes), None)
@@ -149,7 +149,7 @@ class PaddedPrograms:
         except Exception as error:
             match.variant.give_up(error)
             return None
-        return Route(estimate.compiled, program, match.symbols) if program.is_due else None
+        return Route(estimate.compiled, program, match.symbols) if tier is Tier.NOW else None
 
     def admit(self, program: Program, sizes: Sizes) -> bool:
         """Wait for a program, and return whether it serves these sizes: lowering may have failed, or added guards."""

@@ -169,7 +169,7 @@ class Plan:
         if demand is Demand.NEVER:
             return Route(shape.alone)
         exact = self._programs.get(shape.sizes)
-        if exact is not None and (exact.is_due or demand is Demand.ALWAYS or exact.becomes_due(shape.alone)):
+        if exact is not None and (exact.is_due() or demand is Demand.ALWAYS):
             return Route(exact.time, exact)
         account = self._history.note(shape.sizes, iteration)
         is_changing = self._history.is_changing(self._machine)
@@ -214,7 +214,7 @@ class Plan:
         allowance.spent += self._compiling * is_allowed
         make_room(self._programs, MAX_SHAPES)
         exact = self._programs[shape.sizes] = Program(shape.call, scalars, tier, estimate, None)
-        return Route(exact.time, exact) if exact.is_due else route
+        return Route(exact.time, exact) if tier is Tier.NOW else route
 
     def admit(self, route: Route, steps: tuple[Step, ...]) -> Route | None:
         """Wait for a route's program. Return the route to take, or None if one is to be chosen again."""

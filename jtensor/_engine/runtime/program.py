@@ -15,9 +15,7 @@ from jtensor._engine.ir import ownership
 from jtensor._engine.ir.graph import Graph, picker
 from jtensor._engine.ir.node import HOST_TYPES, ArrayType, Node, Padded, Step, nbytes, value_of
 from jtensor._engine.platform import devices, forking, jax_compat, memory
-from jtensor._engine.policy import cost
 from jtensor._engine.policy.buckets import Sizes
-from jtensor._engine.policy.clock import Deadline
 from jtensor._engine.policy.tiering import Estimate, Tier
 from jtensor._engine.policy.tuning import ALIGNED_ARRAY, PROGRAM_CALL, SMALL_ARRAY
 from jtensor._engine.runtime import buffers
@@ -83,14 +81,13 @@ class Program:
         self._smallest = min(range(len(outputs)), key=lambda at: nbytes(steps[self._outputs[at]]))
         self.time = estimate.compiled
         self.padding_time = 0.0  # what the last run spent on padding arrays that an accelerator held at exact shapes
-        self.is_due = tier is Tier.NOW
+        self._is_awaited = tier is Tier.NOW
         self.executable: Callable[..., Any] | None = None
         self._has_run, self._needed_bytes = False, 0
-        self._deadline = Deadline(estimate.compiling) if self._device is CPU and not self.is_due else None
         self._packing = Packing(steps, len(bucket.sizes) if bucket else 0, scalars)
         self._compilation: Compilation | None = self._compilation_for(self._device)
-        if self._device is not CPU or not self.is_due:  # an accelerator's parts compile side by side
-            self._compilation.start(lowers_here=self._device is CPU or self.is_due)
+        if self._device is not CPU:  # an accelerator's parts compile side by side
+            self._compilation.start(lowers_here=self._is_awaited)
 
     def _compilation_for(self, device: Device) -> Compilation:
         what = f"a graph of {len(self._call.steps)} ops with {len(self._outputs)} results"
@@ -110,14 +107,11 @@ class Program:
             return list(map(dict(zip(graph.outputs, results)).__getitem__, self._outputs))
 
         donated = self._donated if device is self._device else 0
-        large_matmuls = cost.mostly_large_matmuls([step.cost for step in steps])
-        return lower(emit, self._types + self._packing.types, device, donated, large_matmuls)
+        return lower(emit, self._types + self._packing.types, device, donated)
 
-    def becomes_due(self, fallback_time: float) -> bool:
-        """Count a run that takes this long without the program, and return whether it is to use the program."""
-        if not self.is_due and self._compilation is not None:
-            self.is_due = self._deadline.passes(fallback_time) if self._deadline else self._compilation.is_done()
-        return self.is_due
+    def is_due(self) -> bool:
+        """Return whether the program is ready, or is to be waited for."""
+        return self._is_awaited or self._compilation is None or self._compilation.is_done()
 
     def wait(self) -> None:
         if self._compilation is not None:
@@ -137,6 +131,8 @@ class Program:
             self._packing, self.executable = Packing(self._call.steps, len(symbols), None), None
             self._compilation = self._compilation_for(device)
             self.wait()
+        if device is CPU and self._has_run and self._needed_bytes > memory.MAX_HEAP_BLOCK:
+            memory.reserve_for_program(self._needed_bytes)
         try:
             arguments = self._arguments(nodes)
             sent = packs if device is CPU else [buffers.put_once(pack, device) for pack in self._packing.joined(packs)]
@@ -146,7 +142,7 @@ class Program:
             last = smallest[0] if type(smallest) is tuple else smallest
             if device is CPU:  # waiting keeps users' clocks honest, and ends XLA's use of borrowed NumPy memory
                 last.block_until_ready()
-        except (jax.errors.JaxRuntimeError, MemoryError) as error:
+        except (jax.errors.JaxRuntimeError, MemoryError, ValueError) as error:  # the last from a synchronous run
             raise memory.translated(error) from None
         for node, value in zip(self._pick_outputs(nodes), results):
             node.value = value

@@ -14,7 +14,7 @@ from jtensor._engine.ir.block import expanded
 from jtensor._engine.ir.node import GetOutput, Node, Scalar, Step, machine_of, meta_node, recycle, spare, step_of
 from jtensor._engine.platform import forking, jax_compat
 from jtensor._engine.platform.signals import HeldSignals
-from jtensor._engine.policy.flush import anchor, should_flush, should_start_early
+from jtensor._engine.policy.flush import anchor, should_flush, should_flush_after_backward
 from jtensor._engine.runtime import buffers, execution, pending
 from jtensor._engine.state import quiet, settings
 from jtensor._types.device import CPU, META
@@ -22,7 +22,7 @@ from jtensor._types.device import device as Device
 
 
 class Scheduler(pending.Queue):
-    __slots__ = ("_after_backward", "_anchor", "_has_convolution", "_writes", "blanks", "log")
+    __slots__ = ("_after_backward", "_anchor", "_writes", "blanks", "is_training_step", "log", "trains")
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,7 +30,8 @@ class Scheduler(pending.Queue):
         self.blanks = spare.blanks
         self.log: Any = None  # of a capture, which needs every op to be recorded and none to be computed
         self._writes = 0  # how many are under way
-        self._has_convolution = False  # whether one that is on the tape is pending
+        self.trains = False  # whether there has been a backward pass
+        self.is_training_step = False  # whether the pending work is part of one, which is best kept whole
         self._after_backward = False  # whether a backward pass has ended, and nothing has been read since
 
     # Recording
@@ -101,9 +102,8 @@ class Scheduler(pending.Queue):
         latest = last[0] if last[0].device is CPU else last[0].family
         if self._anchor is None:
             self._anchor = latest if last[0].device is CPU else anchor([node.step.family for node in self.nodes])
-        if not settings.budget or should_flush(
-            self.load, len(self.nodes), self._has_convolution, latest is self._anchor
-        ):
+        is_stretched = self.is_training_step and last[0].device is CPU
+        if not settings.budget or should_flush(self.load, len(self.nodes), is_stretched, latest is self._anchor):
             self._anchor = latest if last[0].device is CPU or latest is self._anchor else None
             self._run_pending()
 
@@ -113,9 +113,6 @@ class Scheduler(pending.Queue):
 
     def write_finished(self) -> None:
         self._writes -= 1
-
-    def convolution_taped(self) -> None:
-        self._has_convolution = True
 
     def data_uploaded(self, node: Node, device: Device) -> None:
         """Pending work keeps its inputs alive, so their bytes count towards the budget."""
@@ -133,9 +130,9 @@ class Scheduler(pending.Queue):
         """If the last backward pass is still pending, both run, so a loop that reads nothing also repeats its graph."""
         if self.log:
             return
-        if self._after_backward or should_start_early(list(map(step_of, self.nodes))):
+        if self._after_backward or should_flush_after_backward(list(map(step_of, self.nodes)), self.load):
             self.flush()
-        self._after_backward = True
+        self._after_backward = self.trains = True
 
     # Questions
 
@@ -161,7 +158,7 @@ class Scheduler(pending.Queue):
             execution.run(pending.take(wanted))
 
     def _run_pending(self) -> None:
-        self._has_convolution = False
+        self.is_training_step = False
         if self.nodes:
             with HeldSignals(), pending.lock:
                 nodes, self.nodes, self.load = self.nodes, [], 0.0

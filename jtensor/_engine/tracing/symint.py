@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import Primitive
 
 from jtensor._engine.platform import jax_compat
 
@@ -26,7 +25,7 @@ MIN_SYMBOL = 2  # no symbol stands for 0 or 1, at which shapes broadcast and ker
 Monomial = tuple[int, ...]  # the indices of its atoms, in order; () is the constant term
 Terms = dict[Monomial, int]
 
-size_p = Primitive("size")  # the value of a size, as a Python integer would enter an array expression
+size_p = jax_compat.Primitive("size")  # the value of a size, as a Python integer would enter an array expression
 size_p.def_abstract_eval(lambda *, size: jax.core.ShapedArray((), np.int64, weak_type=True))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
 from jtensor._engine.ir.node import ArrayType
-from jtensor._engine.platform import forking, jax_compat, memory, startup
+from jtensor._engine.platform import forking, jax_compat, startup
 
 if TYPE_CHECKING:
     from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
@@ -34,6 +34,7 @@ _WRAPPERS = {
     "checkpoint": "jaxpr",
     "remat2": "jaxpr",
 }
+_MERGED = frozenset({"add", "exp", "mul", "reduce_sum", "rsqrt", "slice", "sub"})  # whose parameters' text says all
 
 
 def _inner_jaxpr(equation: JaxprEqn) -> ClosedJaxpr | None:
@@ -118,15 +119,26 @@ class Trace:
         self.constants: dict[int, np.ndarray] = {}
         self.constant_keys: list[int] = []  # of `jax.random`; only XLA runs what reads one
         self.equations: list[Equation] = []
+        self._latest: dict[tuple[object, ...], Equation] = {}  # by name and inputs
         self.outputs = evaluate(closed, self.inputs, self._add, self._constant)
+        self._latest.clear()
         self.used = set(self.outputs)
         self.equations = without_dead_code(self.equations, self.used, lambda eq: eq.inputs, lambda eq: eq.outputs)
 
     def _add(self, equation: JaxprEqn, inputs: list[int]) -> list[int]:
-        if equation.primitive.name in ("optimization_barrier", "name"):
+        name, params = equation.primitive.name, equation.params
+        if name in ("optimization_barrier", "name", "stop_gradient"):
             return inputs
+        # NumPy needs neither of these, and they cannot be kept on disk. A scatter's name says how it combines.
+        if (unused := "update_jaxpr" if name.startswith("scatter-") else "sharding") in params:
+            params = params | {unused: None}
+        # A derivative repeats parts of its function. Comparing SymInts would add guards, so their text is compared.
+        earlier = self._latest.get(key := (name, *inputs))
+        if earlier and name in _MERGED and repr(earlier.params) == repr(params):
+            return earlier.outputs
         outputs = list(map(self._variable, equation.outvars))
-        self.equations.append(Equation(equation.primitive.name, equation.params, inputs, outputs))
+        self.equations.append(added := Equation(name, params, inputs, outputs))
+        self._latest[key] = added
         return outputs
 
     def _variable(self, var: Var | Literal) -> int:
@@ -176,7 +188,6 @@ def trace(
 ) -> tuple[Trace, bool]:
     """Trace `function`; also return whether it gives a tuple."""
     startup.prepare()
-    memory.keep_freed_memory()
     if next(_traces) % TRACES_KEPT == 0:
         jax_compat.forget_traces()
     several = False

@@ -79,9 +79,7 @@ def _only(results: list[Any]) -> Any:
     return results[0]
 
 
-def lower(
-    emit: Emitter, types: Sequence[ArrayType], device: Device, donated: int = 0, large_matmuls: bool = False
-) -> Lowered:
+def lower(emit: Emitter, types: Sequence[ArrayType], device: Device, donated: int = 0) -> Lowered:
     """Lower a program for `device`. Its first `donated` arguments give up their buffers."""
     sharding, function = devices.sharding(device), functools.partial(_with_passes, emit, device, True)
     if device.type == "mps" and not devices.runs_on_cpu(device):
@@ -93,7 +91,7 @@ def lower(
             metal.check_limits(traced.jaxpr.jaxpr)
         options = None
         if devices.runs_on_cpu(device):
-            options = jax_compat.cpu_options(traced.jaxpr.jaxpr, large_matmuls)
+            options = jax_compat.cpu_options(traced.jaxpr.jaxpr)
         elif device.type == "cuda":
             options = jax_compat.gpu_options(settings.deterministic)
         return Lowered(traced.lower(), options)

@@ -112,7 +112,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 def _leak(x: Array, slope: Array) -> Array:
-    return lax.select(lax.gt(x, constant(x, 0)), x, lax.mul(x, slope))
+    return lax.mul(x, lax.select(lax.gt(x, constant(x, 0)), lax.full_like(slope, 1), slope))
 
 
 _LEAKY_RELU, _LEAKY_RELU_IN_PLACE, _RRELU = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from jtensor._core.api.op import op
 from jtensor._core.autograd.graph import named
 from jtensor._core.dispatch.apply import apply
 from jtensor._core.dispatch.value_checks import index_error, require_range
-from jtensor._core.kernels.jax_utils import convert, only_where
+from jtensor._core.kernels.jax_utils import convert, only_where, with_jvps
 from jtensor._core.kernels.kernel import PROMOTE, Array, Kernel, kernel
+from jtensor._core.kernels.residuals import in_two_parts
 from jtensor._core.tensor_impl import Tensor
-from jtensor._ops.nn.jax_utils import along, label, take, total
+from jtensor._ops.nn.jax_utils import along, kept_peak, kept_total, label, take, total
 from jtensor._ops.nn.linear import linear
 from jtensor._ops.nn.loss_reduction import reduced, reduction_of
 from jtensor._ops.nn.softmax import log_probabilities
@@ -35,9 +37,47 @@ def _weighted(x: Array, weight: Array | None, axis: int) -> Array:
     return x if weight is None else lax.mul(x, along(weight, axis, x.ndim))
 
 
+def _picked_jvp(tangent: Array, result: Array, x: Array, target: Array, *, axis: int) -> Array:
+    # A comparison, unlike a gather, has a gradient that fuses with the softmax's.
+    chosen = lax.eq(lax.broadcasted_iota(target.dtype, x.shape, axis), target)
+    return kept_total(lax.select(chosen, tangent, lax.full_like(tangent, 0)), (axis,))
+
+
+def _picked(x: Array, target: Array, axis: int) -> Array:
+    """Return each target's element, with the class axis kept. A target that is out of range gets any."""
+    if not x.size:
+        return kept_total(x, (axis,))
+    others = tuple(each for each in range(x.ndim) if each != axis)
+    numbers = lax.GatherDimensionNumbers((), (axis,), (axis,), others, others)
+
+    def gathered(x: Array, target: Array) -> Array:
+        return lax.gather(x, lax.expand_dims(target, (x.ndim,)), numbers, (1,) * x.ndim, mode="clip")
+
+    return with_jvps(functools.partial(_picked_jvp, axis=axis))(gathered)(
+        x, convert(lax.expand_dims(target, (axis,)), np.int32)
+    )
+
+
+def _normalizers(x: Array, *_: Any, **options: Any) -> tuple[Array, Array]:
+    """Return each row's peak, and the logarithm of the sum of the exponentials that are measured from it."""
+    axis = int(x.ndim > 1)
+    peak = kept_peak(x, axis)
+    return peak, lax.log(kept_total(lax.exp(lax.sub(lax.stop_gradient(x), peak)), (axis,)))
+
+
+def _log_sum_jvp(tangent: Array, log_sum: Array, x: Array, peak: Array, _: Array) -> Array:
+    return kept_total(lax.mul(tangent, lax.exp(lax.sub(lax.sub(x, peak), log_sum))), (int(x.ndim > 1),))
+
+
+@with_jvps(_log_sum_jvp)
+def _as_log_sum_of(x: Array, peak: Array, log_sum: Array) -> Array:
+    return log_sum
+
+
 def _of_indices(
-    x: Array, target: Array, weight: Array | None, smoothing: Any, *, logits: bool, ignored: int, reduction: str
+    normalizers: Any, x: Array, target: Array, weight: Array | None, smoothing: Any, *, ignored: int, reduction: str
 ) -> Array:
+    """With `normalizers`, `x` holds logits, and otherwise log-probabilities."""
     axis = _class_axis(x, weight)
     if target.dtype not in (np.int64, np.uint8):
         raise RuntimeError(f"expected target dtype to be Long or Byte, but got {label(target)}")
@@ -45,20 +85,22 @@ def _of_indices(
     if target.shape != target_shape and (target_shape or target.shape != (1,)):
         raise RuntimeError(f"Expected target size {list(target_shape)}, got {list(target.shape)}")
     target = convert(lax.reshape(target, target_shape), np.int64)
-    log_p = log_probabilities(x, axis=axis) if logits else x
+    log_p, picked = x, _picked(x, target, axis)
+    if normalizers:
+        peak, log_sum = normalizers[0], _as_log_sum_of(x, *normalizers)
+        log_p, picked = (lax.sub(lax.sub(each, peak), log_sum) for each in (x, picked))
     counted = lax.ne(target, np.int64(ignored))
     target_weights = convert(counted, x.dtype) if weight is None else only_where(counted, take(weight, target, 0))
-    # A comparison, unlike a gather, has a gradient that fuses with the softmax's.
-    chosen = lax.eq(lax.broadcasted_iota(np.int64, x.shape, axis), lax.expand_dims(target, (axis,)))
-    terms = lax.mul(total(lax.select(chosen, log_p, lax.full_like(x, 0)), (axis,)), target_weights)
+    terms = lax.mul(lax.squeeze(picked, (axis,)), target_weights)
     if smoothing is not None:
         terms = (1 - smoothing) * terms + smoothing / x.shape[axis] * total(_weighted(log_p, weight, axis), (axis,))
     return reduced(lax.select(counted, lax.neg(terms), lax.full_like(terms, 0)), reduction, target_weights)
 
 
-_OF_INDICES, _OF_INDEX_MAPS = (
-    Kernel(_of_indices, name, accepts=dtypes.FLOATS, keep=(1,), autocast="float32") for name in ("NllLoss", "NllLoss2D")
-)
+_RULES: Any = {"accepts": dtypes.FLOATS, "keep": (1,), "autocast": "float32"}
+_NAMES = "NllLoss", "NllLoss2D"  # for up to two dimensions, and for more
+_OF_LOGITS = [in_two_parts(_normalizers, _of_indices, name, **_RULES) for name in _NAMES]
+_OF_LOG_PROBABILITIES = [Kernel(functools.partial(_of_indices, None), name, **_RULES) for name in _NAMES]
 
 
 @kernel("CrossEntropy", PROMOTE, accepts=dtypes.FLOATS, autocast="float32", grad_fn="DivBackward1")
@@ -79,11 +121,11 @@ def _index_loss(
         raise ValueError(f"Expected input batch_size ({shape[0]}) to match target batch_size ({(*given, 0)[0]}).")
     if len(shape) == 1 and given not in ((), (1,)):
         raise (ValueError if len(given) == 1 else RuntimeError)(f"For 1D input, target must have size 1, got {given}")
-    losses = _OF_INDICES if len(shape) < 3 else _OF_INDEX_MAPS
+    losses = (_OF_LOGITS if logits else _OF_LOG_PROBABILITIES)[len(shape) > 2]
     if target._spec.dtype in dtypes.INTEGERS:  # the kernel refuses any other
         classes, error = shape[len(shape) > 1], index_error(target)
         target = require_range(target, 0, classes, lambda value: error(f"Target {value} is out of bounds."), ignored)
-    result = apply(losses, input, target, weight, smoothing, logits=logits, ignored=ignored, reduction=reduction)
+    result = apply(losses, input, target, weight, smoothing, ignored=ignored, reduction=reduction)
     if smoothing is not None:
         return named(result, "AddBackward0")
     return named(result, "ViewBackward0") if reduction == "none" and len(shape) not in (1, 2, 4) else result

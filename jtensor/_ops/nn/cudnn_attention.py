@@ -13,11 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import Primitive
 
 from jtensor._core.kernels.kernel import Array
 from jtensor._engine.ir.node import ArrayType
-from jtensor._engine.platform import devices
+from jtensor._engine.platform import devices, jax_compat
 from jtensor._engine.tracing.symint import as_value, is_symbolic
 from jtensor._engine.xla import lower
 from jtensor._engine.xla.padding import evaluation
@@ -151,7 +150,7 @@ def _last_like(leaves: Sequence[Any], shape: Sequence[int], dtype: Any) -> int:
 Call = Callable[..., list[Array]]  # of the lengths, the mask, the query, the key and more, all with lengths on axis 2
 
 # JAX's wrapper of cuDNN needs integer sizes, so at symbolic ones the call waits in this until its bucket is known.
-_deferred_p = Primitive("cudnn_attention")
+_deferred_p = jax_compat.Primitive("cudnn_attention")
 _deferred_p.multiple_results = True
 _deferred_p.def_abstract_eval(lambda *_, call, types, heads: [jax.core.ShapedArray(*each) for each in types])
 

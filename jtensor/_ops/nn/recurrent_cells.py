@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,10 +15,11 @@ from jtensor._core.api.op import op
 from jtensor._core.dispatch.apply import apply_many
 from jtensor._core.dispatch.autocast import autocast_by, autocast_suspended
 from jtensor._core.kernels.jax_utils import only_where
-from jtensor._core.kernels.kernel import Array, Kernel
+from jtensor._core.kernels.kernel import Array, Kernel, Residuals
 from jtensor._core.kernels.residuals import in_two_parts
 from jtensor._core.tensor_impl import Tensor
 from jtensor._core.thread_state import local
+from jtensor._engine.tracing.trace import in_memory
 from jtensor._ops.nn.linear import affine
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
@@ -134,8 +136,17 @@ def _next_states(
     return cell.combine(gates, *states)
 
 
+def _step(name: str, grad_fn: str) -> Kernel:
+    step = in_two_parts(_gates, _next_states, f"{name}Cell", accepts=dtypes.FLOATS, autocast="lower", grad_fn=grad_fn)
+    assert step.residuals is not None
+    forward, backward = step.residuals
+    # Or XLA would compute a state's gradient again, from the last time step on, for each gate that reads it.
+    stored = Residuals(forward, lambda *own, **options: jax.tree.map(in_memory, backward(*own, **options)))
+    return dataclasses.replace(step, residuals=stored)
+
+
 _LSTM_STEP, _GRU_STEP, _TANH_STEP, _RELU_STEP = (
-    in_two_parts(_gates, _next_states, f"{name}Cell", accepts=dtypes.FLOATS, autocast="lower", grad_fn=grad_fn)
+    _step(name, grad_fn)
     for name, grad_fn in (("Lstm", "Mul"), ("Gru", "Add"), ("RnnTanh", "Tanh"), ("RnnRelu", "Relu"))
 )
 

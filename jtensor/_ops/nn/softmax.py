@@ -38,12 +38,12 @@ def log_probabilities(x: Array, *, axis: int) -> Array:
     return lax.sub(shifted, lax.log(kept_total(lax.exp(shifted), (axis,))))
 
 
+# These two are arranged so that the transpose, which backward runs, is one sum and one pass.
 def _log_jvp(tangent: Array, result: Array, *, axis: int) -> Array:
-    return lax.sub(tangent, kept_total(lax.mul(tangent, lax.exp(result)), (axis,)[: result.ndim]))
+    return lax.add(tangent, lax.neg(kept_total(lax.mul(tangent, lax.exp(result)), (axis,)[: result.ndim])))
 
 
 def softmax_jvp(tangent: Array, result: Array, *, axis: int) -> Array:
-    # Arranged so that its transpose, which backward runs, is one sum and one pass.
     weighted = lax.mul(tangent, result)
     return lax.add(weighted, lax.mul(result, lax.neg(kept_total(weighted, (axis,)[: result.ndim]))))
 

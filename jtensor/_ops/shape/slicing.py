@@ -15,7 +15,7 @@ from jtensor._core.dispatch.arguments import as_ints, wrap_dim
 from jtensor._core.dispatch.dual_level import off_tape
 from jtensor._core.tensor_impl import Tensor, VersionCounter
 from jtensor._core.thread_state import local
-from jtensor._engine.platform import devices
+from jtensor._engine.platform import memory
 from jtensor._ops.shape.cat_stack import cat, stack
 from jtensor._ops.shape.views import Placed
 from jtensor._types import dtypes
@@ -39,7 +39,7 @@ def _axis_of(input: Tensor, dim: int, name: str, error: type[Exception] = Runtim
 
 def _check_count(count: int) -> None:
     """Refuse more views than memory can hold, before a loop starts to make them."""
-    if count * _VIEW_BYTES > devices.host_memory():
+    if count * _VIEW_BYTES > memory.host_memory():
         raise RuntimeError(f"can't allocate memory: the result would be {count} tensors")
 
 

@@ -11,7 +11,6 @@ from oracle import agree, in_mode
 
 import jtensor
 from jtensor._engine.numpy import convolution, elementwise, matmul, threads
-from jtensor._engine.policy.clock import clock
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +22,7 @@ def on_numpy(monkeypatch):
 
 @pytest.fixture(params=[False, True], ids=["alone", "beside XLA"])
 def beside_xla(request, monkeypatch):
-    monkeypatch.setattr(clock, "xla_until", math.inf if request.param else 0)
+    monkeypatch.setattr(threads.hold, "nanoseconds", math.inf if request.param else 0)
     monkeypatch.setattr(matmul, "MIN_WORK_PER_THREAD", 2**16)
     monkeypatch.setattr(matmul, "CACHE_SIZE", 2**16)
     with threadpoolctl.threadpool_limits(3):

@@ -121,6 +121,7 @@ def doubled_past_ten(x):
 
 # Primitives of other versions of JAX, which test_jax_versions.py meets.
 ELSEWHERE = {"call_hi_primitive", "log2", "one_minus_square", "polynomial", "random_gamma_grad", "random_poisson"}
+ELSEWHERE |= {"stop_gradient"}  # which a trace drops, and only the passes see
 
 PROGRAMS = {
     "general_factorizations": (general_factorizations, ["float64", "complex128"], 1, FULL),

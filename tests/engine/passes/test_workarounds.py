@@ -164,6 +164,6 @@ def test_barrier_in_a_small_loop_compiles_without_a_warning(capfd):
 
     start = np.ones(2, np.float32)
     traced = jax.jit(lambda x: jax.lax.scan(body, x, length=3)[0]).trace(start)
-    options = jax_compat.cpu_options(traced.jaxpr.jaxpr, large_matmuls=False)
+    options = jax_compat.cpu_options(traced.jaxpr.jaxpr)
     assert traced.lower().compile(options)(start).tolist() == [15, 15]
     assert capfd.readouterr().err == ""

@@ -109,12 +109,15 @@ def _depthwise_gradient(c: _Convolution) -> Array:
 
 
 def _pointwise(c: _Convolution) -> Array:
-    return c.under_filter(c.x, 1)[0] @ c.filters.reshape(c.filters.shape[-2:])
+    (x,), filters = c.under_filter(c.x, 1), jnp.moveaxis(c.filters, (-1, -2), (0, 1))
+    return jnp.inner(x, filters.reshape(filters.shape[:2]))
 
 
-def _pointwise_gradient(c: _Convolution) -> Array:
-    (x,), axes = c.under_cotangent(jnp.swapaxes(c.x, 0, -1), 1), tuple(range(c.x.ndim - 1))
-    return jnp.tensordot(x, c.cotangent, (axes, axes)).reshape(c.x.shape[0], *c.steps, -1)
+def _gradient_as_matmul(c: _Convolution) -> Array:
+    """The product lies as a weight does, which is larger than tiny maps are, and slow to transpose."""
+    patches, axes = jnp.stack(c.under_cotangent(jnp.swapaxes(c.x, 0, -1), 1), -1), tuple(range(c.x.ndim - 1))
+    product = jnp.tensordot(c.cotangent, in_memory(patches) if patches.shape[-1] > 1 else patches[..., 0], (axes, axes))
+    return jnp.moveaxis(product.reshape(-1, c.x.shape[0], *c.steps), 0, -1)
 
 
 def _small_plane(c: _Convolution) -> Array:
@@ -221,6 +224,15 @@ def _interleaved(c: _Convolution) -> Array:
     return in_memory(result[:, *map(slice, starts.tolist(), (starts + c.steps).tolist())])
 
 
+def _with_operands_swapped(c: _Convolution) -> Array:
+    """The gradient of a transposed convolution's filters. Sliding its spaced input over them reverses the result."""
+    spans = _spans(c.x.shape[1:-1], c.spacing).tolist()
+    edges = [(n - 1 - low, span - size + low) for n, (low, _), span, size in zip(c.steps, c.padding, spans, c.sizes)]
+    x, filters = jnp.moveaxis(c.filters, -1, 0), jnp.moveaxis(c.x, 0, -1)
+    swapped = _Convolution(x, filters, c.strides, edges, c.dilation, c.spacing)
+    return jnp.swapaxes(lax.rev(swapped.plain(), range(1, x.ndim - 1)), 0, -1)
+
+
 def _grouped_rewrite(c: _Convolution, feature_groups: int, batch_groups: int) -> Rewrite | None:
     *_, inputs, outputs = c.filters.shape
     if feature_groups > 1:
@@ -236,15 +248,17 @@ def _grouped_rewrite(c: _Convolution, feature_groups: int, batch_groups: int) ->
     return functools.partial(rewrite, groups=batch_groups)
 
 
-def _choose_rewrite(c: _Convolution, feature_groups: int, batch_groups: int) -> Rewrite | None:
+def _choose_rewrite(c: _Convolution, feature_groups: int, batch_groups: int, is_gradient: bool) -> Rewrite | None:
     *_, width, inputs, outputs = c.filters.shape
     taps, positions = math.prod(c.sizes), math.prod(c.steps)
     if feature_groups > 1 or batch_groups > 1:
         return _grouped_rewrite(c, feature_groups, batch_groups)
     if max(c.spacing) > 1 and max(*c.strides, *c.dilation) == 1 and taps > 1:
-        return _interleaved
-    if taps == 1 or positions == 1:
-        return _pointwise if taps == 1 else _pointwise_gradient
+        return _interleaved if positions >= taps else _with_operands_swapped
+    if (positions == 1 < taps) or (is_gradient and taps <= SMALL_PLANE and positions < 4 * SMALL_PLANE):
+        return _gradient_as_matmul
+    if taps == 1:
+        return _pointwise
     if math.prod(c.x.shape[1:-1]) <= SMALL_PLANE and max(taps, positions) < 4 * SMALL_PLANE:
         return _small_plane
     if taps * inputs <= FEW_CHANNELS:
@@ -263,5 +277,6 @@ def rewritten(x: Array, filters: Array, *, dimension_numbers: lax.ConvDimensionN
         return None
     geometry = (params[name] for name in ("window_strides", "padding", "lhs_dilation", "rhs_dilation"))
     c = _Convolution(x.transpose(batch, *plane, feature), filters.transpose(*window, within, out), *geometry)
-    rewrite = min(c.steps) > 0 and _choose_rewrite(c, params["feature_group_count"], params["batch_group_count"])
+    groups = params["feature_group_count"], params["batch_group_count"]
+    rewrite = min(c.steps) > 0 and _choose_rewrite(c, *groups, is_gradient=wanted[0] > 0)
     return rewrite(c).transpose(np.argsort([wanted[0], *wanted[2:], wanted[1]]).tolist()) if rewrite else None

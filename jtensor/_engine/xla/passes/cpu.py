@@ -78,7 +78,7 @@ class ForCpu(LateTransposes):
         elif name == "conv_general_dilated" and inputs[0].dtype in (np.float16, jnp.bfloat16):
             result = self.substitute(functools.partial(_convolution_in_float32, **params), inputs)
         elif name == "dot_general" and inputs[0].dtype == jnp.bfloat16 and jax_compat.KEEPS_BARRIERS:
-            result = self.substitute(functools.partial(matmul.bfloat16_matvec, **params), inputs)
+            result = matmul.bfloat16_matvec(*map(self.finish, inputs), **params)
         elif name in transcendentals.BY_PRIMITIVE and _is_worth_vectorising(inputs):
             result = self.substitute(functools.partial(_vectorised, name), inputs)
         return super().apply(primitive, inputs, params) if result is None else result

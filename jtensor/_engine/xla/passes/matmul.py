@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from jax import Array, lax
 
 from jtensor._engine.platform import jax_compat
@@ -36,16 +37,17 @@ def rewritten(x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers,
 
 
 def bfloat16_matvec(x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers, **params: Any) -> Array | None:
-    """One row of bfloat16 by a large weight takes XLA ten times as long as two rows do."""
+    """YNNPACK's sum of products reads a bfloat16 weight as it is. Its matmul of one row takes ten times as long.
+
+    The result bypasses the passes, whose barriers would write the products to memory.
+    """
     (left, right), (batch, _) = dimension_numbers
     if batch or len(left) != 1 or y.ndim != 2 or x.size != x.shape[left[0]] or y.size < LARGE_WEIGHT // 4:
         return None
-    twice = in_memory(lax.broadcast(x.reshape(-1), (2,)))
-    if right[0]:
-        result = lax.dot_general_p.bind(y, twice, dimension_numbers=(((1,), (1,)), ((), ())), **params)
-    else:
-        result = lax.dot_general_p.bind(twice, y, dimension_numbers=(((1,), (0,)), ((), ())), **params)
-    return lax.index_in_dim(in_memory(result), 0, right[0]).reshape(*(1,) * (x.ndim - 1), -1)
+    row, weight = lax.optimization_barrier((x.reshape(-1).astype(np.float32), y))
+    sums = (weight.astype(np.float32) * lax.expand_dims(row, (1 - right[0],))).sum(right[0])
+    result = lax.optimization_barrier(sums).astype(params["preferred_element_type"] or x.dtype)
+    return result.reshape(*(1,) * (x.ndim - 1), -1)
 
 
 def _by_large_weight(dot: Callable[..., Array], x: Array, weight: Array) -> Array | None:
