@@ -59,6 +59,7 @@ bench: .venv/.test
 	$(BIN)/python -m compileall -q jtensor
 	$(BIN)/python benchmarks/whole.py
 	$(BIN)/python benchmarks/shapes.py
+	$(BIN)/python benchmarks/kernel_sweep.py
 	$(BIN)/python benchmarks/run.py --chart docs/speed.png
 	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/exported.py

@@ -205,3 +205,147 @@ def script_fits(torch):
             descend(optimizer, loss)
         losses.append(loss.item())
     return losses
+
+
+def script_window(torch):
+    """A small transformer samples long texts. It sees only the last 64 tokens of a text that goes on growing."""
+    nn, F = torch.nn, torch.nn.functional
+    embed, positions, head = nn.Embedding(65, 128), nn.Embedding(64, 128), nn.Linear(128, 65, bias=False)
+    sizes = (128, 384), (128, 128), (128, 512), (512, 128)
+    blocks = [[nn.Linear(*each, bias=False) for each in sizes] for _ in range(4)]
+    gain = torch.ones(128)
+
+    def scores_after(seen):
+        x = embed(seen) + positions(torch.arange(seen.shape[1]))
+        for qkv, project, widen, narrow in blocks:
+            heads = [
+                each.view(1, -1, 4, 32).transpose(1, 2) for each in qkv(F.layer_norm(x, (128,), gain)).chunk(3, -1)
+            ]
+            x = x + project(F.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).reshape(x.shape))
+            x = x + narrow(F.gelu(widen(F.layer_norm(x, (128,), gain))))
+        return head(F.layer_norm(x, (128,), gain)[:, -1])
+
+    starts = []
+    with torch.no_grad():
+        for _ in range(3):
+            text = torch.zeros(1, 1, dtype=torch.long)
+            for _ in range(500):
+                scores = scores_after(text[:, -64:]) / 0.8
+                scores[scores < scores.topk(40).values[:, -1:]] = -torch.inf
+                text = torch.cat([text, scores.softmax(-1).multinomial(1)], 1)
+            starts += text[0, :8].tolist()
+    return [float(each) for each in starts]
+
+
+def script_twins(torch):
+    """A residual network sees both images of a pair. They are small, so its widest layers work on 2x2 and 1x1."""
+    nn = torch.nn
+
+    def unit(before, after, size, stride):
+        return nn.Sequential(nn.Conv2d(before, after, size, stride, size // 2, bias=False), nn.BatchNorm2d(after))
+
+    stem, widths = unit(1, 64, 7, 2), [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    blocks = [
+        (unit(a, b, 3, b // a), unit(b, b, 3, 1), unit(a, b, 1, 2) if b > a else nn.Identity())
+        for a, b in zip(widths, widths[1:])
+    ]
+    head = nn.Linear(1024, 1)
+    everything = nn.ModuleList([stem, head, *(each for block in blocks for each in block)])
+
+    def embed(x):
+        x = nn.functional.max_pool2d(stem(x).relu(), 3, 2, 1)
+        for first, second, shortcut in blocks:
+            x = (second(first(x).relu()) + shortcut(x)).relu()
+        return x.mean((2, 3))
+
+    optimizer, losses = torch.optim.Adadelta(everything.parameters(), 0.01), []
+    for iteration, count in enumerate([64] * 15 + [16]):
+        pair = torch.cat([embed(torch.rand(count, 1, 28, 28)) for _ in range(2)], 1)
+        loss = nn.functional.binary_cross_entropy_with_logits(head(pair)[:, 0], torch.arange(count) % 2.0)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if iteration % 5 == 0:
+            losses.append(loss.item())
+    return losses[:3]  # later ones show the rounding of batch norm over so few values
+
+
+def script_painter(torch):
+    """A generator and a critic of 64x64 images, for one short epoch whose last batch is smaller."""
+    nn, widths = torch.nn, [256, 128, 64, 32]
+    up, down = [nn.ConvTranspose2d(100, 256, 4, bias=False)], [nn.Conv2d(3, 32, 4, 2, 1, bias=False), nn.LeakyReLU(0.2)]
+    for wide, narrow in zip(widths, [*widths[1:], 3]):
+        up += nn.BatchNorm2d(wide), nn.ReLU(), nn.ConvTranspose2d(wide, narrow, 4, 2, 1, bias=False)
+    for narrow in widths[:0:-1]:
+        down += nn.Conv2d(narrow, 2 * narrow, 4, 2, 1, bias=False), nn.BatchNorm2d(2 * narrow), nn.LeakyReLU(0.2)
+    painter, critic = (
+        nn.Sequential(*up, nn.Tanh()),
+        nn.Sequential(*down, nn.Conv2d(256, 1, 4), nn.Sigmoid(), nn.Flatten(0)),
+    )
+    for_painter, for_critic = (torch.optim.Adam(net.parameters(), 2e-5) for net in (painter, critic))
+
+    def learn(images, label):
+        scores = critic(images)
+        nn.functional.binary_cross_entropy(scores, torch.full_like(scores, label)).backward()
+        return scores.mean().item()
+
+    for count in [64] * 15 + [40]:
+        critic.zero_grad()
+        seen = [learn(torch.rand(count, 3, 64, 64), 1.0)]
+        painted = painter(torch.randn(count, 100, 1, 1))
+        seen.append(learn(painted.detach(), 0.0))
+        for_critic.step()
+        painter.zero_grad()
+        seen.append(learn(painted, 1.0))
+        for_painter.step()
+    return seen
+
+
+def script_vocabulary(torch):
+    """A two-layer LSTM predicts one of 7,000 words, with clipping and an update written by hand."""
+    nn, F = torch.nn, torch.nn.functional
+    parts = nn.ModuleList([nn.Embedding(7000, 200), nn.LSTM(200, 200, 2, dropout=0.2), nn.Linear(200, 7000)])
+    embed, lstm, head = parts
+
+    def losses(columns, iterations, learn):
+        text, state = (torch.rand(35 * iterations + 1, columns) ** 4 * 7000).long(), None
+        parts.train(learn)
+        for at in range(0, 35 * iterations, 35):
+            x, state = lstm(F.dropout(embed(text[at : at + 35]), 0.2, learn), state)
+            state = tuple(each.detach() for each in state)
+            log_probs = head(F.dropout(x, 0.2, learn)).flatten(0, 1).log_softmax(1)
+            loss = F.nll_loss(log_probs, text[at + 1 : at + 36].flatten())
+            if learn:
+                parts.zero_grad()
+                loss.backward()
+                nn.utils.clip_grad_norm_(parts.parameters(), 0.25)
+                for each in parts.parameters():
+                    each.data.sub_(each.grad, alpha=2.0)
+            yield loss.item()
+
+    trained = list(losses(20, 80, True))
+    with torch.no_grad():
+        return [*trained[::20], sum(losses(10, 30, False)) / 30]
+
+
+def script_sequence(torch):
+    """Two LSTM cells, unrolled over a thousand time steps in float64, are fitted to sine waves by L-BFGS."""
+    nn = torch.nn
+    first, second, head = parts = nn.ModuleList([nn.LSTMCell(1, 51), nn.LSTMCell(51, 51), nn.Linear(51, 1)]).double()
+    waves = ((torch.arange(1001) + torch.randint(-80, 80, (97, 1))) / 20).double().sin()
+    optimizer, losses = torch.optim.LBFGS(parts.parameters(), lr=0.8, max_iter=12), []
+
+    def closure():
+        optimizer.zero_grad()
+        lower, upper, outputs = [torch.zeros(97, 51).double()] * 2, [torch.zeros(97, 51).double()] * 2, []
+        for column in waves[:, :-1].split(1, 1):
+            lower = first(column, lower)
+            upper = second(lower[0], upper)
+            outputs.append(head(upper[0]))
+        loss = nn.functional.mse_loss(torch.cat(outputs, 1), waves[:, 1:])
+        losses.append(loss.item())
+        loss.backward()
+        return loss
+
+    optimizer.step(closure)
+    return losses
