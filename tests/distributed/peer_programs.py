@@ -254,6 +254,8 @@ def main(library, program):
     found = globals()[program](torch, torch.distributed, torch.distributed.get_rank())
     torch.distributed.destroy_process_group()
     os.write(1, (json.dumps(found | {"early": (early @ early).sum().item()}) + "\n").encode())
+    if library == "torch":  # its Gloo threads sometimes abort the interpreter's shutdown
+        os._exit(0)
 
 
 if __name__ == "__main__":
