@@ -7,7 +7,7 @@ import pytest
 import jtensor as torch
 from jtensor import nn
 from jtensor._engine.policy import tuning
-from jtensor._engine.runtime import transfers
+from jtensor._engine.runtime import buffers, transfers
 
 
 def counted(action):
@@ -41,6 +41,20 @@ def test_a_non_blocking_read_waits_only_when_it_is_used():
         assert counted(start)["reads"] == 0
         event.synchronize()
     assert event.query() and not waiting.called and slot.tolist() == expected
+
+
+def test_results_that_the_last_iteration_read_start_for_the_host_with_their_program():
+    x = torch.randn(999, device="cuda")
+
+    def step(reads):
+        with mock.patch.object(buffers, "start_reading") as started:
+            results = x.mean(), x.max(), x.min(), x + 1
+            torch.runtime.flush()
+        return started.call_count, [results[index].tolist() for index in reads]
+
+    step([])
+    counts, values = zip(*[step(reads) for reads in ([0, 1, 3], [0, 1, 3], [], [])])
+    assert counts == (0, 2, 2, 0) and values[0] == values[1]
 
 
 def test_a_failed_check_follows_a_non_blocking_read():

@@ -1,6 +1,7 @@
 """Backward passes and updates that are recorded at once give the same graphs and results, with less work."""
 
 import gc
+import weakref
 from unittest import mock
 
 import pytest
@@ -80,19 +81,24 @@ def test_tensors_that_were_one_when_a_pass_was_learnt(torch):
 
 
 @pytest.mark.cpu_only
-def test_a_warm_loop_does_not_grow_the_collector_s_count():
-    x = torch.ones(4)
+def test_a_loop_sets_off_few_collections_and_still_frees_cycles():
+    weight = torch.randn(4, requires_grad=True)
 
-    def growth():
-        y, before = x, gc.get_count()[0]
-        for _ in range(100):
-            y = y.sin() + x
-        return gc.get_count()[0] - before, y.sum().item()
+    def step():
+        y = weight
+        for _ in range(200):
+            y = y.sin() * weight
+        y.sum().backward()
+        weight.grad.sum().item()
 
-    gc.disable()
-    try:
-        with in_mode("compile"):
-            counts = [growth()[0] for _ in range(3)]
-    finally:
-        gc.enable()
-    assert counts[-1] < 50
+    with in_mode("compile"):
+        for _ in range(3):
+            step()
+        cycle = torch.ones(1)
+        cycle.own, alive = cycle, weakref.ref(cycle)
+        del cycle
+        before = sum(each["collections"] for each in gc.get_stats())
+        for _ in range(30):
+            step()
+    assert sum(each["collections"] for each in gc.get_stats()) - before <= 8  # 150 with no ballast
+    assert alive() is None and gc.isenabled()

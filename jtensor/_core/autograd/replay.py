@@ -32,6 +32,7 @@ _kind_of, _hooks_of, _edges_of, _saved_of, _scalars_of, _frame_of, _load_of = ma
 _version_of, _present_version_of, _spec_of, _storage_spec_of, _offset_of, _node_of = map(
     operator.attrgetter, ("version", "counter.version", "spec", "storage.spec", "offset", "storage.node")
 )
+_grad_fn_of, _output_nr_of = operator.itemgetter(0), operator.itemgetter(1)
 _flat = itertools.chain.from_iterable
 
 
@@ -140,7 +141,7 @@ def tape_of(order: list[GradFn], roots: Sequence[Edge], seeds: Sequence[Tensor],
     folded = tuple([len(nodes) + at for at, frame in enumerate(frames) if frame.value is None])
     nodes += _flat([(frame,) if frame.value is None else frame.value for frame in frames])
     edges, index = [*roots, *filter(None, _flat(map(_edges_of, order)))], dict(zip(order, itertools.count()))
-    targets, results = zip(*edges)
+    targets, results = map(_grad_fn_of, edges), tuple(map(_output_nr_of, edges))
     mentioned = itertools.chain(nodes, *[(*frame.inputs, *frame.outputs) for frame in frames])
     sharing = tuple(map(dict[Any, int]().setdefault, mentioned, itertools.count()))
     specs = tuple([seed._spec for seed in seeds])

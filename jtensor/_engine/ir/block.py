@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from jtensor._engine.ir.graph import Graph, picker
-from jtensor._engine.ir.node import GetOutput, Node, Scalar, Step, constant_node, pending_node, spare
+from jtensor._engine.ir.node import GetOutput, Node, Scalar, Step, constant_node, pending_node
+from jtensor._engine.platform.collector import with_drops
 
 
 class Structure:
@@ -60,9 +61,9 @@ class Block(Step):
     def node(self, inputs: Sequence[Node], scalars: Sequence[Any]) -> Node:
         """Return a node for `record_block`, with its `outputs`. `scalars` has a sequence for each op."""
         source = pending_node(self, inputs, scalars)
-        source.outputs, only, blanks = [], (source,), spare.blanks
-        for getter in self.getters or ():
-            node = blanks.pop() if blanks else Node()
+        source.outputs, only = [], (source,)
+        for getter in with_drops(self.getters or ()):
+            node = Node()
             node.value = node.checks = None
             node.step, node.inputs = getter, only
             source.outputs.append(node)
@@ -88,15 +89,14 @@ def expanded(source: Node) -> list[Node]:
     structure, inputs = block.structure, list[Any](source.inputs)
     for position in structure.frames:
         inputs[position] = inputs[position].value
-    blanks = spare.blanks
-    nodes = [blanks.pop() if blanks else Node() for _ in block.steps]
+    nodes = [Node() for _ in with_drops(block.steps)]
     for node in nodes:
         node.value = node.checks = None
     for slot, node in zip(structure.graph.outputs, source.outputs):
         nodes[slot] = node
     slots = structure.slots(nodes, inputs)
     scalars: Sequence[Sequence[Scalar]] = source.scalars  # type: ignore[assignment]
-    for node, step, pick, own in zip(nodes, block.steps, structure.inputs, scalars):
+    for node, step, pick, own in zip(with_drops(nodes), block.steps, structure.inputs, scalars):
         node.step, node.inputs, node.scalars = step, pick(slots), own
     source.value, source.inputs, source.outputs = [slots[slot] for slot in structure.kept], (), []
     return nodes

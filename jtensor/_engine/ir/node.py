@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -214,25 +213,6 @@ def pending_node(step: Step, inputs: Sequence[Node], scalars: Sequence[Scalar]) 
     node = constant_node(None)
     node.step, node.inputs, node.scalars = step, inputs, scalars
     return node
-
-
-class _Spare(threading.local):
-    def __init__(self) -> None:
-        self.blanks: list[Node] = []  # to be recorded next
-
-
-spare = _Spare()
-
-
-def recycle(dropped: list[Any]) -> None:
-    """Empty the list, last first, and make the next iteration's nodes while this one's are freed.
-
-    Python's collector runs whenever the number of live objects has grown by 700. This keeps that number level.
-    """
-    blanks = spare.blanks
-    while dropped and len(blanks) < ACCELERATOR.node_budget:
-        del dropped[-1]
-        blanks.append(Node())
 
 
 def meta_node() -> Node:

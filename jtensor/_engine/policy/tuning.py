@@ -67,6 +67,7 @@ MAX_GROWTH = 8  # elements by which a result may be longer than an input, as a c
 # Arguments
 SMALL_ARRAY = 2**22  # bytes or elements that are cheaper to keep or pad than a transfer or a program is
 ALIGNED_ARRAY = 2**13  # elements from which a lasting NumPy input is moved once to where XLA need not copy it
+EARLY_READ = 256  # bytes up to which a result that the last iteration read is sent to the host unasked
 SHARED_SCALARS = 6  # uses of one value by one op from which all read one element, so that XLA compiles one kernel
 
 # Bounds on memory

@@ -6,6 +6,8 @@ it is sent, and integers can be checked and computed with there.
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
 import weakref
 from collections.abc import Iterable
@@ -17,7 +19,7 @@ import numpy as np
 from jtensor._engine.ir import ownership
 from jtensor._engine.ir.node import HOST_TYPES, ArrayType, Buffer, HostArray, Node, Padded, constant_node
 from jtensor._engine.platform import devices, forking, jax_compat, memory
-from jtensor._engine.policy.tuning import ACCELERATOR, MAX_GRAPHS, MAX_SHAPES, SMALL_ARRAY
+from jtensor._engine.policy.tuning import ACCELERATOR, MAX_GRAPHS, MAX_SHAPES, MAX_VARIANTS, SMALL_ARRAY
 from jtensor._engine.state import counters
 from jtensor._engine.xla.compilation import Compilation
 from jtensor._engine.xla.lower import lower
@@ -47,6 +49,7 @@ class _Unsent:
 
 
 unsent = _Unsent()
+_expected_reads: collections.deque[object] = collections.deque(maxlen=MAX_VARIANTS)  # the families of their ops
 
 
 def put(array: Any, device: Device) -> jax.Array:
@@ -80,6 +83,28 @@ def read(value: Any) -> HostArray:
         return np.asarray(value)
     except jax.errors.JaxRuntimeError as error:  # of the program that was to compute it
         raise memory.translated(error) from None
+
+
+def start_reading(value: Any) -> None:
+    """Have a JAX array, or a padded one, copied to the host as soon as it is computed."""
+    with contextlib.suppress(AttributeError):
+        getattr(value, "array", value).copy_to_host_async()
+
+
+def note_read(node: Node) -> None:
+    """Count a read from an accelerator, and expect the next iteration to repeat it."""
+    if hasattr(node, "step") and node.step.device is not CPU:
+        counters.reads += 1
+        _expected_reads.append(node.step.family)
+
+
+def start_expected_reads(nodes: Iterable[Node]) -> None:
+    """Reads in turn would each wait for a transfer of their own. Each past read accounts for one that is started."""
+    for node in nodes:
+        if node.step.family in _expected_reads:
+            with contextlib.suppress(ValueError):  # another thread was quicker
+                _expected_reads.remove(node.step.family)
+            start_reading(node.value)
 
 
 def on_accelerator(array: HostArray, device: Device) -> Node:

@@ -125,7 +125,7 @@ def read(checks: Iterable[Check]) -> None:
     wanted = [(check, flags) for check in checks if (flags := check.flags) is not None and flags.value is not None]
     arrays = {flags: flags.value for _, flags in wanted}
     for array in arrays.values():
-        getattr(array, "copy_to_host_async", int)()
+        buffers.start_reading(array)
     rows = {flags: buffers.read(array).tolist() for flags, array in arrays.items()}
     for check, flags in wanted:
         failed, value = rows[flags][check.row]

@@ -12,7 +12,7 @@ import numpy as np
 from jtensor._engine.ir import ownership
 from jtensor._engine.ir.block import Block, all_expanded, spliced
 from jtensor._engine.ir.graph import Graph, Picker, picker
-from jtensor._engine.ir.node import HOST_TYPES, GetOutput, Node, Padded, Step, Transfer, recycle, step_of, value_of
+from jtensor._engine.ir.node import HOST_TYPES, GetOutput, Node, Padded, Step, Transfer, step_of, value_of
 from jtensor._engine.numpy.threads import hold
 from jtensor._engine.platform import memory
 from jtensor._engine.policy.tuning import MAX_GRAPHS, MAX_VARIANTS
@@ -29,7 +29,6 @@ _family_of, _inputs_of, _scalars_of, _is_block = map(operator.attrgetter, ("fami
 class _Work(NamedTuple):
     part: Part
     nodes: Picker  # for the part's slots, from the batch's nodes; a block's own stands in for its inner ops
-    dropped: Picker  # the nodes that nothing else refers to, each before its readers
 
 
 class _Batch:
@@ -89,9 +88,8 @@ class _Batch:
         work = self._work.get(is_held)
         if work is None and (ops := self._graph.ancestors(held := set(itertools.compress(self._slots, is_held)))):
             part = part_of(self._graph, steps, ops, held)
-            dropped = [at for at in [*range(self._made, len(is_held)), *range(self._made)] if not is_held[at]]
             make_room(self._work, MAX_VARIANTS)
-            work = self._work[is_held] = _Work(part, picker(part.nodes(self._positions)), picker(dropped))
+            work = self._work[is_held] = _Work(part, picker(part.nodes(self._positions)))
         return work
 
 
@@ -122,7 +120,6 @@ def run(nodes: list[Node]) -> None:
     """Compute those of `nodes` that are still referred to. The caller must hold no other reference to them.
 
     A node that this leaves uncomputed, after an error or an interrupt, keeps its inputs and can be tried again.
-    Otherwise the list is left with nodes that nothing refers to, each before its readers.
     """
     checks.pack(nodes)
     try:
@@ -158,21 +155,21 @@ def _run(nodes: list[Node], iteration: int) -> None:
         return _run(nodes, iteration)
     scalars = spliced(list(map(_scalars_of, nodes[:count])), blocks)
     steps = spliced(list(steps), blocks)
-    sources, dropped = [nodes[at] for at in blocks], []
+    sources = [nodes[at] for at in blocks]
     if (work := batch.needed(steps, is_held)) is not None:
         plan, steps, scalars = work.part.plan, work.part.ops(steps), work.part.ops(scalars)  # type: ignore[assignment]
         plan.captured_runs += any(source.step.is_captured for source in sources)  # type: ignore[attr-defined]
         route = _admitted(plan, plan.route(steps, scalars, iteration), steps, scalars, iteration)
-        if route.program is not None:
-            nodes[:], dropped = work.nodes(nodes), list(work.dropped(nodes))
-        else:
-            nodes[:] = work.part.nodes(all_expanded(nodes[:count]) + nodes[made:]) if blocks else work.nodes(nodes)
+        if route.program is None and blocks:
+            nodes[:] = work.part.nodes(all_expanded(nodes[:count]) + nodes[made:])
             sources.clear()
+        else:
+            nodes[:] = work.nodes(nodes)
         checks.propagate(plan.graph, plan.reaches, nodes, route.program is not None)
         _follow(plan, route, steps, scalars, nodes, iteration)
     for source in sources:
         source.outputs, source.inputs = [], ()  # those that were not needed still refer to it
-    nodes[:] = dropped
+    nodes.clear()
 
 
 def _admitted(plan: Plan, route: Route, steps: tuple[Step, ...], scalars: Scalars, iteration: int) -> Route:
@@ -208,8 +205,7 @@ def _follow(
         except BaseException:
             nodes += own
             raise
-        del own[len(own_steps) :]
-        recycle(own)
+        own.clear()
 
 
 def _interpret(last_first: list[Node], iteration: int) -> None:

@@ -15,9 +15,10 @@ from jtensor._engine.ir import ownership
 from jtensor._engine.ir.graph import Graph, picker
 from jtensor._engine.ir.node import HOST_TYPES, ArrayType, Node, Padded, Step, nbytes, value_of
 from jtensor._engine.platform import devices, forking, jax_compat, memory
+from jtensor._engine.platform.collector import drop_ballast
 from jtensor._engine.policy.buckets import Sizes
 from jtensor._engine.policy.tiering import Estimate, Tier
-from jtensor._engine.policy.tuning import ALIGNED_ARRAY, PROGRAM_CALL, SMALL_ARRAY
+from jtensor._engine.policy.tuning import ALIGNED_ARRAY, EARLY_READ, PROGRAM_CALL, SMALL_ARRAY
 from jtensor._engine.runtime import buffers
 from jtensor._engine.runtime.scalars import Packing
 from jtensor._engine.runtime.scalars import Scalars as Scalars
@@ -79,6 +80,8 @@ class Program:
         lasting = self._leaves[self._donated :] if self._device is CPU else ()
         self._large = [slot for slot in lasting if math.prod(types[slot].shape) >= ALIGNED_ARRAY]
         self._smallest = min(range(len(outputs)), key=lambda at: nbytes(steps[self._outputs[at]]))
+        small = [slot for slot in self._outputs[self._donated :] if nbytes(steps[slot]) <= EARLY_READ]
+        self._pick_small = picker([slot for slot in small if steps[slot].getters is None])
         self.time = estimate.compiled
         self.padding_time = 0.0  # what the last run spent on padding arrays that an accelerator held at exact shapes
         self._is_awaited = tier is Tier.NOW
@@ -136,6 +139,7 @@ class Program:
         try:
             arguments = self._arguments(nodes)
             sent = packs if device is CPU else [buffers.put_once(pack, device) for pack in self._packing.joined(packs)]
+            drop_ballast(len(self._outputs))
             with jax_compat.enable_x64():
                 results = self.executable(*arguments, *sent)  # type: ignore[misc]
             smallest = results[self._smallest]
@@ -152,6 +156,7 @@ class Program:
                 if shape is not None:
                     nodes[slot].value = Padded(nodes[slot].value, shape)
         if device is not CPU:
+            buffers.start_expected_reads(self._pick_small(nodes))
             latest_results[device] = weakref.ref(last)
             counters.uploads += len(self._from_cpu)
             counters.buffers += len(arguments) + len(results)

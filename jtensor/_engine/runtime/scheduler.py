@@ -11,8 +11,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jtensor._engine.ir.block import expanded
-from jtensor._engine.ir.node import GetOutput, Node, Scalar, Step, machine_of, meta_node, recycle, spare, step_of
+from jtensor._engine.ir.node import GetOutput, Node, Scalar, Step, machine_of, meta_node, step_of
 from jtensor._engine.platform import forking, jax_compat
+from jtensor._engine.platform.collector import NODES_BETWEEN_DROPS, drop_ballast, refill_ballast
 from jtensor._engine.platform.signals import HeldSignals
 from jtensor._engine.policy.flush import anchor, should_flush, should_flush_after_backward
 from jtensor._engine.runtime import buffers, execution, pending
@@ -22,12 +23,11 @@ from jtensor._types.device import device as Device
 
 
 class Scheduler(pending.Queue):
-    __slots__ = ("_after_backward", "_anchor", "_writes", "blanks", "is_training_step", "log", "trains")
+    __slots__ = ("_after_backward", "_anchor", "_writes", "is_training_step", "log", "trains")
 
     def __init__(self) -> None:
         super().__init__()
         self._anchor: object = None  # the op after which pending work that is over budget is flushed
-        self.blanks = spare.blanks
         self.log: Any = None  # of a capture, which needs every op to be recorded and none to be computed
         self._writes = 0  # how many are under way
         self.trains = False  # whether there has been a backward pass
@@ -39,10 +39,12 @@ class Scheduler(pending.Queue):
     def record(self, step: Step, inputs: Sequence[Node], scalars: Sequence[Scalar]) -> Node:
         if step.may_fold and (not self.log or step.device is META) and (folded := _folded(step, inputs, scalars)):
             return folded
-        node = self.blanks.pop() if self.blanks else Node()
+        if not len(self.nodes) % NODES_BETWEEN_DROPS:
+            drop_ballast()
+        node = Node()
         node.value = node.checks = None
         node.step = step
-        node.inputs = tuple(inputs)  # unlike lists, tuples are recycled, and so do not set off the garbage collector
+        node.inputs = tuple(inputs)
         node.scalars = scalars
         self.nodes.append(node)
         self.load += step.load
@@ -55,11 +57,12 @@ class Scheduler(pending.Queue):
             return [meta_node() for _ in step.getters or ()]
         nodes = []
         for getter in step.getters or ():  # as `record` does, without a call: most of an optimizer's nodes are these
-            node = self.blanks.pop() if self.blanks else Node()
+            node = Node()
             node.value = node.checks = None
             node.step, node.inputs, node.scalars = getter, (source,), ()  # a tuple each, for the reference counts
             nodes.append(node)
         self.nodes.extend(nodes)
+        drop_ballast()
         return nodes
 
     def record_block(self, source: Node) -> None:
@@ -163,7 +166,7 @@ class Scheduler(pending.Queue):
             with HeldSignals(), pending.lock:
                 nodes, self.nodes, self.load = self.nodes, [], 0.0
                 execution.run(nodes)
-                recycle(nodes)
+            refill_ballast()
 
     def _forked(self) -> None:
         """The parent's pending work may be an accelerator's. What the child reads of it is computed then."""

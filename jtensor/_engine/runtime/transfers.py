@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import functools
 import itertools
 import sys
@@ -66,13 +65,8 @@ def transfer(node: Node, own: ArrayType, source: Device, target: Device, non_blo
     if target is not CPU:
         return current.scheduler.record(transfer_step(own, target), [node], ())
     current.scheduler.flush()
-    _start_reading(node)
+    buffers.start_reading(node.value)
     return pending_node(transfer_step(own, CPU), (node,), ())  # on no queue, so that only a read waits for it
-
-
-def _start_reading(node: Node) -> None:
-    with contextlib.suppress(AttributeError):
-        getattr(node.value, "array", node.value).copy_to_host_async()
 
 
 def _copied(target: Device, value: Any) -> Any:
@@ -110,13 +104,13 @@ def fetch_alone(node: Node) -> HostArray:
     if node.value is None:
         current.scheduler.evaluate([node])
     if node.checks:
-        _start_reading(node)  # to travel together with the checks' flags
+        buffers.start_reading(node.value)  # to travel together with the checks' flags
         _verify(node.checks)
     if (known := buffers.host_value(node)) is not None:
         return known
     if node.value is META:
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
-    counters.reads += hasattr(node, "step") and node.step.device is not CPU
+    buffers.note_read(node)
     return buffers.read(node.value)
 
 
