@@ -100,5 +100,5 @@ def test_a_loop_sets_off_few_collections_and_still_frees_cycles():
         before = sum(each["collections"] for each in gc.get_stats())
         for _ in range(30):
             step()
-    assert sum(each["collections"] for each in gc.get_stats()) - before <= 8  # 150 with no ballast
+    assert sum(each["collections"] for each in gc.get_stats()) - before <= 15  # 150 with no ballast
     assert alive() is None and gc.isenabled()

@@ -88,6 +88,8 @@ def wrap_dim(dim: Any, rank: int) -> int:
     """Return a dimension counted from the front. A 0-d tensor takes 0 and -1."""
     if type(dim) is not int:
         dim = operator.index(dim)
+    if 0 <= dim < rank:
+        return dim
     limit = rank or 1
     if not -limit <= dim < limit:
         raise IndexError(f"Dimension out of range (expected to be in range of [{-limit}, {limit - 1}], but got {dim})")
@@ -98,10 +100,10 @@ def wrap_dims(dims: Any, rank: int) -> Shape:
     """Return one dimension or several as a tuple, in the order given, refusing repeats."""
     if not isinstance(dims, (tuple, list, range)):
         return (wrap_dim(dims, rank),)
-    wrapped = tuple(wrap_dim(dim, rank) for dim in dims)
-    for dim in wrapped:
-        if wrapped.count(dim) > 1:
-            raise RuntimeError(f"dim {dim} appears multiple times in the list of dims")
+    wrapped = tuple([wrap_dim(dim, rank) for dim in dims])
+    if len(set(wrapped)) < len(wrapped):
+        repeated = next(dim for dim in wrapped if wrapped.count(dim) > 1)
+        raise RuntimeError(f"dim {repeated} appears multiple times in the list of dims")
     return wrapped
 
 

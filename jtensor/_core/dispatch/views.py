@@ -28,9 +28,11 @@ def bare_view(parent: Tensor, spec: Spec, offset: int) -> Tensor:
     view_info = parent._view_info
     view = alias(parent._storage, spec, offset, parent._counter)
     restriction = None if local.state.grad else MADE_WITHOUT_GRAD
-    is_leaf = parent._edge is not None and parent._edge is not DEAD_END and type(parent._edge.grad_fn) is AccumulateGrad
-    base = parent
-    if view_info is not None and not (is_leaf and restriction is None):
+    base, edge = parent, parent._edge
+    # A view that was made a leaf is the base of its own views.
+    if view_info is not None and (
+        restriction or edge is None or edge is DEAD_END or type(edge.grad_fn) is not AccumulateGrad
+    ):
         base, restriction = view_info.base, restriction or view_info.restriction
     view._view_info = new_record(ViewInfo, (base, parent._counter.version, restriction))
     return view
@@ -89,7 +91,7 @@ def restrict(tensor: Tensor, restriction: str) -> None:
     """Refuse tracked writes through a view."""
     if tensor._view_info is not None:
         base, version, earlier = tensor._view_info
-        tensor._view_info = ViewInfo(base, version, earlier or restriction)
+        tensor._view_info = new_record(ViewInfo, (base, version, earlier or restriction))
 
 
 def detached(tensor: Tensor, cls: type[Tensor] | None = None) -> Tensor:
