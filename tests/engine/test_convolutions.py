@@ -32,12 +32,7 @@ def geometry(seed):
     return f"conv{'_transpose' * transposed}{rank}d", (3, inputs, *plane), (*channels, *window), options
 
 
-@pytest.mark.parametrize(
-    ("tier", "seed"), [("eager", seed) for seed in range(60)] + [("compile", s) for s in range(20)]
-)
-def test_values_and_gradients(tier, seed):
-    name, *shapes, options = geometry(seed)
-
+def assert_agrees(tier, name, *shapes, **options):
     def results(torch):
         torch.manual_seed(0)
         operands = [torch.randn(shape, dtype=torch.double).requires_grad_() for shape in shapes]
@@ -48,6 +43,60 @@ def test_values_and_gradients(tier, seed):
         found = results(jtensor)
     for ours, theirs in zip(found, results(pytorch), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("tier", "seed"), [("eager", seed) for seed in range(60)] + [("compile", s) for s in range(20)]
+)
+def test_values_and_gradients(tier, seed):
+    name, *shapes, options = geometry(seed)
+    assert_agrees(tier, name, *shapes, **options)
+
+
+LOPSIDED = {
+    "text": ("conv2d", (2, 1, 12, 40), (6, 1, 3, 40), {}),
+    "text, padded": ("conv2d", (2, 2, 7, 36), (5, 2, 4, 36), {"padding": (3, 0)}),
+    "electrodes": ("conv2d", (2, 4, 12, 9), (8, 1, 12, 1), {"groups": 4}),
+    "electrodes in pairs": ("conv2d", (2, 4, 12, 9), (6, 2, 12, 1), {"groups": 2}),
+    "overlap-add": ("conv_transpose1d", (2, 20, 5), (20, 1, 32), {"stride": 8}),
+    "upsampling": ("conv_transpose2d", (2, 5, 3, 2), (5, 5, 8, 8), {"stride": 4, "padding": 2}),
+    "long filter": ("conv1d", (2, 1, 90), (1, 1, 64), {"padding": 63}),
+    "few outputs": ("conv2d", (2, 16, 9, 9), (2, 16, 3, 3), {"padding": 1}),
+    "window beyond the map": ("conv2d", (2, 6, 4, 4), (7, 6, 7, 7), {"padding": 3}),
+    "the same, strided": ("conv2d", (2, 6, 3, 4), (7, 6, 7, 7), {"padding": 3, "stride": 2}),
+    "valid on a small map": ("conv2d", (2, 9, 4, 4), (9, 9, 3, 3), {}),
+    "causal": ("conv1d", (2, 20, 12), (20, 20, 3), {"padding": 32, "dilation": 16}),
+    "volume": ("conv3d", (2, 3, 3, 5, 12), (4, 3, 3, 2, 12), {}),
+}
+
+
+@pytest.mark.parametrize("tier", ["eager", "compile"])
+@pytest.mark.parametrize("case", LOPSIDED)
+def test_windows_about_as_large_as_their_inputs(tier, case):
+    name, *shapes, options = LOPSIDED[case]
+    assert_agrees(tier, name, *shapes, **options)
+
+
+@in_mode("eager")
+@pytest.mark.parametrize("case", ["text", "electrodes", "overlap-add", "upsampling"])
+def test_numpy_multiplies_few_zeros_around_a_short_input(monkeypatch, case):
+    products, matmul = [], convolution.large_matmul
+    monkeypatch.setattr(convolution, "large_matmul", lambda a, b: products.append(a.size * b.shape[-1]) or matmul(a, b))
+    name, *shapes, options = LOPSIDED[case]
+    x, weight = (jtensor.ones(shape, requires_grad=True) for shape in shapes)
+    result = getattr(jtensor, name)(x, weight, **options)
+    assert all(grad.sum() > 0 for grad in jtensor.autograd.grad(result.sum(), (x, weight)))
+    needed = (x if "transpose" in name else result).numel() * weight[0].numel()
+    assert needed <= sum(products) <= 4 * needed
+
+
+def test_xla_slides_no_window_over_mostly_padding():
+    x, weight = np.ones((8, 100, 48, 1), np.float32), np.ones((1, 100, 3, 300), np.float32)
+    pads = [(2, 2), (299, 299)]
+    (conv,) = jax.make_jaxpr(lambda: jax.lax.conv_with_general_padding(x, weight, (1, 1), pads, None, None))().eqns
+    rewritten = jax.make_jaxpr(lambda *operands: convolutions.rewritten(*operands, **conv.params))(x, weight)
+    (left,) = [each for each in rewritten.eqns if each.primitive is conv.primitive]
+    assert left.params["padding"] == ((2, 2), (0, 0)) and left.invars[1].aval.shape[:2] == (3, 1)
 
 
 @in_mode("eager")

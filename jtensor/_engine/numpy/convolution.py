@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ MAP_SLOWNESS = 5  # transposing and padding an element of a feature map, against
 GROUPED_SLOWNESS = 30  # the same where groups make the matmuls thin
 IM2COL_SIZE = 2**19  # elements of the windows that are copied out at once
 MIN_WINDOWS = 288
+FEW_OUTPUTS = 8  # input channels for each output from which adding products up is quicker than copying windows
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -69,18 +70,27 @@ def _convolution(
 
 
 def _algorithm(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> Function:
+    given, taps, made = math.prod(x.shape[1:-1]), math.prod(weight.shape[1:-1]), math.prod(g.plane)
+    is_dense = max(g.strides, default=1) == 1
     if g.feature_groups * g.batch_groups > 1:
         if g.feature_groups == len(weight) == x.shape[-1]:
             return _depthwise
+        if is_dense and made >= 4 * given and g.feature_groups > 1:
+            return _group_by_group
         return _depthwise_gradient if g.batch_groups == len(weight) == len(x) else _im2col
-    if max(g.strides, default=1) == 1:
-        if math.prod(g.plane) >= 2 * math.prod(x.shape[1:-1]):  # windows would be mostly zeros
-            return _col2im
-        if math.prod(g.spacing) > 1 == math.prod(g.dilation):
+    if is_dense:
+        is_sparse = made >= 2 * given  # so that windows would be mostly zeros
+        if (is_sparse or math.prod(g.spacing) > 1) and math.prod(g.dilation) == 1 and (made < taps or not is_sparse):
             return _with_operands_swapped
+        if is_sparse or (FEW_OUTPUTS * len(weight) <= x.shape[-1] and 2 * made > given > taps > 1):
+            return _col2im
     # Either computes any convolution. In a filter's gradient the window is the larger, or the batch lies innermost.
-    sums_images = math.prod(g.plane) < math.prod(weight.shape[1:-1]) + (0 < x.strides[0] < x.strides[-1])
-    return _filter_gradient if sums_images else _im2col
+    return _filter_gradient if made < taps + (0 < x.strides[0] < x.strides[-1]) else _im2col
+
+
+def _group_by_group(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
+    pairs = zip(np.split(x, g.feature_groups, -1), np.split(weight, g.feature_groups))
+    return np.concatenate([_col2im(*pair, g) for pair in pairs], -1)
 
 
 def _shared_out(work: Callable[[Sequence[Item]], Result], blocks: Sequence[Item]) -> list[Result]:
@@ -167,7 +177,7 @@ def _depthwise_gradient(x: NumpyArray, cotangent: NumpyArray, g: _Geometry) -> N
 
 
 def _with_operands_swapped(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
-    """Slide a spaced input over the filters, which reverses the result, so that no inserted zero is multiplied."""
+    """Slide a spaced or short input over the filters, which reverses the result, so that few zeros are multiplied."""
     edges = [
         (steps - 1 - low, (length - 1) * gap + 1 - window + low)
         for steps, (low, _), length, gap, window in zip(g.plane, g.padding, x.shape[1:], g.spacing, weight.shape[1:])
@@ -183,7 +193,7 @@ def _col2im(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
     low, high = np.array(g.padding).T - reach  # what the result has beyond all that the inputs reach
     starts, lengths = np.maximum(low, 0), np.maximum(low, 0) + spans + reach + np.maximum(high, 0)
     kept = tuple(map(slice, np.maximum(-low, 0), np.maximum(lengths + np.minimum(high, 0), 0)))
-    is_thin, gap = channels < plane[-1], g.spacing[-1]
+    is_thin, gap = channels < plane[-1], g.spacing[-1] if plane[-1] > 1 else window[-1]
     # Neighbouring taps that fill the gaps between a row's inputs are added at once, as one contiguous row.
     run = gap if g.dilation[-1] == 1 and window[-1] % gap == 0 and not is_thin else 1
     ends, steps = spans + [*[0] * (len(plane) - 1), run - 1], (*g.spacing[:-1], gap // run)
@@ -196,13 +206,18 @@ def _col2im(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
         made = make((count, channels, *plane) if is_thin else (count, *plane, channels), x.dtype)
         return np.moveaxis(made, 1, -1) if is_thin else made
 
+    def products(rows: NumpyArray) -> Iterator[NumpyArray]:
+        if not is_thin:
+            yield from (large_matmul(rows, each.T) for each in filters)
+            return
+        for some in threads.even_slices(len(taps), 4 * IM2COL_SIZE // (channels * len(rows))):
+            yield from large_matmul(filters[some].reshape(-1, inputs), rows.T).reshape(-1, channels, len(rows)).mT
+
     def spread(blocks: Sequence[slice]) -> None:
         for block in blocks:
             rows, total = x[block].reshape(-1, inputs), images(np.zeros, len(x[block]), lengths)
-            if is_thin:
-                products = large_matmul(filters.reshape(-1, inputs), rows.T).reshape(len(taps), channels, -1).mT
-            for index, tap in enumerate(taps):
-                target, product = total[:, *tap], products[index] if is_thin else large_matmul(rows, filters[index].T)
+            for tap, product in zip(taps, products(rows)):
+                target = total[:, *tap]
                 target += product.reshape(target.shape)
             result[block] = total[:, *kept]
 
@@ -220,22 +235,27 @@ def _grid_blocks(grid: tuple[int, ...], limit: int) -> list[Block]:
     return list(itertools.product(*map(range, grid[:axis]), cuts))
 
 
-def _window_size(inputs: Types, dimension_numbers: lax.ConvDimensionNumbers) -> int:
-    return math.prod(inputs[1].shape[axis] for axis in dimension_numbers.rhs_spec[1:])
+def _terms(inputs: Types, outputs: Types, numbers: lax.ConvDimensionNumbers, spacing: Sequence[int]) -> int:
+    """Count the products for one output channel. Those with zeros around or inside a short input are not made."""
+    (_, _, *plane), (_, *window), (batch, _, *steps) = numbers
+    made, given = math.prod(outputs[0].shape[axis] for axis in steps), math.prod(inputs[0].shape[a] for a in plane)
+    each = outputs[0].shape[batch] * math.prod(inputs[1].shape[axis] for axis in window)
+    return min(each * made // math.prod(spacing), each * given)
 
 
 def _convolution_flops(
     inputs: Types, outputs: Types, *, dimension_numbers: lax.ConvDimensionNumbers, **params: Any
 ) -> int:
-    return 2 * size(outputs[0]) * _window_size(inputs, dimension_numbers) // math.prod(params["lhs_dilation"])
+    channels = outputs[0].shape[dimension_numbers.out_spec[1]]
+    return 2 * channels * _terms(inputs, outputs, dimension_numbers, params["lhs_dilation"])
 
 
 def _copies(inputs: Types, outputs: Types, *, dimension_numbers: lax.ConvDimensionNumbers, **params: Any) -> int:
-    channels, groups = outputs[0].shape[dimension_numbers.out_spec[1]], params["feature_group_count"]
-    grid = size(outputs[0]) // max(channels, 1) * params["batch_group_count"]
-    windows = grid * groups * _window_size(inputs, dimension_numbers) // math.prod(params["lhs_dilation"])
+    channels = outputs[0].shape[dimension_numbers.out_spec[1]]
+    groups = params["feature_group_count"] * params["batch_group_count"]
+    windows = groups * _terms(inputs, outputs, dimension_numbers, params["lhs_dilation"])
     # XLA moves a large weight too, so only the maps count. Of the three arrays, the middle one in size is a map.
-    slowness = GROUPED_SLOWNESS if 1 < groups * params["batch_group_count"] < channels else MAP_SLOWNESS
+    slowness = GROUPED_SLOWNESS if 1 < groups < channels else MAP_SLOWNESS
     return windows + slowness * sorted(map(size, (*inputs, *outputs)))[1]
 
 

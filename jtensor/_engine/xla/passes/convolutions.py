@@ -19,6 +19,7 @@ from jtensor._engine.tracing.trace import in_memory
 
 FEW_CHANNELS = 32  # in a whole window, up to which XLA's own way to gather windows costs more than the matmul
 SMALL_PLANE = 4  # positions up to which windows are mostly padding, and XLA's own convolution up to ten times slower
+SHORT_INPUT = 8  # positions along an axis up to which each may have a result of its own, to be added up
 MAX_TAPS = 49  # of a depthwise window; each is a slice in the program
 MAX_GROUPED_TAPS = 27  # fewer, since slices that are joined take longer to compile
 
@@ -63,10 +64,16 @@ class _Convolution(NamedTuple):
         widths[first : first + len(self.padding)] = [(*pads, gap - 1) for pads, gap in zip(self.padding, self.spacing)]
         return in_memory(lax.pad(in_memory(x), np.zeros((), x.dtype), widths)) if np.any(widths) else x
 
-    def plain(self) -> Array:
+    def plain(self, groups: int = 1) -> Array:
         rank = len(self.sizes)
         last = (0, rank + 1, *range(1, rank + 1))
-        return lax.conv_general_dilated(*self, lax.ConvDimensionNumbers(last, (rank + 1, rank, *range(rank)), last))
+        numbers = lax.ConvDimensionNumbers(last, (rank + 1, rank, *range(rank)), last)
+        return lax.conv_general_dilated(*self, numbers, groups)
+
+    def short_axes(self) -> list[int]:
+        """Return the axes along which the window is longer than the input, and so mostly over padding."""
+        axes = zip(self.x.shape[1:], self.sizes, self.steps, map(max, self.strides, self.spacing, self.dilation))
+        return [at for at, (length, size, steps, gap) in enumerate(axes) if gap == 1 and length < size <= steps]
 
 
 Rewrite = Callable[[_Convolution], Array]
@@ -192,6 +199,22 @@ def _few_outputs(c: _Convolution) -> Array:
     return in_memory(functools.reduce(lax.add, shifted))
 
 
+def _taps_as_outputs(c: _Convolution, axis: int, groups: int) -> Array:
+    """Along a short axis, give each tap outputs of its own, and shift and add those afterwards."""
+    size, (low, high), rank = c.sizes[axis], c.padding[axis], len(c.sizes)
+    taps = jnp.expand_dims(jnp.moveaxis(lax.rev(c.filters, [axis]), axis, -1), axis)
+    padding = [*c.padding[:axis], (0, 0), *c.padding[axis + 1 :]]
+    parts = c._replace(filters=taps.reshape(*taps.shape[:-2], -1), padding=padding).plain(groups)
+    parts = jnp.moveaxis(in_memory(parts).reshape(*parts.shape[:-1], -1, size), (axis + 1, -1), (0, axis + 2))
+
+    def shifted(at: int) -> Array:
+        widths = [(0, 0, 0)] * (rank + 2)
+        widths[axis + 1] = (low + at + 1 - size, high + len(parts) - at - size, 0)
+        return lax.pad(parts[at], np.zeros((), parts.dtype), widths)
+
+    return in_memory(functools.reduce(lax.add, map(shifted, range(len(parts)))))
+
+
 def _interleaved(c: _Convolution) -> Array:
     """Polyphase form of a transposed convolution: each phase gets its own channels, so no inserted zero is read."""
     rank, sizes, gaps = len(c.sizes), np.array(c.sizes), np.array(c.spacing)
@@ -225,12 +248,17 @@ def _interleaved(c: _Convolution) -> Array:
 
 
 def _with_operands_swapped(c: _Convolution) -> Array:
-    """The gradient of a transposed convolution's filters. Sliding its spaced input over them reverses the result."""
+    """Slide an input that is spaced, or the smaller operand, over the filters. That reverses the result."""
     spans = _spans(c.x.shape[1:-1], c.spacing).tolist()
     edges = [(n - 1 - low, span - size + low) for n, (low, _), span, size in zip(c.steps, c.padding, spans, c.sizes)]
     x, filters = jnp.moveaxis(c.filters, -1, 0), jnp.moveaxis(c.x, 0, -1)
     swapped = _Convolution(x, filters, c.strides, edges, c.dilation, c.spacing)
     return jnp.swapaxes(lax.rev(swapped.plain(), range(1, x.ndim - 1)), 0, -1)
+
+
+def _padded_first(c: _Convolution) -> Array:
+    rank = len(c.sizes)
+    return c._replace(x=c.padded(c.x, 1), padding=[(0, 0)] * rank, spacing=(1,) * rank).plain()
 
 
 def _grouped_rewrite(c: _Convolution, feature_groups: int, batch_groups: int) -> Rewrite | None:
@@ -250,7 +278,11 @@ def _grouped_rewrite(c: _Convolution, feature_groups: int, batch_groups: int) ->
 
 def _choose_rewrite(c: _Convolution, feature_groups: int, batch_groups: int, is_gradient: bool) -> Rewrite | None:
     *_, width, inputs, outputs = c.filters.shape
-    taps, positions = math.prod(c.sizes), math.prod(c.steps)
+    taps, positions, short = math.prod(c.sizes), math.prod(c.steps), c.short_axes()
+    is_small = math.prod(c.x.shape[1:-1]) <= SMALL_PLANE and max(taps, positions) < 4 * SMALL_PLANE
+    is_depthwise = 1 < feature_groups == c.x.shape[-1]
+    if short and c.x.shape[short[0] + 1] <= SHORT_INPUT and not (is_small or is_depthwise or is_gradient):
+        return functools.partial(_taps_as_outputs, axis=short[0], groups=feature_groups)
     if feature_groups > 1 or batch_groups > 1:
         return _grouped_rewrite(c, feature_groups, batch_groups)
     if max(c.spacing) > 1 and max(*c.strides, *c.dilation) == 1 and taps > 1:
@@ -259,7 +291,7 @@ def _choose_rewrite(c: _Convolution, feature_groups: int, batch_groups: int, is_
         return _gradient_as_matmul
     if taps == 1:
         return _pointwise
-    if math.prod(c.x.shape[1:-1]) <= SMALL_PLANE and max(taps, positions) < 4 * SMALL_PLANE:
+    if is_small:
         return _small_plane
     if taps * inputs <= FEW_CHANNELS:
         return _few_inputs
@@ -267,6 +299,8 @@ def _choose_rewrite(c: _Convolution, feature_groups: int, batch_groups: int, is_
         return _few_inputs_gradient
     if len(c.sizes) == 3:
         return _flattened
+    if math.prod(c.x.shape[1:-1]) < taps:  # XLA would swap the operands itself, into a form that Eigen does not take
+        return _with_operands_swapped if max(*c.strides, *c.dilation) == 1 else _padded_first
     slides_along_rows = 1 < width <= c.steps[-1] and c.strides[-1] == c.spacing[-1] == 1
     return _few_outputs if slides_along_rows and width * outputs <= FEW_CHANNELS else None
 
