@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.lib.stride_tricks import as_strided
 
 from jtensor._core.kernels.bound_kernel import BoundKernel, array_type
 from jtensor._core.kernels.jax_utils import broadcast
@@ -25,6 +26,7 @@ from jtensor._types.cache import Interned, make_room
 from jtensor._types.spec import Spec, contiguous_spec
 
 MAX_TRIMMED = 4  # a slice that drops at most this many elements along each axis has a static offset, not a traced one
+MIN_SLICED = 2**14  # elements from which finding a view in an array is quicker than laying all of that out
 
 _windows: Interned[Window] = Interned(4096, 64, operator.attrgetter("storage_spec.shape", "view.shape"))
 # A graph may hold a step for longer than its window lasts.
@@ -101,12 +103,28 @@ class Memory:
         if self._is_element:
             return array.flat[offset]
         is_ready = self.order is None and type(array) is np.ndarray and array.flags.c_contiguous
-        seen = self.view_on(array if is_ready else self.in_order(self.laid_out(array)), offset)
         if 2 * self.view.numel <= self.length:
-            return seen.copy()  # a small part must not keep the whole alive, or stop it being updated in place
+            # A small part must not keep the whole alive, or stop it being updated in place.
+            return (self.view_on(array, offset) if is_ready else self._part_of(array, offset)).copy()
+        seen = self.view_on(array if is_ready else self.in_order(self.laid_out(array)), offset)
         if not self.view.dense:
             seen.flags.writeable = False  # its elements may overlap
         return seen
+
+    def _part_of(self, array: Any, offset: int) -> np.ndarray:
+        """Return the view of an array that lies in any order. A loop over slices must not lay it out for each."""
+        array, view = self.in_order(np.asarray(array)), self.view
+        if array.flags.c_contiguous or array.size < MIN_SLICED or array.dtype != view.dtype._numpy:
+            return self.view_on(np.asarray(array, order="C"), offset)
+        strides = [stride * (size > 1) for size, stride in zip(view.shape, view.strides)]
+        first, *steps = np.transpose(np.unravel_index([offset, *strides], array.shape))
+        last = sum((step * (size - 1) for step, size in zip(steps, view.shape)), first)
+        if (last < array.shape).all():  # no step carries into another axis
+            corner = array[*map(slice, first.tolist(), array.shape)]
+            return as_strided(corner, view.shape, [step @ array.strides for step in steps])
+        row = array[0].size
+        rows = array[first[0] : np.dot(last, layout.contiguous_strides(array.shape)) // row + 1]
+        return self.view_on(np.asarray(rows, order="C"), offset % row)
 
     def write(self, array: Any, value: Any, offset: int, copy: bool | None = None) -> np.ndarray:
         """Return the storage's array with `value` in the view; without `copy`, that is usually `array` itself."""

@@ -14,6 +14,7 @@ from jtensor._core.dispatch.value_checks import index_error, require_range
 from jtensor._core.kernels.jax_utils import convert, with_jvps
 from jtensor._core.kernels.kernel import AS_GIVEN, Array, Kernel, kernel
 from jtensor._core.tensor_impl import Tensor
+from jtensor._engine.tracing.symint import is_symbolic
 from jtensor._ops.indexing.advanced import take_at
 from jtensor._ops.sparse.gradients import takes_sparse_gradient, with_sparse_gradient
 from jtensor._types import dtypes, layout
@@ -52,6 +53,8 @@ def gather_along(x: Array, index: Array, axis: int) -> Array:
 @kernel("Gather", AS_GIVEN)
 def _gather(x: Array, index: Array, *, axis: int, keepdim: bool = True) -> Array:
     def gathered(x: Array, index: Array) -> Array:
+        if keepdim and index.ndim == 1 < x.ndim and index.size:  # from `unexpanded`
+            return take_at(x, [index], (axis,), from_end=False)
         if keepdim or not x.ndim:
             return gather_along(x, index, axis)
         return lax.squeeze(gather_along(x, lax.expand_dims(index, (axis,)), axis), (axis,))
@@ -89,8 +92,19 @@ def check_positions(input: Tensor, axis: int, index: Tensor, error: type[Excepti
     )
 
 
-def check_elementwise_index(input: Tensor, axis: int, index: Tensor, name: str) -> Tensor:
-    """Return an index that has one position for each element read or written, checked."""
+def unexpanded(input: Tensor, axis: int, index: Tensor) -> Tensor:
+    """Return the vector that an index repeats, if it addresses whole slices, which are far quicker to move."""
+    spec, shape = index._spec, input._spec.shape
+    if spec.contiguous or len(shape) < 2 or is_symbolic([shape, spec.shape, spec.strides]):
+        return index
+    others = other_axes(len(shape), axis)
+    if any(spec.shape[each] != shape[each] or (spec.strides[each] and shape[each] > 1) for each in others):
+        return index
+    return index[*(0 if each in others else slice(None) for each in range(len(shape)))]
+
+
+def check_elementwise_index(input: Tensor, axis: int, index: Tensor, name: str, by_slices: bool = True) -> Tensor:
+    """Check an index that has one position for each element read or written. Return it, `unexpanded` if allowed."""
     if not index._spec.numel:
         return index
     check_index_type(index, name)
@@ -103,7 +117,7 @@ def check_elementwise_index(input: Tensor, axis: int, index: Tensor, name: str) 
                 f"Size does not match at dimension {other} expected index {list(wanted)} to be no larger than self "
                 f"{list(own)} apart from dimension {axis}"
             )
-    return check_positions(input, axis, index, RuntimeError)
+    return check_positions(input, axis, unexpanded(input, axis, index) if by_slices else index, RuntimeError)
 
 
 @op_with_exact_out
@@ -120,7 +134,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False,
                 [3]])
     """
     axis = wrap_dim(dim, len(input._spec.shape))
-    index = check_elementwise_index(input, axis, index, "gather")
+    index = check_elementwise_index(input, axis, index, "gather", by_slices=not sparse_grad)
     if sparse_grad and input.dim() and input.dim() == index.dim() and takes_sparse_gradient(input):
         coordinates = index.new_ones(index.shape).nonzero(as_tuple=True)
         found = apply(_gather, off_tape(input), index, axis=axis)

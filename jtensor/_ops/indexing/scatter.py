@@ -97,6 +97,10 @@ def _combined(
 def _at_elements(x: Array, index: Array, source: Array, *, axis: int, how: str | None, include_self: bool) -> Array:
     if not index.size:
         return x
+    if index.ndim == 1 < x.ndim:  # from `unexpanded`
+        shape = (*x.shape[:axis], index.size, *x.shape[axis + 1 :])
+        slices = corner(source, shape) if source.ndim else lax.broadcast(source, shape)
+        return _at_slices(x, index, slices, None, axis=axis, how=how, include_self=include_self)
     shape, x, index = x.shape, x if x.ndim else x.reshape(1), index if index.ndim else index.reshape(1)
     values = corner(source, index.shape) if source.ndim else lax.broadcast(source, index.shape)
     others, part = other_axes(x.ndim, axis), corner(x, index.shape, axis)
