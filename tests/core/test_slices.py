@@ -1,11 +1,12 @@
 """Loops over the slices of a large tensor, and indices that address whole slices."""
 
 import tracemalloc
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
-from oracle import agree, in_mode
+from oracle import MODES, agree, in_mode
 
 import jtensor
 from jtensor._core.storage import strided
@@ -70,3 +71,37 @@ def test_an_expanded_index_moves_whole_rows():
 
     jaxpr = jax.make_jaxpr(as_jax_function(gathered))(np.ones((9, 16), np.float32), np.arange(5))
     assert "slice_sizes=(1, 16)" in str(jaxpr)
+
+
+def scan(torch, x):
+    state = torch.zeros(4, 256, dtype=x.dtype)
+    for step in range(x.shape[1]):
+        state = (state * x[:, step] + x[:, step // 2]).tanh()
+    repeated, overlapping = x[0, 0].expand(3, 256), x[1, 1].unfold(0, 4, 2)
+    return state.sum() + repeated.sin().sum() + overlapping.sin().sum() + x[:, 3:5, ::3].mT.sin().sum()
+
+
+@pytest.mark.parametrize("tier", MODES)
+def test_gradients_of_a_loop_over_slices(tier):
+    def program(torch):
+        weight, found = torch.randn(16, 4, 256, dtype=torch.double, requires_grad=True), []
+        for _ in range(4):  # the later passes are replayed
+            x = weight.sin().transpose(0, 1)
+            seed, loss = torch.ones_like(x), scan(torch, x)
+            torch.autograd.backward([loss, x], [None, seed])
+            found += [weight.grad.clone(), seed]  # which is the first gradient of `x`, and must stay as it is
+        (first,) = torch.autograd.grad(scan(torch, weight.transpose(0, 1)), weight, create_graph=True)
+        return found, torch.autograd.grad(first.square().sum(), weight)
+
+    with in_mode(tier):
+        agree(program)
+
+
+def test_the_gradients_of_slices_are_not_each_padded_and_summed():
+    x = jtensor.ones(4, 16, 256, requires_grad=True)
+    loss, sums, add = scan(jtensor, x), [], jtensor.Tensor.__add__
+    with mock.patch.object(jtensor.Tensor, "__add__", lambda a, b: sums.append(a.shape) or add(a, b)):
+        loss.backward()
+        assert sums.count(x.shape) == 0
+        (x[:, :8].sum() + x[:, 8:].sum()).backward()
+        assert sums.count(x.shape) == 1

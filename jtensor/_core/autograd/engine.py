@@ -10,7 +10,7 @@ from typing import Any
 
 from jtensor._core.autograd import replay
 from jtensor._core.autograd.graph import AccumulateGrad, Edge, GradFn, Grads, Hooks
-from jtensor._core.autograd.recording import laid_out
+from jtensor._core.autograd.recording import invoke, laid_out
 from jtensor._core.storage.access import read
 from jtensor._core.storage.fill import resumed
 from jtensor._core.storage.numpy_alias import write_lock
@@ -276,7 +276,7 @@ def _walk(
                     reached[grad_fn] = grads
             elif runs and anomalies.detect:
                 _deposit(waiting, grad_fn._edges, _run_grad_fn(grad_fn, grads, create_graph))
-            elif runs:
+            elif runs and not (grad_fn._bound.adder and _added_in_place(waiting, grad_fn, grads[0])):
                 _deposit(waiting, grad_fn._edges, grad_fn._propagate(grads, create_graph))
         if runs and not retain_graph and type(grad_fn) is not AccumulateGrad:
             grad_fn._release()
@@ -285,6 +285,18 @@ def _walk(
         if state.scheduler.load >= settings.budget:
             state.scheduler.op_finished()
     return reached, order
+
+
+def _added_in_place(waiting: dict[GradFn, list[Tensor | None]], slicing: GradFn, grad: Tensor | None) -> bool:
+    """Add a slice's gradient to what its source has so far. Padding each would make a loop over slices quadratic."""
+    state, (edge,) = local.state, slicing._edges
+    if edge is None or (sums := waiting.get(edge.grad_fn)) is None or state.grad or state.scope or state.levels:
+        return False
+    earlier = sums[edge.output_nr]
+    if not (earlier is not None and grad is not None and type(earlier) is type(grad) is results.tensor_class):
+        return False
+    sums[edge.output_nr] = invoke(slicing._bound.adder(), (earlier, grad), slicing._scalars, state)
+    return True
 
 
 def _deposit(waiting: dict[GradFn, list[Tensor | None]], edges: Sequence[Edge | None], grads: Grads) -> None:

@@ -91,7 +91,7 @@ class GradFn:
     _scalars: Sequence[Any] = ()
     _captured_frame: Node | None = None  # the block that has kept a captured call's residuals
     _is_folded = False
-    _bound: Any = types.SimpleNamespace(load=0.0)
+    _bound: Any = types.SimpleNamespace(load=0.0, adder=None)
 
     def __init__(self, edges: Sequence[Edge | None], specs: Sequence[Spec]) -> None:
         self._edges = edges  # one for each input; None where no gradient is wanted

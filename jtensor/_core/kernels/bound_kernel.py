@@ -51,8 +51,8 @@ class BoundKernel(Step):
     """A step with what tensors need besides: its results' specs, and what the tape keeps of it."""
 
     __slots__ = (
-        "differentiable", "has_residuals", "linear", "name", "op", "recipe_for", "results", "saves", "spec", "specs",
-        "taped", "taped_family", "tensors_among", "vjps",
+        "adder", "differentiable", "has_residuals", "linear", "name", "op", "recipe_for", "results", "saves", "spec",
+        "specs", "taped", "taped_family", "tensors_among", "vjps",
     )  # fmt: skip
 
     def __init__(
@@ -92,6 +92,7 @@ class BoundKernel(Step):
         self.taped_family: Family | None = None  # of the steps that also give residuals
         self.taped: BoundKernel | None = None  # such a step, once one has gone on the tape
         self.linear = False  # known to need none of its inputs for its gradient
+        self.adder: Callable[[], BoundKernel] | None = None  # of a slice: adds its gradient to one of the whole
         self.tensors_among: Picker = tuple  # picks them from the operands of `apply`
         self.vjps: dict[Mask, Vjp] = {}
 

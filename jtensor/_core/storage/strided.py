@@ -26,7 +26,8 @@ from jtensor._types.cache import Interned, make_room
 from jtensor._types.spec import Spec, contiguous_spec
 
 MAX_TRIMMED = 4  # a slice that drops at most this many elements along each axis has a static offset, not a traced one
-MIN_SLICED = 2**14  # elements from which finding a view in an array is quicker than laying all of that out
+MIN_SLICED = 2**14  # elements of an array from which finding a slice in it is quicker than a pass over all of it
+SMALL_PART = 8  # from this many slices to an array, their gradients are added in place, and not padded and summed
 
 _windows: Interned[Window] = Interned(4096, 64, operator.attrgetter("storage_spec.shape", "view.shape"))
 # A graph may hold a step for longer than its window lasts.
@@ -152,6 +153,10 @@ class _Lowering:
         """Return what, apart from sizes, tells this lowering from others."""
         return None
 
+    def is_small_part(self) -> bool:
+        """Return whether the view shows a few elements of a large array, each once and as they are."""
+        return False
+
     def take(self, flat: Array, *starts: Array) -> Array:
         raise NotImplementedError
 
@@ -204,6 +209,12 @@ class _Box(_Lowering):
         """Return whether the box is nearly all of the grid, as in a stencil, and so has few possible offsets."""
         slack = [(last, self._sizes[axis]) for (_, last), axis in zip(self._bounds, self._moving)]
         return 0 < len(slack) <= 3 and all(last <= MAX_TRIMMED and size >= 8 * last for last, size in slack)
+
+    def is_small_part(self) -> bool:
+        view, whole = self.memory.view, self.memory.storage_spec
+        if is_symbolic([whole.shape, view.shape]) or view.dtype is not whole.dtype or self._thin != view.shape:
+            return False
+        return whole.numel >= max(MIN_SLICED, SMALL_PART * view.numel)
 
     def fixed_at(self, offset: int) -> _Box:
         box = copy.copy(self)
@@ -303,6 +314,10 @@ def _write_out_of_place(lowering: _Lowering, x: Array, value: Array, *starts: Ar
     return lowering.memory.restore(written)
 
 
+def _add(lowering: _Lowering, x: Array, value: Array, *starts: Array) -> Array:
+    return _write(lowering, x, _read(lowering, x, *starts) + value, *starts)
+
+
 def _reader(lowering: _Lowering) -> BoundKernel:
     memory, strides = lowering.memory, lowering.scalar_strides
     view = memory.view
@@ -312,14 +327,18 @@ def _reader(lowering: _Lowering) -> BoundKernel:
 
     cost = Cost(2, 3, view.numel, view.numel if view.numel < memory.length else 0)
     result = contiguous_spec(view.shape, view.dtype, view.device)
-    return _linear(_read, host, [memory.storage_spec], result, lowering, cost)
+    bound = _linear(_read, host, [memory.storage_spec], result, lowering, cost)
+    if lowering.is_small_part():
+        bound.adder = functools.cache(functools.partial(_writer, lowering, _add))
+    return bound
 
 
 def _writer(lowering: _Lowering, function: Callable[..., Array] = _write) -> BoundKernel:
     memory, strides = lowering.memory, lowering.scalar_strides
 
     def host(x: Any, value: Any, *starts: int, copy: bool | None = True) -> Any:
-        return memory.write(x, value, sum(map(operator.mul, starts, strides), lowering.fixed_offset), copy)
+        offset = sum(map(operator.mul, starts, strides), lowering.fixed_offset)
+        return memory.write(x, memory.read(x, offset) + value if function is _add else value, offset, copy)
 
     cost = Cost(3, 3, memory.view.numel, memory.view.numel)
     bound = _linear(function, host, [memory.storage_spec, memory.view], memory.storage_spec, lowering, cost)
