@@ -5,8 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from oracle import agree
+from oracle import agree, in_mode
 
+import jtensor
 from jtensor._ops.linalg import distances
 from jtensor._ops.nn import attention, linear, margin_losses
 
@@ -66,6 +67,29 @@ def test_long_windows(geometry, mode):
 
     agree(with_gradients(pooled, (2, 3, 400)), 1e-4, 1e-5)
     agree(unusual)
+
+
+@pytest.mark.parametrize("plane", [(37,), (3, 12), (2, 9, 2)])
+def test_a_window_over_the_whole_plane(plane, mode):
+    def pooled(torch, F, x):
+        ties, pool = x.round() + (x - x.detach()), getattr(F, f"max_pool{len(plane)}d")
+        unusual = ties.masked_fill(ties == 2, math.nan).detach()
+        indices = [pool(each, plane, return_indices=True)[1].float() for each in (ties, unusual, unusual - math.inf)]
+        return torch.cat([pool(ties, plane), pool(ties[0], plane)[None], *indices])
+
+    agree(with_gradients(pooled, (2, 3, *plane)))
+
+
+@pytest.mark.cpu_only
+def test_pooling_over_time_is_not_traced_at_each_length():
+    def traces_after(lengths):
+        for length in lengths:
+            x = jtensor.ones(4, 6, length, requires_grad=True)
+            jtensor.max_pool1d(x, length).sum().backward()
+        return jtensor.runtime.stats()["traces"]
+
+    with in_mode("eager"):
+        assert traces_after(range(20, 30)) == traces_after(range(30, 60))
 
 
 def test_a_long_list_is_joined(mode):

@@ -19,7 +19,7 @@ from jtensor._core.tensor_impl import Tensor
 from jtensor._ops.nn.average_pooling import box_means, window_sums
 from jtensor._ops.nn.jax_utils import kept_total, widened
 from jtensor._ops.nn.max_pooling import located_maxima, with_indices
-from jtensor._ops.nn.windows import Slide, check_spatial, per_axis
+from jtensor._ops.nn.windows import check_spatial, per_axis
 from jtensor._types import dtypes
 from jtensor._types.layout import Shape
 
@@ -50,7 +50,7 @@ def _adaptive(x: Array, *, size: Shape, maximum: bool) -> Any:
     if max(size) == 1 and not maximum:
         return box_means(kept_total(x, range(x.ndim - rank, x.ndim)), x.shape[-rank:])
     if max(size) == 1:
-        return located_maxima(x, [Slide(length, length, length, 0) for length in x.shape[-rank:]])
+        return located_maxima(x, [None] * rank)
     windows = list(map(_even_windows, x.shape[-rank:], size))
     if maximum:
         return located_maxima(x, [positions for positions, _ in windows])

@@ -19,12 +19,13 @@ from jtensor._core.kernels.jax_utils import position_of
 from jtensor._core.kernels.kernel import Array, Kernel
 from jtensor._core.kernels.result_layouts import as_batch_of
 from jtensor._core.tensor_impl import Tensor
-from jtensor._engine.tracing.symint import as_value
+from jtensor._engine.tracing.symint import as_value, is_symbolic
 from jtensor._ops.nn.box_maxima import box_maxima
 from jtensor._ops.nn.jax_utils import channels_first, channels_last
 from jtensor._ops.nn.long_windows import is_long, long_argmax
 from jtensor._ops.nn.windows import MAX_TAPS, Sizes, Slide, per_axis, pooling_slides, stride_of, windows_at
 from jtensor._types import dtypes
+from jtensor._types.layout import Shape
 
 __all__ = ["max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d"]
 
@@ -48,13 +49,14 @@ def _windows(x: Array, positions: Any, axis: int) -> Array:
 def located_maxima(x: Array, positions: Sequence[Any]) -> tuple[Array, Array]:
     """Return each box's maximum and its flat position in the plane.
 
-    For each spatial axis, `positions` has a `Slide`, a row for each window, or a table of such rows for each plane.
+    For each spatial axis, `positions` has a `Slide`, a row for each window, a table of such rows for each plane,
+    or None for one window over all of it.
     """
     plane = x.shape[-len(positions) :]
     indices = jnp.broadcast_to(lax.iota(np.int64, math.prod(plane)).reshape(plane), x.shape)
     for axis, rows in zip(reversed(range(x.ndim)), reversed(positions)):
-        if isinstance(rows, Slide) and is_long(rows):
-            winners = long_argmax(x, rows, axis)
+        if rows is None or (isinstance(rows, Slide) and is_long(rows)):
+            winners = _winners(x, axis) if rows is None else long_argmax(x, rows, axis)
             x, indices = (jnp.take_along_axis(each, winners, axis, mode="clip") for each in (x, indices))
             continue
         rows = _inner_positions(rows) if isinstance(rows, Slide) else rows
@@ -73,9 +75,10 @@ def _inner_positions(slide: Slide) -> np.ndarray:
     return arrays.clip(positions, first, arrays.where(inside, positions, 0).max(1, keepdims=True))
 
 
-def _max_pool(x: Array, *, located: bool, **geometry: Any) -> Any:
-    slides = pooling_slides(x, "max_pool", **geometry)
-    if located or math.prod(slide.size for slide in slides) > MAX_TAPS**2:
+def _max_pool(x: Array, *, located: bool, whole: int = 0, **geometry: Any) -> Any:
+    """`whole` is the rank of a window that covers the plane. It has no geometry, so one trace serves every size."""
+    slides: list[Any] = [None] * whole or pooling_slides(x, "max_pool", **geometry)
+    if whole or located or math.prod(slide.size for slide in slides) > MAX_TAPS**2:
         found = located_maxima(x, slides)
         return found if located else found[0]
     return channels_first(box_maxima(channels_last(x, len(slides)), tuple(slides)), len(slides))
@@ -93,6 +96,11 @@ _MAX_POOLS = {
 }
 
 
+def _covers_plane(input: Tensor, size: Shape, stride: Shape) -> bool:
+    shape, rank = input._spec.shape, len(size)
+    return len(shape) - rank in (1, 2) and not is_symbolic(shape) and shape[-rank:] == size == stride and 0 not in shape
+
+
 def _pooled(
     rank: int,
     input: Tensor,
@@ -104,16 +112,13 @@ def _pooled(
     located: bool,
 ) -> Any:
     size = per_axis(size, rank, "kernel_size")
-    found = apply(
-        _MAX_POOLS[rank],
-        input,
-        located=located,
-        size=size,
-        stride=stride_of(stride, size),
-        padding=per_axis(padding, rank, "padding"),
-        dilation=per_axis(dilation, rank, "dilation"),
-        ceil_mode=ceil_mode,
-    )
+    stride = stride_of(stride, size)
+    padding, dilation = per_axis(padding, rank, "padding"), per_axis(dilation, rank, "dilation")
+    pool = functools.partial(apply, _MAX_POOLS[rank], input, located=located)
+    if max(size) > MAX_TAPS and _covers_plane(input, size, stride) and not any(padding) and dilation == (1,) * rank:
+        found = pool(whole=rank)
+    else:
+        found = pool(size=size, stride=stride, padding=padding, dilation=dilation, ceil_mode=ceil_mode)
     # Off the tape, PyTorch has a kernel just for sequences.
     return found.contiguous() if rank == 1 and not located and input.is_cpu and not found.requires_grad else found
 
