@@ -124,5 +124,11 @@ def lower(capture: Capture) -> tuple[export.Exported, dict[str, dict[str, Any]]]
 
         types = symbols.types(capture.types)
         exported = export.export(jax.jit(program), platforms=PLATFORMS)(dict(zip(names, types[count:])), *types[:count])
-    cuda = {name: each for name, each in jax_compat.gpu_options(False).items() if name != llvm_flags.OPTION}
-    return exported, {"cpu": jax_compat.cpu_options(jaxprs["cpu"].jaxpr), "cuda": cuda, "tpu": {}}
+    options: dict[str, dict[str, Any]] = {
+        "cpu": jax_compat.cpu_options(jaxprs["cpu"].jaxpr),
+        "cuda": jax_compat.gpu_options(False),
+        "tpu": {},
+    }
+    for each in options.values():
+        each.pop(llvm_flags.OPTION, None)  # which JAX alone does not take
+    return exported, options

@@ -235,6 +235,9 @@ def cpu_options(jaxpr: Jaxpr) -> dict[str, str]:
     # `xla_cpu_prefer_vector_width=512` is tempting, and makes `atan` return garbage.
     version, options = jax.__version_info__[:2], {}
     if (0, 10) <= version <= (0, 12):
+        # LLVM would unroll a short inner axis and then vectorize the copies: up to five times as long to compile.
+        llvm_flags.accept_as_option()
+        options[llvm_flags.OPTION] = "xla_cpu_disable_loop_unrolling"
         options["xla_disable_hlo_passes"] = "cse_barrier_expander"  # which removes barriers before fusion
         if _has_barrier_in_loop(jaxpr):  # making one kernel of a small loop is faster, but fails on a barrier
             options["xla_disable_hlo_passes"] += ",small-while-loop-hoisting"

@@ -1,7 +1,7 @@
-"""Giving LLVM a flag for one program on an NVIDIA GPU.
+"""Giving LLVM a flag for one program.
 
-XLA has a field for it, but JAX's compiler options cannot fill it. `XLA_FLAGS` can, but reaches the CPU's LLVM too,
-which ends the process at a flag that it does not know.
+XLA has a field for it, but JAX's compiler options cannot fill it. `XLA_FLAGS` can, but reaches the user's own JAX code,
+and every platform's LLVM, which ends the process at a flag that it does not know.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 
 from jax._src import compiler
 
-OPTION = "jtensor_nvptx_flag"
+OPTION = "jtensor_llvm_flag"
 
 # Field numbers, from the inside out: `DebugOptions.xla_backend_extra_options`,
 # `ExecutableBuildOptionsProto.debug_options` and `CompileOptionsProto.executable_build_options`.
@@ -41,7 +41,7 @@ def accept_as_option() -> None:
         if (flag := overrides.pop(OPTION, None)) is None:
             return original(*arguments, **keywords)
         options = original(*arguments, **keywords | {"env_options_overrides": overrides})
-        if "cuda" not in keywords["backend"].platform_version.lower():  # AMD's LLVM lacks NVIDIA's flags
+        if "nvptx" in flag and "cuda" not in keywords["backend"].platform_version.lower():  # AMD's LLVM lacks these
             return options
         # Protocol buffers that are concatenated merge. The later entry wins, so the user's `XLA_FLAGS` do.
         return options.ParseFromString(_as_compile_options(flag) + options.SerializeAsString())

@@ -158,6 +158,14 @@ def test_the_gradient_of_a_broadcast_half_is_summed_in_float32_under_jax_grad():
     assert jax.grad(as_jax_function(total))(np.zeros(3, np.float16)).tolist() == [5000] * 3
 
 
+def test_llvm_does_not_unroll_a_short_inner_axis(tmp_path):
+    traced = jax.jit(lambda x, y: x / jax.numpy.sqrt(y + x[:, :1])).trace(*np.ones((2, 6000, 16), np.float32))
+    options = jax_compat.cpu_options(traced.jaxpr.jaxpr) | {"xla_dump_to": str(tmp_path)}
+    traced.lower().compile(options)
+    before, after = (sum(each.stat().st_size for each in tmp_path.glob(f"*ir-{how}-opt.ll")) for how in ("no", "with"))
+    assert 0 < after < 4 * before
+
+
 def test_barrier_in_a_small_loop_compiles_without_a_warning(capfd):
     def body(carry, _):
         return jax.lax.optimization_barrier(carry * 2) + 1, None
