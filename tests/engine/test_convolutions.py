@@ -77,6 +77,33 @@ def test_windows_about_as_large_as_their_inputs(tier, case):
     assert_agrees(tier, name, *shapes, **options)
 
 
+DEPTHWISE = {
+    "blur": ((2, 3, 14, 13), (11, 11), {"padding": 5}),
+    "large, strided and dilated": ((2, 3, 30, 12), (9, 6), {"stride": (2, 3), "dilation": (2, 1), "padding": (1, 2)}),
+    "dilated along rows": ((2, 2, 9, 12), (3, 3), {"dilation": (1, 2), "stride": (2, 1)}),
+    "many channels": ((1, 130, 5, 5), (3, 3), {"padding": 1}),
+    "long": ((2, 3, 70), (52,), {"padding": 3}),
+    "longer than a block": ((1, 2, 2**17), (3,), {}),
+    "volume": ((1, 2, 6, 6, 7), (4, 4, 4), {"padding": 1}),
+}
+
+
+@pytest.mark.parametrize("tier", ["eager", "compile"])
+@pytest.mark.parametrize("case", DEPTHWISE)
+def test_depthwise(tier, case):
+    shape, window, options = DEPTHWISE[case]
+    assert_agrees(tier, f"conv{len(window)}d", shape, (shape[1], 1, *window), groups=shape[1], **options)
+
+
+@in_mode("eager")
+def test_numpy_loops_over_whole_rows_of_few_channels(monkeypatch):
+    lengths, einsum = [], np.einsum
+    monkeypatch.setattr(np, "einsum", lambda x, *rest, **out: lengths.append(x.shape[-1]) or einsum(x, *rest, **out))
+    x, weight = jtensor.ones(1, 3, 40, 40, requires_grad=True), jtensor.ones(3, 1, 5, 5, requires_grad=True)
+    jtensor.conv2d(x, weight, padding=2, groups=3).sum().backward()
+    assert x.grad.sum() == weight.grad.sum() and lengths == [40 * 3] * 3
+
+
 @in_mode("eager")
 @pytest.mark.parametrize("case", ["text", "electrodes", "overlap-add", "upsampling"])
 def test_numpy_multiplies_few_zeros_around_a_short_input(monkeypatch, case):

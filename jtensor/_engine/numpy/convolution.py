@@ -22,6 +22,7 @@ MAP_SLOWNESS = 5  # transposing and padding an element of a feature map, against
 GROUPED_SLOWNESS = 30  # the same where groups make the matmuls thin
 IM2COL_SIZE = 2**19  # elements of the windows that are copied out at once
 MIN_WINDOWS = 288
+SHORT_LOOP = 128  # channels below which `einsum` spends its time between inner loops, not in them
 FEW_OUTPUTS = 8  # input channels for each output from which adding products up is quicker than copying windows
 
 Item = TypeVar("Item")
@@ -144,32 +145,43 @@ def _filter_gradient(x: NumpyArray, cotangent: NumpyArray, g: _Geometry) -> Nump
     return functools.reduce(operator.iadd, parts).reshape(channels, *g.plane, -1).swapaxes(0, -1)
 
 
+def _whole_rows(windows: NumpyArray, rank: int) -> NumpyArray:
+    """Merge the windows' columns and channels, which must lie side by side, into one last axis."""
+    moved = np.moveaxis(windows, rank, -2)
+    return moved.reshape(*moved.shape[:-2], -1)
+
+
 def _depthwise(x: NumpyArray, weight: NumpyArray, g: _Geometry) -> NumpyArray:
     """Each channel's matmul would have one column. Sums of products need no copy of the windows."""
-    windows, filters = (
-        _windows(g.padded(x), weight.shape[1:-1], g.strides, g.dilation),
-        np.moveaxis(weight[..., 0], 0, -1).copy(),
-    )
-    result, taps = np.empty((len(x), *g.plane, len(weight)), x.dtype), range(1, x.ndim - 1)
+    windows = _windows(np.ascontiguousarray(g.padded(x)), weight.shape[1:-1], g.strides, g.dilation)
+    filters, taps = np.moveaxis(weight[..., 0], 0, -1).copy(), range(1, x.ndim - 1)
+    target = result = np.empty((len(x), *g.plane, len(weight)), x.dtype)
+    if len(weight) < SHORT_LOOP and g.strides[-1] == 1 and g.plane[-1] * weight.size <= 8 * IM2COL_SIZE:
+        windows, filters = _whole_rows(windows, len(taps)), np.tile(filters, g.plane[-1])
+        target = result.reshape(*result.shape[:-2], -1)
 
     def multiply(blocks: Sequence[Block]) -> None:
         for each in blocks:
-            np.einsum(windows[each], [..., *taps, 0], filters, [*taps, 0], [..., 0], out=result[each])
+            np.einsum(windows[each], [..., *taps, 0], filters, [*taps, 0], [..., 0], out=target[each])
 
-    _shared_out(multiply, _grid_blocks(result.shape[:-1], max(IM2COL_SIZE // weight.size, 1)))
+    _shared_out(multiply, _grid_blocks(target.shape[:-1], max(IM2COL_SIZE // filters.size, 1)))
     return result
 
 
 def _depthwise_gradient(x: NumpyArray, cotangent: NumpyArray, g: _Geometry) -> NumpyArray:
-    x, cotangent = g.padded(x.swapaxes(0, -1)), np.ascontiguousarray(cotangent.swapaxes(0, -1))
+    x, cotangent = map(np.ascontiguousarray, (g.padded(x.swapaxes(0, -1)), cotangent.swapaxes(0, -1)))
     windows = _windows(x, g.plane, g.dilation, g.strides)[:, *map(slice, cotangent.shape[1:-1])]
     taps, channels = range(2, x.ndim), x.shape[-1]
 
     def summed(block: Block) -> NumpyArray:
         """`einsum` adds one term after another, so it is given only a block's rows, and keeps the columns apart."""
-        own = cotangent[block]
+        own, seen = cotangent[block], windows[block]
         rows = list(range(x.ndim, x.ndim + own.ndim - 2))
-        return np.einsum(windows[block], [*rows, 1, *taps, 0], own, [*rows, 1, 0], [1, *taps, 0]).sum(0, wide)
+        if channels < SHORT_LOOP and g.dilation[-1] == 1:
+            own, seen = own.reshape(*own.shape[:-2], -1), _whole_rows(seen, len(rows))
+            columns = np.einsum(seen, [*rows, *taps, 0], own, [*rows, 0], [*taps, 0])
+            return np.ascontiguousarray(columns.reshape(*g.plane, -1, channels).mT).sum(-1, wide)
+        return np.einsum(seen, [*rows, 1, *taps, 0], own, [*rows, 1, 0], [1, *taps, 0]).sum(0, wide)
 
     wide = np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype
     blocks = _grid_blocks(cotangent.shape[:-1], max(IM2COL_SIZE // (math.prod(g.plane) * channels), 1))

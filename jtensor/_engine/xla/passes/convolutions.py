@@ -102,6 +102,18 @@ def _depthwise(c: _Convolution) -> Array:
     return in_memory(functools.reduce(lax.add, map(jnp.multiply, c.under_filter(c.x, 1), weights)))
 
 
+def _depthwise_by_rows(c: _Convolution) -> Array:
+    """A loop over a large window's rows, so that the program has slices for only one of them."""
+    x, rank, span = c.padded(c.x, 1), len(c.sizes), (c.steps[0] - 1) * c.strides[0] + 1
+    plain = c._replace(padding=[(0, 0)] * rank, spacing=(1,) * rank)
+
+    def with_row(at: Array, total: Array) -> Array:
+        rows = in_memory(lax.dynamic_slice_in_dim(x, at * c.dilation[0], span, 1))
+        return total + _depthwise(plain._replace(x=rows, filters=lax.dynamic_slice_in_dim(c.filters, at, 1)))
+
+    return in_memory(lax.fori_loop(0, c.sizes[0], with_row, jnp.zeros((len(x), *c.steps, x.shape[-1]), x.dtype)))
+
+
 def _depthwise_gradient(c: _Convolution) -> Array:
     """Each tap is copied before its sum. In a loop, one copy exists at a time."""
     x, cotangent = c.padded(jnp.swapaxes(c.x, 0, -1), 1), c.cotangent
@@ -265,8 +277,8 @@ def _grouped_rewrite(c: _Convolution, feature_groups: int, batch_groups: int) ->
     *_, inputs, outputs = c.filters.shape
     if feature_groups > 1:
         taps = math.prod(c.sizes)
-        if feature_groups == outputs == c.x.shape[-1] and taps <= MAX_TAPS:
-            return _depthwise
+        if feature_groups == outputs == c.x.shape[-1] and taps // c.sizes[0] <= MAX_TAPS:
+            return _depthwise if taps <= MAX_TAPS else _depthwise_by_rows
         is_thin = inputs < FEW_CHANNELS and taps <= MAX_GROUPED_TAPS
         return functools.partial(_grouped, groups=feature_groups) if is_thin else None
     positions = math.prod(c.steps)
