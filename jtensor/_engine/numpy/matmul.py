@@ -72,8 +72,11 @@ def _matmul(a: NumpyArray, b: NumpyArray) -> NumpyArray:
     inner = a.shape[-1]
     if inner == 1 and a.dtype.kind == "f":  # BLAS is slow at it
         return np.einsum("...ij,...jk->...ik", a, b)
-    if a.ndim == 2 and 1 < len(a) <= MAX_MATVECS and b.size >= CACHE_SIZE // 2:
-        return np.concatenate([large_matmul(row[None], b) for row in a])
+    if a.ndim == 2 and 1 < len(a) <= FEW_ROWS and b.size >= CACHE_SIZE // 2:
+        if len(a) <= MAX_MATVECS:
+            return np.concatenate([large_matmul(row[None], b) for row in a])
+        if b.flags.f_contiguous:  # a layer's weight, which BLAS packs sooner as the first operand
+            return np.ascontiguousarray(large_matmul(b.T, a.T).T)
     return a @ b if inner <= LONG_SUM and a.size * b.shape[-1] < MIN_THREADED_WORK else large_matmul(a, b)
 
 
